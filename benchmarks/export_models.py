@@ -1,0 +1,59 @@
+"""Write resnet50.onnx (FP16) and bert.onnx (4 layers, FP32), with random weights, into a folder.
+
+Needs torch, torchvision and transformers.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+
+def export(model, arguments, path, inputs, outputs, axes):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            model.eval(),
+            arguments,
+            str(path),
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=dict.fromkeys(inputs, axes),
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def resnet50(path):
+    import torchvision
+
+    model = torchvision.models.resnet50().half().cuda()
+    images = torch.rand(1, 3, 224, 224).half().cuda()
+    export(model, (images,), path, ["images"], ["logits"], {0: "batch"})
+
+
+def bert(path):
+    import transformers
+
+    class Encoder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            config = transformers.BertConfig(num_hidden_layers=4, attn_implementation="eager")
+            self.model = transformers.BertModel(config)
+
+        def forward(self, input_ids, attention_mask):
+            output = self.model(input_ids=input_ids, attention_mask=attention_mask)
+            return output.last_hidden_state, output.pooler_output
+
+    ones = torch.ones(2, 16, dtype=torch.long)
+    inputs, outputs = ["input_ids", "attention_mask"], ["hidden", "pooled"]
+    export(Encoder(), (ones, ones.clone()), path, inputs, outputs, {0: "batch", 1: "sequence"})
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[2:] or ("resnet50", "bert"):
+        {"resnet50": resnet50, "bert": bert}[name](folder / f"{name}.onnx")

@@ -1,0 +1,17 @@
+"""What the plugin adds to a pytest run that does not use it. Needs no GPU."""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import PYTEST, goal, run
+
+rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+with tempfile.TemporaryDirectory() as folder:
+    Path(folder, "test_empty.py").write_text("def test_empty(): pass\n")
+    run(PYTEST, folder)
+    pairs = [(run(PYTEST, folder)[0], run([*PYTEST, "-pno:trt"], folder)[0]) for _ in range(rounds)]
+print(f"without the plugin: {statistics.median(off for _, off in pairs):.3f} s")
+added = statistics.median(on - off for on, off in pairs)
+goal(f"added, median of {rounds} paired runs", added * 1000, 10, " ms")

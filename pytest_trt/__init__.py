@@ -1,0 +1,47 @@
+"""Prove in CI that a TensorRT engine loads, runs and keeps its binding contract.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "UNKNOWN",
+    "BindingReport",
+    "Context",
+    "ContextDiagnostics",
+    "Device",
+    "Engine",
+    "Finding",
+    "InputError",
+    "Layout",
+    "Range",
+    "Readiness",
+    "Report",
+    "Rule",
+    "RunError",
+    "Snapshot",
+    "SnapshotAssertion",
+    "TensorBinding",
+    "TensorContract",
+    "TensorReadiness",
+    "TrtError",
+    "assert_accepts",
+    "assert_bindings",
+    "assert_matches_schema",
+    "assert_ready",
+]
+
+if TYPE_CHECKING:
+    from pytest_trt.public import *  # noqa: F403
+
+
+def __getattr__(name: str) -> object:
+    # Every pytest run imports this package, so the names above are imported on first use.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pytest_trt import public
+
+    return getattr(public, name)

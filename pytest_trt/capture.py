@@ -1,0 +1,219 @@
+"""The facts of one model, each captured at most once and only when something asks for it."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_trt.facts.base import TrtError, UsageError
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded, Ran
+from pytest_trt.facts.findings import Finding, ModelReport
+from pytest_trt.facts.requests import Case, Preparer, Setup
+from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files.headers import read_header
+from pytest_trt.models import Model
+from pytest_trt.rules import load as load_rules
+from pytest_trt.rules.file import judge_file
+from pytest_trt.rules.table import RULES
+from pytest_trt.runtime import lines
+from pytest_trt.worker import client, protocol
+
+STEP_SECONDS = 120.0
+BUILD_SECONDS = 3600.0
+
+_T = TypeVar("_T")
+
+
+class Blocked(TrtError):
+    """A fact cannot be had. Everything that needs it meets this same object."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(str(finding))
+        self.finding = finding
+        self.reported_by: str | None = None
+
+
+def forced_library() -> str | None:
+    name = os.environ.get("PYTEST_TRT_LIBRARY") or None
+    if name is not None and name not in lines.MODULES:
+        raise UsageError(
+            f"PYTEST_TRT_LIBRARY={name} is no TensorRT. {nearest(name, lines.MODULES)}"
+        )
+    return name
+
+
+class Capture:
+    def __init__(
+        self,
+        model: Model,
+        timeout: float | None = None,
+        preparers: Callable[[], tuple[Preparer, ...]] = tuple,
+        library: str | None = None,
+    ) -> None:
+        self.model = model
+        self._timeout = timeout
+        self._preparers = preparers
+        self._library = library or forced_library()
+        self._facts: dict[str, Any] = {}
+        self._worker: client.Worker | None = None
+        self._worker_has_engine = False
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def header(self) -> FileFacts:
+        def read() -> FileFacts:
+            try:
+                if self.model.path.exists() and not self.model.path.is_file():
+                    raise OSError(0, "it is not a regular file")  # A pipe would never end.
+                return read_header(self.model.path)
+            except OSError as error:
+                message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
+                raise Blocked(RULES["file-unreadable"].finding(message)) from None
+
+        return self._once("header", read)
+
+    def file(self) -> FileFacts:
+        """Return the header of a file that is what it should be."""
+
+        def judge() -> FileFacts:
+            facts = self.header()
+            if finding := judge_file(self.model.id, facts, as_onnx=self.model.source == "onnx"):
+                raise Blocked(finding)
+            return facts
+
+        return self._once("file", judge)
+
+    def setup(self) -> Setup:
+        onnx = self.model.source == "onnx"
+        libraries = lines.MODULES if onnx else lines.for_plan(self.file().rtx)
+        return Setup(
+            libraries=(self._library,) if self._library else libraries,
+            model=self.model.name,
+            to_build=onnx,
+            plugins=tuple(map(str, self.model.plugins)),
+            allow_host_code=self.model.allow_host_code,
+            preparers=self._preparers(),
+        )
+
+    def environment(self) -> Environment:
+        return self._once("environment", self._start)
+
+    def built(self) -> BindingReport:
+        """Build the ONNX model, and return its bindings as the network tells them."""
+
+        def build() -> BindingReport:
+            if obstacle := self.environment().library_obstacle:
+                raise Blocked(load_rules.judge_obstacle(obstacle))
+            self._scratch = tempfile.TemporaryDirectory(prefix="pytest-trt-")
+            request = protocol.Build(self.model.path, self.model.build, self.plan)
+            reply = self._ask(request, protocol.Built, "building the engine", BUILD_SECONDS)
+            if isinstance(reply, Failure):
+                raise Blocked(load_rules.judge_build(reply))
+            return reply.bindings
+
+        return self._once("built", build)
+
+    @property
+    def plan(self) -> Path:
+        return self.model.path if self._scratch is None else Path(self._scratch.name, "model.plan")
+
+    def loaded(self) -> Loaded:
+        return self._once("loaded", self._load)
+
+    def bindings(self) -> BindingReport:
+        """Return the engine's bindings or, for an ONNX model with no GPU, its network's."""
+        if self.model.source == "onnx" and self.environment().device is None:
+            return self.built()
+        return self.loaded().bindings
+
+    def run(self, case: Case) -> Ran:
+        """Run one case. After a crash or a hang, this engine is not run again."""
+        self.loaded()
+        if isinstance(stopped := self._facts.get("run"), Blocked):
+            raise stopped
+        try:
+            if not self._worker_has_engine:
+                self._load()
+            where = f"profile {case.profile} at {case.point}" if case.point else "a sample"
+            reply = self._ask(protocol.Run(case), Ran, f"running {where}")
+        except Blocked as blocked:
+            self._facts["run"] = blocked
+            raise
+        ran = Ran(case.profile, (), failure=reply) if isinstance(reply, Failure) else reply
+        if not ran.gpu_usable:
+            self.stop_worker()
+        return ran
+
+    def report(self) -> ModelReport:
+        """Return what is known so far."""
+        known = {name: fact for name, fact in self._facts.items() if not isinstance(fact, Blocked)}
+        environment = known.get("environment", Environment(None, None))
+        return ModelReport(
+            id=self.model.id,
+            name=self.model.name,
+            file=known.get("header"),
+            library=environment.library,
+            device=environment.device,
+            bindings=known["loaded"].bindings if "loaded" in known else known.get("built"),
+        )
+
+    def stop_worker(self) -> None:
+        """Free the GPU. The facts stay, and a later run starts another worker."""
+        worker, self._worker, self._worker_has_engine = self._worker, None, False
+        if worker is not None:
+            worker.close()
+
+    def close(self) -> None:
+        self.stop_worker()
+        if self._scratch is not None:
+            self._scratch.cleanup()
+
+    def _once(self, name: str, capture: Callable[[], _T]) -> _T:
+        if name not in self._facts:
+            try:
+                self._facts[name] = capture()
+            except Blocked as blocked:
+                self._facts[name] = blocked
+        fact: _T | Blocked = self._facts[name]
+        if isinstance(fact, Blocked):
+            raise fact
+        return fact
+
+    def _start(self) -> Environment:
+        self.file()
+        request = protocol.Start(self.setup())
+        self._worker = client.Worker()
+        reply = self._ask(request, protocol.Started, "starting TensorRT and its plugins")
+        if isinstance(reply, Failure):
+            message = f"TensorRT cannot be started: {reply.summary}"
+            raise Blocked(RULES["runner-broken"].finding(message, log=reply.log))
+        return reply.environment
+
+    def _load(self) -> Loaded:
+        if self.model.source == "onnx":
+            self.built()
+        environment = self.environment()
+        if obstacle := environment.gpu_obstacle or environment.library_obstacle:
+            raise Blocked(load_rules.judge_obstacle(obstacle))
+        reply = self._ask(protocol.Load(self.plan), Loaded, "loading the engine")
+        if isinstance(reply, Failure):
+            file = self.file() if self.model.source == "engine" else None
+            raise Blocked(load_rules.judge_load(reply, file, environment))
+        self._worker_has_engine = True
+        return reply
+
+    def _ask(
+        self, request: protocol.Request, kind: type[_T], doing: str, seconds: float = STEP_SECONDS
+    ) -> _T | Failure:
+        if self._worker is None:
+            self._start()
+        reply: object = self._worker and self._worker.ask(request, self._timeout or seconds)
+        if isinstance(reply, Failure) and (death := load_rules.judge_death(reply, doing)):
+            self.stop_worker()
+            raise Blocked(death)
+        if not isinstance(reply, kind | Failure):
+            raise TypeError(f"the worker answered {request!r} with {reply!r}")
+        return reply

@@ -1,0 +1,88 @@
+"""The pytest nodes: one collector a file, one item a check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_trt.capture import Blocked, Capture
+from pytest_trt.checks.result import Result
+from pytest_trt.checks.run import RUN, Run
+from pytest_trt.checks.steps import ModelSteps, Step, removed_models
+from pytest_trt.facts.base import UsageError
+from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.rules.table import RULES
+
+
+@dataclass(frozen=True)
+class Group:
+    """The checks under one id. Only the group that looks for removed models has no capture."""
+
+    id: str
+    path: Path
+    steps: dict[str, Step]
+    capture: Capture | None
+
+
+def plan(run: Run) -> list[Group]:
+    groups = [
+        Group(id, capture.model.path, ModelSteps(run, capture).plan(), capture)
+        for id, capture in run.captures.items()
+    ]
+    if run.baseline is not None:
+        steps: dict[str, Step] = {"removed-models": partial(removed_models, run)}
+        groups.append(Group(FOLDER, run.snapshot_folder, steps, None))
+    return groups
+
+
+class Checks(pytest.Collector):
+    def __init__(self, *, group: Group, **keywords: Any) -> None:
+        super().__init__(name=group.id, nodeid=group.id, path=group.path, **keywords)
+        self.group = group
+
+    def collect(self) -> Iterator[Check]:
+        for name in self.group.steps:
+            yield Check.from_parent(self, name=name, group=self.group)
+
+    def teardown(self) -> None:
+        if self.group.capture is not None:
+            self.group.capture.stop_worker()
+
+
+class Check(pytest.Item):
+    def __init__(self, *, group: Group, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._group = group
+        self.check_id = f"{group.id}::{self.name}"  # xdist can add to `nodeid`.
+        self.result: Result | None = None
+
+    def runtest(self) -> None:
+        __tracebackhide__ = True
+        run, capture = self.config.stash[RUN], self._group.capture
+        model = capture.model.name if capture else None
+        result = Result()
+        try:
+            self._group.steps[self.name](result)
+        except Blocked as blocked:
+            result.block(
+                blocked, self.check_id, run.policy, model, run.config.option.trt_gpu == "optional"
+            )
+        except UsageError as error:
+            result.add(run.policy, model, [RULES["usage-error"].finding(str(error))])
+            result.skipped = str(error)
+        result.model = capture.report() if capture else None
+        self.result = result
+        result.conclude()
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.fail.Exception):
+            return excinfo.value.msg
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self._group.id}: {self.name}"

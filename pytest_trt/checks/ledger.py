@@ -1,0 +1,111 @@
+"""Account for every planned check, and make the report. Under xdist, the controller does."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from pytest_trt.checks.result import NOT_VERIFIED, Result
+from pytest_trt.checks.review import review
+from pytest_trt.checks.run import Run
+from pytest_trt.facts.findings import Check, Finding, Gap, ModelReport, Outcome, Report, has_error
+from pytest_trt.facts.text import count
+from pytest_trt.rules.table import RULES
+
+# The attribute of a TestReport that carries a Result. xdist ships such attributes along.
+ATTRIBUTE = "pytest_trt"
+
+
+class Ledger:
+    def __init__(self, run: Run, planned: list[str]) -> None:
+        self._run = run
+        self._planned = planned
+        self._selected: set[str] = set()
+        self._results: dict[str, Result] = {}
+        self._outcomes: dict[str, Outcome] = {}
+        self._users_gaps: list[Gap] = []
+
+    def select(self, ids: Collection[str]) -> None:
+        self._selected.update(ids)
+
+    def record(self, report: pytest.TestReport) -> None:
+        if carried := getattr(report, ATTRIBUTE, None):
+            id, result = msgspec.json.decode(carried, type=tuple[str, Result])
+            self._results[id], self._outcomes[id] = result, report.outcome
+            self._selected.add(id)
+        elif report.skipped and isinstance(report.longrepr, tuple):
+            _, marked, reason = report.longrepr[2].partition(NOT_VERIFIED)
+            if marked:  # A user's test, skipped by one of our fixtures.
+                self._users_gaps.append(Gap(report.nodeid, reason))
+
+    def close(self, *, failed: bool, dry_run: bool) -> tuple[Report, list[Finding]]:
+        """Return the report, and those of its findings that no failed check has printed."""
+        checks = [self._check(id) for id in self._planned]
+        results = {id: self._results[id] for id in self._planned if id in self._results}
+        findings = [finding for result in results.values() for finding in result.findings]
+        unshown = [
+            finding
+            for id, result in results.items()
+            for finding in result.findings
+            if finding.level != "error" or self._outcomes[id] != "failed"
+        ]
+        finished = {id: id in results and results[id].skipped is None for id in self._planned}
+        overall = [
+            *self._not_run(checks, failed=failed, dry_run=dry_run),
+            *review(self._run, findings, finished),
+        ]
+        gaps = [gap for check in checks for gap in self._gaps(check)] + self._users_gaps
+        failed = failed or has_error(findings + overall)
+        report = Report(
+            format_version=1,
+            verdict="failed" if failed else "incomplete" if gaps else "passed",
+            findings=tuple(findings + overall),
+            not_verified=tuple(gaps),
+            checks=tuple(checks),
+            models=tuple(map(self._model, self._run.captures)),
+            updates=tuple(result.update for result in results.values() if result.update),
+            against=self._run.config.option.trt_against,
+        )
+        return report, unshown + overall
+
+    def _check(self, id: str) -> Check:
+        if id in self._results:
+            return Check(id, self._outcomes[id], self._results[id].note)
+        return Check(id, "not-run" if id in self._selected or not self._selected else "deselected")
+
+    def _gaps(self, check: Check) -> list[Gap]:
+        result = self._results.get(check.id)
+        if result is None:
+            return [Gap(check.id, check.outcome.replace("-", " "))]
+        skipped = result.skipped if check.outcome == "skipped" and not result.needless else None
+        return [
+            Gap(check.id, reason) for reason in dict.fromkeys([skipped, *result.gaps]) if reason
+        ]
+
+    def _model(self, id: str) -> ModelReport:
+        """Return all that the checks of one file learned: under xdist, each knows only a part."""
+        merged = ModelReport(id, self._run.captures[id].model.name)
+        for part in (result.model for result in self._results.values()):
+            if part is not None and part.id == id:
+                known = {key: value for key, value in msgspec.structs.asdict(part).items() if value}
+                if merged.bindings is not None and merged.bindings.source == "engine":
+                    known.pop("bindings", None)
+                merged = replace(merged, **known)
+        return merged
+
+    def _not_run(self, checks: list[Check], *, failed: bool, dry_run: bool) -> list[Finding]:
+        strict = self._run.config.option.trt_require_all
+        absent = [
+            check.id
+            for check in checks
+            if (check.outcome == "deselected" and strict)
+            or (check.outcome == "not-run" and not failed and (strict or not dry_run))
+        ]
+        if not absent:
+            return []
+        message = f"{count(len(absent), 'check')} did not run: {', '.join(absent[:12])}"
+        # Not the project's policy: whoever deselects the checks could lower this rule as well.
+        return [RULES["check-not-run"].finding(message)]

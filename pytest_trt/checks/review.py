@@ -1,0 +1,68 @@
+"""Findings about the project rather than a model: its waivers, its levels and stray snapshots."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from pytest_trt.checks.run import Run
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.text import names
+from pytest_trt.rules.policy import concerns
+from pytest_trt.rules.table import GROUPS, RULES
+from pytest_trt.settings import Waiver
+
+
+def review(
+    run: Run, findings: Sequence[Finding], finished: Mapping[str, bool]
+) -> Iterator[Finding]:
+    """`finished` says, by id, whether each planned check got to the end."""
+    policy, baseline = run.policy, run.baseline
+    for index, waiver in enumerate(policy.waivers):
+        if baseline is not None and waiver not in baseline.settings.waivers:
+            finding = policy.about(waiver, "waiver-added", f"is new since {baseline.ref.name}")
+            yield _in_configuration(run, finding, r"\breason\s*=", index)
+        if _could_have_applied(run, waiver, finished) and not any(
+            concerns(waiver, f) for f in findings
+        ):
+            finding = policy.about(waiver, "waiver-unused", "covers no finding")
+            yield _in_configuration(run, finding, r"\breason\s*=", index)
+    for rule, level in run.project.settings.rules.items():
+        if baseline is not None and policy.levels.get(rule) != level:
+            message = f'{baseline.ref.name} does not set {rule} = "{level}".'
+            (finding,) = policy.apply(None, [RULES["rule-level-ignored"].finding(message)])
+            yield _in_configuration(run, finding, re.escape(rule), 0)
+    owned = run.names | run.project.settings.models.keys()
+    if stray := sorted(p.name for p in run.snapshot_folder.glob("*.json") if p.stem not in owned):
+        folder = run.label(run.snapshot_folder)
+        message = f"No selected or configured model has {names(stray, len(stray))} in {folder}."
+        yield from policy.apply(None, [RULES["snapshot-obsolete"].finding(message)])
+
+
+def _could_have_applied(run: Run, waiver: Waiver, finished: Mapping[str, bool]) -> bool:
+    """Return whether the checks that a waiver is for have run, so that it can be called unused."""
+    if waiver.model not in run.names:
+        # Under --trt, a name that is not selected is that of no model at all.
+        known = waiver.model in run.project.settings.models
+        return bool(run.config.option.trt) or not (
+            known or run.snapshot_path(waiver.model).exists()
+        )
+    suffix = "contract" if RULES.get(waiver.rule) in GROUPS["Contract"] else ""
+    prefixes = tuple(
+        f"{id}::{suffix}" for id, c in run.captures.items() if c.model.name == waiver.model
+    )
+    return all(done for id, done in finished.items() if id.startswith(prefixes))
+
+
+def _in_configuration(run: Run, finding: Finding, pattern: str, occurrence: int) -> Finding:
+    """Return the finding with the line on which `pattern` stands for the n-th time."""
+    if run.project.file is None:
+        return finding
+    lines = enumerate(run.project.file.read_bytes().split(b"\n"), 1)
+    places = [
+        n for n, line in lines for _ in re.finditer(pattern.encode(), line.partition(b"#")[0])
+    ]
+    line = places[occurrence] if occurrence < len(places) else 1
+    return replace(finding, file=run.label(run.project.file), line=line)

@@ -1,0 +1,79 @@
+"""The `pytest-trt` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_trt.cli import commands, doctor
+from pytest_trt.cli.answer import Answer
+from pytest_trt.facts.base import UsageError
+from pytest_trt.rules.table import RULES
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytest-trt",
+        description="Inspect TensorRT engines and judge changes to their bindings.",
+        epilog="Exit status 0: clean. 1: a finding of level error. 2: could not check.",
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    output = argparse.ArgumentParser(add_help=False)
+    output.add_argument("--format", choices=("text", "json"), default=argparse.SUPPRESS)
+    model = argparse.ArgumentParser(add_help=False, parents=[output])
+    model.add_argument("--build", metavar="FLAGS", help="trtexec's flags for an ONNX file")
+    model.add_argument("--plugin", action="append", default=[], type=Path, metavar="LIB.so")
+    model.add_argument("--allow-host-code", action="store_true", help="load embedded native code")
+    model.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit for each step")
+    add = parser.add_subparsers(required=True, metavar="COMMAND").add_parser
+
+    command = add("inspect", parents=[model], help="say what a file is, and list its bindings")
+    command.add_argument("file", type=Path)
+    command.add_argument("--header-only", action="store_true", help="needs no GPU or TensorRT")
+    command.set_defaults(command=commands.inspect)
+
+    command = add("snapshot", parents=[model], help="print or write a model's contract")
+    command.add_argument("file", type=Path)
+    command.add_argument("-o", "--output", type=Path, metavar="OUT")
+    command.set_defaults(command=commands.snapshot)
+
+    command = add("diff", parents=[model], help="judge the change between two contracts")
+    command.add_argument("old", type=Path, help="a snapshot, an engine or an ONNX file")
+    command.add_argument("new", type=Path, help="likewise")
+    command.add_argument("--old-build", metavar="FLAGS", help="for OLD, where --build does not fit")
+    command.set_defaults(command=commands.diff)
+
+    add("rules", parents=[output], help="list the rules").set_defaults(command=commands.rules)
+
+    command = add("explain", parents=[output], help="say why a rule matters and what to do")
+    command.add_argument("rule")
+    command.set_defaults(command=commands.explain)
+
+    command = add("doctor", parents=[output], help="check that this machine can run engines")
+    command.set_defaults(command=doctor.doctor)
+    return parser
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) <= 1e6:
+        raise argparse.ArgumentTypeError("give more than 0 and up to 1000000 seconds")
+    return float(text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse takes the value in `--build --minShapes=x:1` for an option of its own.
+    for index in reversed(range(len(words) - 1)):
+        if words[index] in ("--build", "--old-build"):
+            words[index : index + 2] = ["=".join(words[index : index + 2])]
+    arguments = _parser().parse_args(words)
+    answer = Answer()
+    try:
+        arguments.command(arguments, answer)
+    except UsageError as error:
+        answer.findings.append(RULES["usage-error"].finding(str(error)))
+    except KeyboardInterrupt:
+        return 130
+    return answer.deliver(as_json=arguments.format == "json")

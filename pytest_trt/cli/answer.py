@@ -1,0 +1,42 @@
+"""What a command has to say, as text or as JSON, and its exit status."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+
+import msgspec
+
+from pytest_trt.facts.findings import Finding, Gap, has_error
+from pytest_trt.reports.text import inert, render_findings
+from pytest_trt.rules.table import COULD_NOT_CHECK
+
+
+@dataclass
+class Answer:
+    before: list[str] = field(default_factory=list)  # The text above the findings,
+    after: list[str] = field(default_factory=list)  # and below them.
+    data: dict[str, object] = field(default_factory=dict)  # The same, for JSON.
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    checked: bool = True
+    findings_to_stderr: bool = False  # For a command whose output is meant to be redirected.
+
+    def deliver(self, *, as_json: bool) -> int:
+        checked = self.checked and not any(f.rule in COULD_NOT_CHECK for f in self.findings)
+        if as_json:
+            document = {"findings": self.findings, "not_verified": self.gaps, **self.data}
+            print(msgspec.json.format(msgspec.json.encode(document)).decode())
+        else:
+            gaps = "\n".join(inert(f"Not verified: {gap.reason}") for gap in self.gaps)
+            aside = sys.stderr if self.findings_to_stderr or not checked else sys.stdout
+            parts = [
+                "\n".join(self.before),
+                render_findings(self.findings),
+                gaps,
+                "\n".join(self.after),
+            ]
+            for text, stream in zip(parts, (sys.stdout, aside, aside, sys.stdout), strict=True):
+                if text:
+                    print(text, file=stream, flush=True)
+        return 2 if not checked else int(has_error(self.findings))

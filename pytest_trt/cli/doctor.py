@@ -1,0 +1,97 @@
+"""`pytest-trt doctor`: can this machine build, load and run an engine?"""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from pytest_trt import models
+from pytest_trt.capture import STEP_SECONDS, Blocked, Capture, forced_library
+from pytest_trt.cli.answer import Answer
+from pytest_trt.facts.captured import Environment, Obstacle
+from pytest_trt.facts.findings import Finding, Gap
+from pytest_trt.facts.requests import Case, Setup
+from pytest_trt.files import snapshots
+from pytest_trt.files.kernel_cache import cache_folder
+from pytest_trt.rules.load import judge_obstacle
+from pytest_trt.rules.run import judge_run
+from pytest_trt.runtime import lines
+from pytest_trt.settings import Project, Settings, load_project
+from pytest_trt.worker.client import Worker
+from pytest_trt.worker.protocol import Start, Started
+
+# The ONNX model `y = Relu(x)`, both float[4], in opset 17.
+RELU = bytes.fromhex(
+    "08083a350a0e0a0178120179220452656c753a001201675a0f0a0178120a0a08080112040a020804"
+    "620f0a0179120a0a08080112040a02080442040a001011"
+)
+
+
+def doctor(arguments: Namespace, answer: Answer) -> None:
+    from importlib.metadata import version
+
+    from pytest_trt.runtime.host import installed
+
+    project = load_project(Path.cwd())
+    rows = {
+        "pytest-trt": version("pytest-trt"),
+        "Python": platform.python_version(),
+        "configuration": str(project.file or "none"),
+        "snapshots": str(project.root / snapshots.FOLDER),
+        "cache": str(cache_folder()),
+    }
+    forced = forced_library()
+    with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
+        path = Path(folder, "relu.onnx")
+        path.write_bytes(RELU)
+        model = models.single(
+            Project(Path(folder), None, Settings()), path, "onnx", models.Overrides()
+        )
+        libraries: list[str | None] = [forced] if forced else [*installed()]
+        for library in libraries or [None]:
+            with contextlib.closing(Capture(model, library=library)) as capture:
+                for finding in _examine(capture, library, rows, answer):
+                    if finding not in answer.findings:
+                        answer.findings.append(finding)
+    answer.data["environment"] = rows
+    answer.before += (f"{name + ':':19}{value}" for name, value in rows.items())
+
+
+def _examine(
+    capture: Capture, module: str | None, rows: dict[str, str], answer: Answer
+) -> list[Finding]:
+    """Add the GPU and one TensorRT to `rows`, and return what stops them from running a model."""
+    try:
+        environment = capture.environment()
+    except Blocked as blocked:
+        return [blocked.finding]
+    device = environment.device
+    rows["GPU"] = f"{device}, driver for CUDA {device.cuda_version}" if device else "none"
+    findings = [judge_obstacle(environment.gpu_obstacle)] if environment.gpu_obstacle else []
+    if module is not None and module not in lines.builders([module], gpu=device is not None):
+        with contextlib.closing(Worker()) as worker:
+            reply = worker.ask(Start(Setup((module,))), STEP_SECONDS)
+        started = reply.environment if isinstance(reply, Started) else Environment(None, None)
+        rows[module] = started.library.version if started.library else "not usable"
+        if started.library is None:
+            crashed = Obstacle("no-tensorrt", f"{module} crashes when it is imported")
+            return [*findings, judge_obstacle(started.library_obstacle or crashed)]
+        answer.gaps.append(
+            Gap("doctor", f"{module} cannot build a test model here, so none was run")
+        )
+        return findings
+    row = module or "TensorRT"
+    rows[row] = environment.library.version if environment.library else "not usable"
+    try:
+        capture.built()
+        rows[row] += ", builds"
+        loaded = capture.loaded()
+        rows[row] += ", loads"
+        faults = judge_run(capture.run(Case(0, "opt")), loaded.stripped, {})
+        rows[row] += "" if faults else ", runs"
+    except Blocked as blocked:
+        faults = [blocked.finding]
+    return findings + faults

@@ -1,0 +1,1 @@
+"""Frozen, JSON-ready records. This package imports no other package of ours."""

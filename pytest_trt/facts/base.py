@@ -1,0 +1,57 @@
+"""What every record shares, and the errors that we raise on purpose."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Final, NoReturn
+
+import msgspec
+
+
+class Unknown(str, enum.Enum):
+    """The value of a field that this TensorRT, or this source, cannot tell."""
+
+    UNKNOWN = "unknown"
+
+    def __bool__(self) -> NoReturn:
+        # Either truth value would let `assert record.flag` or its negation pass on a guess.
+        raise TypeError("this value is unknown; the record's diagnostics say why")
+
+    def __repr__(self) -> str:
+        return "unknown"
+
+    __str__ = __repr__
+
+
+UNKNOWN: Final = Unknown.UNKNOWN
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    def to_json(self) -> str:
+        """Return the record as one line of JSON."""
+        return msgspec.json.encode(self).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the record as `json.loads` would: only dicts, lists and scalars."""
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+
+
+class TrtError(Exception):
+    """Base of the errors that pytest-trt raises. The message is meant for the user."""
+
+
+class UsageError(TrtError):
+    """An option, the configuration or a path is wrong, so nothing was checked."""
+
+
+class InputError(TrtError, ValueError):
+    """An array does not fit the engine's bindings."""
+
+
+class RunError(TrtError, RuntimeError):
+    """TensorRT or CUDA refused a call. `log` holds what TensorRT said."""
+
+    def __init__(self, summary: str, log: tuple[str, ...] = ()) -> None:
+        super().__init__("\n  ".join((summary, *log)))
+        self.summary = summary
+        self.log = log

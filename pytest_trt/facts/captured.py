@@ -1,0 +1,115 @@
+"""What was observed: in a file's header, on the runner, and of a build, a load and a run."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pytest_trt.facts.base import Record, Unknown
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.context import Readiness
+
+FileKind = Literal[
+    "engine", "timing-cache", "calibration-cache", "onnx", "lfs-pointer", "empty", "unknown"
+]
+Origin = Literal["generated", "range", "sample", "fitted sample", "hook", "profile"]
+
+
+class FileFacts(Record, frozen=True):
+    """What a file's first bytes say. Sizes are in bytes."""
+
+    kind: FileKind
+    size: int
+    description: str
+    tensorrt: str | None = None
+    rtx: bool = False
+    prefix_size: int = 0
+    declared_size: int | None = None  # Of the plan alone, without a prefix.
+
+    def __str__(self) -> str:
+        return self.description
+
+
+class Library(Record, frozen=True):
+    """A TensorRT Python module."""
+
+    module: str
+    version: str
+
+    @property
+    def rtx(self) -> bool:
+        return self.module == "tensorrt_rtx"
+
+    def __str__(self) -> str:
+        return f"{self.module} {self.version}"
+
+
+class Device(Record, frozen=True):
+    """A GPU. `cuda_version` is the newest CUDA that its driver supports."""
+
+    name: str
+    compute_capability: str
+    multiprocessors: int
+    total_memory: int
+    cuda_version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} (compute capability {self.compute_capability})"
+
+
+class Obstacle(Record, frozen=True):
+    """Why a runner cannot do its part."""
+
+    kind: Literal["no-gpu", "no-cuda-bindings", "driver", "no-tensorrt", "plugin", "hook"]
+    reason: str
+
+
+class Environment(Record, frozen=True):
+    library: Library | None
+    device: Device | None
+    gpu_obstacle: Obstacle | None = None
+    library_obstacle: Obstacle | None = None
+
+
+class Failure(Record, frozen=True, tag=True):
+    """A step that did not succeed. `options` means that the request was at fault, not the model."""
+
+    kind: Literal["tensorrt", "options", "crashed", "timed-out"]
+    summary: str
+    log: tuple[str, ...] = ()
+
+
+class Loaded(Record, frozen=True, tag=True):
+    bindings: BindingReport
+    stripped: bool | Unknown
+    hardware_compatibility: str
+    warnings: tuple[str, ...]
+
+
+class InputFacts(Record, frozen=True):
+    name: str
+    sizes: tuple[int, ...]  # The shape or, for a shape tensor, the values.
+    origin: Origin
+
+
+class OutputFacts(Record, frozen=True):
+    """Counts of elements. An aliased output starts as its input, so `unwritten` is unknown."""
+
+    name: str
+    shape: tuple[int, ...]
+    unwritten: int | Unknown
+    first_unwritten: tuple[int, ...] | None
+    nan: int
+    infinite: int
+    first_not_finite: tuple[int, ...] | None
+    all_zero: bool
+
+
+class Ran(Record, frozen=True, tag=True):
+    """One execution, as far as it got."""
+
+    profile: int
+    inputs: tuple[InputFacts, ...]
+    readiness: Readiness | None = None
+    outputs: tuple[OutputFacts, ...] = ()
+    failure: Failure | None = None
+    gpu_usable: bool = True  # False after an error that CUDA repeats on every later call.

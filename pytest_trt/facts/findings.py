@@ -1,0 +1,139 @@
+"""Rules, their findings, and the report of a whole run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from pytest_trt.facts.base import Record
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.captured import Device, FileFacts, Library
+from pytest_trt.facts.text import quote
+
+Level = Literal["error", "warning", "info"]
+Outcome = Literal["passed", "failed", "skipped", "deselected", "not-run"]
+
+
+class Finding(Record, frozen=True, omit_defaults=True):
+    """One cause and its remedy. The fields after `remedy` are left out of JSON when empty."""
+
+    rule: str
+    level: Level
+    model: str | None
+    tensor: str | None
+    message: str
+    remedy: str
+    log: tuple[str, ...] = ()  # TensorRT's own words.
+    witness: dict[str, tuple[int, ...]] | None = None  # A shape that worked and now fails.
+    field: str | None = None  # The snapshot's key that the finding concerns,
+    profile: int | None = None  # and in which profile.
+    file: str | None = None
+    line: int | None = None
+    waived: str | None = None  # The waiver's reason.
+
+    @property
+    def title(self) -> str:
+        model = "" if self.model is None else f"{quote(self.model)}: "
+        return f"{model}{self.rule} ({'waived' if self.waived else self.level})"
+
+    @property
+    def headline(self) -> str:
+        return self.message.partition("\n")[0]
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.headline}"
+
+
+def has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.level == "error" for finding in findings)
+
+
+class Rule(Record, frozen=True):
+    """Something that can be wrong: what it is, why it matters and what to do."""
+
+    id: str
+    level: Level
+    summary: str
+    why: str
+    remedy: str
+
+    def finding(
+        self,
+        message: str,
+        *,
+        tensor: str | None = None,
+        remedy: str | None = None,
+        log: Sequence[str] = (),
+        witness: dict[str, tuple[int, ...]] | None = None,
+        field: str | None = None,
+        profile: int | None = None,
+    ) -> Finding:
+        """Return a finding of this rule, with the rule's remedy unless one is given."""
+        return Finding(
+            self.id,
+            self.level,
+            None,
+            tensor,
+            message,
+            remedy or self.remedy,
+            tuple(log),
+            witness,
+            field,
+            profile,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.level}): {self.summary}"
+
+
+class Gap(Record, frozen=True):
+    """Something that was not verified. `check` is a node id, or a command's name."""
+
+    check: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.check}: {self.reason}"
+
+
+class Update(Record, frozen=True):
+    """A snapshot that `--trt-update` wrote."""
+
+    model: str
+    file: str
+    created: bool
+    changes: tuple[Finding, ...]
+
+
+class Check(Record, frozen=True):
+    id: str
+    outcome: Outcome
+    note: str = ""
+
+
+class ModelReport(Record, frozen=True):
+    """One file of a model. A field is null when no check that ran needed it."""
+
+    id: str
+    name: str
+    file: FileFacts | None = None
+    library: Library | None = None
+    device: Device | None = None
+    bindings: BindingReport | None = None
+
+
+class Report(Record, frozen=True):
+    """A whole pytest run. `incomplete`: nothing failed, but `not_verified` has entries."""
+
+    format_version: Literal[1]
+    verdict: Literal["passed", "incomplete", "failed"]
+    findings: tuple[Finding, ...]
+    not_verified: tuple[Gap, ...]
+    checks: tuple[Check, ...]
+    models: tuple[ModelReport, ...]
+    updates: tuple[Update, ...]
+    against: str | None
+
+    def __str__(self) -> str:
+        passed = sum(check.outcome == "passed" for check in self.checks)
+        return f"{self.verdict}: {passed} of {len(self.checks)} checks passed"

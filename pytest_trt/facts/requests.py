@@ -1,0 +1,68 @@
+"""What is asked of TensorRT: how to start it, what to build and what to run."""
+
+from __future__ import annotations
+
+from pytest_trt.facts.base import Record
+from pytest_trt.facts.snapshot import Point, Range
+
+
+class Preparer(Record, frozen=True):
+    """An implementation of `pytest_trt_prepare_runtime`, and the arguments that it takes."""
+
+    module: str
+    path: str
+    function: str
+    arguments: tuple[str, ...]
+
+
+class Setup(Record, frozen=True):
+    """Which TensorRT to start, and what to load into it before any engine."""
+
+    libraries: tuple[str, ...]  # Module names, best first.
+    model: str = ""
+    to_build: bool = False
+    plugins: tuple[str, ...] = ()
+    allow_host_code: bool = False
+    preparers: tuple[Preparer, ...] = ()
+
+
+class IOFormat(Record, frozen=True):
+    """One entry of trtexec's `--inputIOFormats` or `--outputIOFormats`, as enum names."""
+
+    dtype: str | None
+    formats: tuple[str, ...]
+
+
+class BuildOptions(Record, frozen=True):
+    profiles: tuple[dict[str, Range], ...] = ()
+    flags: dict[str, bool] = {}  # noqa: RUF012  (msgspec copies an empty default)
+    precisions: tuple[str, ...] = ()
+    strongly_typed: bool = False
+    input_formats: tuple[IOFormat, ...] = ()
+    output_formats: tuple[IOFormat, ...] = ()
+    optimization_level: int | None = None
+
+
+class ValueRange(Record, frozen=True):
+    """The values that a generated input takes, both ends included."""
+
+    min: int | float
+    max: int | float
+
+
+class Array(Record, frozen=True):
+    """A NumPy array on its way to the worker."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+class Case(Record, frozen=True):
+    """One execution: a point of a profile or, when `point` is None, the one sample as it is."""
+
+    profile: int
+    point: Point | None
+    samples: tuple[str, ...] = ()
+    ranges: dict[str, ValueRange] = {}  # noqa: RUF012
+    supplied: dict[str, Array] = {}  # noqa: RUF012

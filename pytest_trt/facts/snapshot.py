@@ -1,0 +1,125 @@
+"""The binding contract: what a caller of the engine relies on, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from pytest_trt.facts.base import UNKNOWN, Record, Unknown
+from pytest_trt.facts.text import count, dims, names, quote
+
+DYNAMIC = -1
+MAX_PROFILES = 4096
+
+Mode = Literal["INPUT", "OUTPUT"]
+Location = Literal["DEVICE", "HOST"]
+Point = Literal["min", "opt", "max"]
+POINTS: tuple[Point, ...] = ("min", "opt", "max")
+Shape = tuple[Annotated[int, Meta(ge=DYNAMIC)] | Unknown, ...]
+# A pattern, not a list: a later TensorRT's new data type or format must still be storable.
+EnumName = Annotated[str, Meta(pattern="^([A-Z][A-Z0-9_]*|unknown)$")]
+Request = Mapping[str, Sequence[int]]
+
+
+class Range(Record, frozen=True):
+    """What one profile allows for an input: its shape or, for a shape tensor, its values."""
+
+    min: tuple[int, ...]
+    opt: tuple[int, ...]
+    max: tuple[int, ...]
+
+    def at(self, point: Point) -> tuple[int, ...]:
+        return {"min": self.min, "opt": self.opt, "max": self.max}[point]
+
+    def contains(self, sizes: Sequence[int]) -> bool:
+        return len(sizes) == len(self.min) and all(
+            low <= size <= high for low, size, high in zip(self.min, sizes, self.max, strict=True)
+        )
+
+    def __str__(self) -> str:
+        if self.min == self.max:
+            return dims(self.min)
+        return f"{dims(self.min)}..{dims(self.max)}, opt {dims(self.opt)}"
+
+
+class TensorContract(Record, frozen=True, omit_defaults=True):
+    """One input or output. Its position in the snapshot is its binding index."""
+
+    name: str
+    mode: Mode
+    dtype: EnumName
+    shape: Shape
+    location: Location
+    shape_tensor: bool
+    format: EnumName | tuple[EnumName, ...]  # One per profile only where they differ.
+    aliases: str | None = None
+    profiles: tuple[Range, ...] = ()  # Left out where the shape says it all.
+
+    @property
+    def has_ranges(self) -> bool:
+        return self.mode == "INPUT" and (self.shape_tensor or DYNAMIC in self.shape)
+
+    def range(self, profile: int) -> Range:
+        """Return what `profile` allows for this input."""
+        if self.profiles:
+            return self.profiles[profile]
+        sizes = tuple(size for size in self.shape if size is not UNKNOWN)
+        return Range(sizes, sizes, sizes)
+
+    def format_in(self, profile: int) -> str:
+        return self.format if isinstance(self.format, str) else self.format[profile]
+
+    def __str__(self) -> str:
+        return f"{self.mode.lower()} {quote(self.name)} {self.dtype} {dims(self.shape)}"
+
+
+class Snapshot(Record, frozen=True):
+    """A model's binding contract, as stored in `trt-snapshots/<model>.json`."""
+
+    format_version: Literal[1]
+    profile_count: Annotated[int, Meta(ge=1, le=MAX_PROFILES)]
+    tensors: tuple[TensorContract, ...]
+
+    @property
+    def inputs(self) -> dict[str, TensorContract]:
+        return {tensor.name: tensor for tensor in self.tensors if tensor.mode == "INPUT"}
+
+    @property
+    def outputs(self) -> dict[str, TensorContract]:
+        return {tensor.name: tensor for tensor in self.tensors if tensor.mode == "OUTPUT"}
+
+    def request_at(self, profile: int, point: Point) -> dict[str, tuple[int, ...]]:
+        """Return every input's shape (a shape tensor's values) at one point of a profile."""
+        return {name: tensor.range(profile).at(point) for name, tensor in self.inputs.items()}
+
+    def profiles_accepting(self, request: Request) -> list[int]:
+        """Return the profiles that take all of `request` at once."""
+        inputs = self.inputs
+        if not request.keys() <= inputs.keys():
+            return []
+        return [
+            profile
+            for profile in range(self.profile_count)
+            if all(inputs[name].range(profile).contains(request[name]) for name in request)
+        ]
+
+    def refusal(self, request: Request, profile: int) -> tuple[str, str] | None:
+        """Return the first input of `request` that `profile` refuses, and why; or None."""
+        inputs = self.inputs
+        for name, sizes in request.items():
+            if name not in inputs:
+                return name, f"{quote(name)} is not an input; the inputs are {names(inputs)}"
+            allowed = inputs[name].range(profile)
+            if not allowed.contains(sizes):
+                what = "values" if inputs[name].shape_tensor else "shape"
+                given = f"{quote(name)} has {what} {dims(sizes)}"
+                return name, f"{given}, and profile {profile} takes {allowed}"
+        return None
+
+    def __str__(self) -> str:
+        return (
+            f"{count(len(self.inputs), 'input')}, {count(len(self.outputs), 'output')}, "
+            f"{count(self.profile_count, 'profile')}"
+        )

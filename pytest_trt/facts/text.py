@@ -1,0 +1,41 @@
+"""The wording that records, rules and reports share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_PLAIN = re.compile(r"[\w/][\w./:+-]*")
+
+
+def quote(name: str) -> str:
+    """Return a user's name as it is when plain, else quoted, so that it stays on one line."""
+    return name if _PLAIN.fullmatch(name) else repr(name)
+
+
+def names(items: Iterable[str], limit: int = 12) -> str:
+    """Return `a, b and 3 more`."""
+    quoted = [quote(item) for item in items]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more or "none"
+
+
+def dims(values: Iterable[object]) -> str:
+    """Return `[1, 3, 224, 224]`."""
+    return f"[{', '.join(map(str, values))}]"
+
+
+def count(number: int, noun: str) -> str:
+    """Return `1 profile` or `2 profiles`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """Return `Did you mean x?`, or the choices when none is close."""
+    import difflib
+
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold(), folded, n=1)
+    if close:
+        return f"Did you mean {quote(folded[close[0]])}?"
+    return f"The choices are: {names(folded.values())}."

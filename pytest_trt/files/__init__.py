@@ -1,0 +1,1 @@
+"""Everything that we read from or write to disk. Nothing here needs TensorRT."""

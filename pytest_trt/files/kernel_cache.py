@@ -1,0 +1,60 @@
+"""TensorRT-RTX's compiled kernels, kept between runs.
+
+The cache only saves time, so a file that cannot be read or written is passed over.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from pytest_trt.files.atomic import write_atomically
+
+MAX_BYTES = 1 << 30
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("PYTEST_TRT_CACHE_DIR"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-trt"
+
+
+class KernelCache:
+    """One entry, named by everything that the kernels depend on."""
+
+    def __init__(self, *key: str) -> None:
+        name = hashlib.sha256("\0".join(key).encode()).hexdigest()
+        self.path = cache_folder() / "kernels" / f"{name}.bin"
+        self._digest = b""
+
+    def read(self) -> bytes | None:
+        """Return the entry if it is whole. A damaged one would be run as GPU code."""
+        try:
+            stored = self.path.read_bytes()
+        except OSError:
+            return None
+        digest, data = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
+        if hashlib.sha256(data).digest() != digest:
+            return None
+        self._digest = digest
+        with contextlib.suppress(OSError):
+            self.path.touch()
+        return data
+
+    def write(self, data: bytes) -> None:
+        """Store `data`, and drop the entries used longest ago once the folder is over its limit."""
+        digest = hashlib.sha256(data).digest()
+        if digest == self._digest:
+            return
+        with contextlib.suppress(OSError):
+            write_atomically(self.path, digest + data)
+            self._digest = digest
+            entries = [(path.stat(), path) for path in self.path.parent.glob("*.bin")]
+            total = 0
+            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+                total += status.st_size
+                if total > MAX_BYTES and path != self.path:
+                    path.unlink(missing_ok=True)

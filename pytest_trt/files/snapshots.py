@@ -1,0 +1,173 @@
+"""The text of a snapshot: writing it, reading it, and finding a line in it."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_trt.facts.base import UNKNOWN, TrtError
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.snapshot import DYNAMIC, Snapshot, TensorContract
+from pytest_trt.facts.text import count, quote
+from pytest_trt.files.atomic import write_atomically
+
+FOLDER = "trt-snapshots"
+FORMAT_VERSION = 1
+MAX_BYTES = 64 << 20
+
+
+class SnapshotError(TrtError):
+    """A snapshot cannot be used. `remedy` is set where the usual one would be wrong."""
+
+    def __init__(
+        self, file: str, line: int | None, problem: str, remedy: str | None = None
+    ) -> None:
+        super().__init__(f"{file}{'' if line is None else f', line {line}'}: {problem}")
+        self.line = line
+        self.remedy = remedy
+
+
+def dumps(snapshot: Snapshot) -> str:
+    """Return the snapshot's text: one shape a line, so that a pull request shows what moved."""
+    return _render(snapshot.to_dict(), "") + "\n"
+
+
+def _render(value: Any, indent: str) -> str:
+    inner = indent + "  "
+    if isinstance(value, dict):
+        rows = [f'{inner}"{key}": {_render(item, inner)}' for key, item in value.items()]
+        return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + _render(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write(path: Path, snapshot: Snapshot) -> None:
+    write_atomically(path, dumps(snapshot).encode())
+
+
+def read(path: Path, label: str) -> Snapshot | None:
+    """Return the snapshot in `path`, or None if there is none. Errors call the file `label`."""
+    try:
+        with path.open("rb") as stream:
+            return loads(stream.read(MAX_BYTES + 1), label)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise SnapshotError(label, None, f"cannot be read: {error.strerror}") from None
+
+
+def loads(data: bytes, label: str) -> Snapshot:
+    document = _parse(data, label)
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if type(version) is int and version > FORMAT_VERSION:
+        problem = f"has format {version}, and this pytest-trt reads up to {FORMAT_VERSION}"
+        line = Lines(data).at(None, "format_version")
+        raise SnapshotError(label, line, problem, "Upgrade pytest-trt.")
+    try:
+        snapshot = msgspec.convert(document, Snapshot)
+    except msgspec.ValidationError as error:
+        place = re.search(r"at `\$(?:\.tensors\[(\d+)\])?(?:\.(\w+)(?:\[(\d+)\])?)?", str(error))
+        index, field, profile = place.groups() if place else (None, None, None)
+        line = Lines(data).at(None if index is None else int(index), field, int(profile or 0))
+        raise SnapshotError(label, line, f"is not a valid snapshot: {error}") from None
+    if not snapshot.tensors:
+        raise SnapshotError(label, Lines(data).at(None, "tensors"), "lists no tensors")
+    seen: set[str] = set()
+    for index, tensor in enumerate(snapshot.tensors):
+        fault = ("name", 0, "is listed twice") if tensor.name in seen else None
+        if fault := fault or _contradiction(tensor, snapshot.profile_count):
+            line = Lines(data).at(index, fault[0], fault[1])
+            raise SnapshotError(label, line, f"{quote(tensor.name)} {fault[2]}")
+        seen.add(tensor.name)
+    return snapshot
+
+
+def _parse(data: bytes, label: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        # Keeping both sides of a merge conflict gives this, and JSON would let the last one win.
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            keys = [key for key, _ in pairs]
+            key = next(key for key in keys if keys.count(key) > 1)
+            owner = f" in {quote(str(members['name']))}" if "name" in members else ""
+            raise SnapshotError(label, None, f"has the key {quote(key)} twice{owner}")
+        return members
+
+    if len(data) > MAX_BYTES:
+        raise SnapshotError(label, None, f"is over {MAX_BYTES >> 20} MiB, the limit for a snapshot")
+    try:
+        return json.loads(data, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        if marker := re.search(r"^(<{7}|={7}|>{7})", error.doc, re.MULTILINE):
+            line = error.doc.count("\n", 0, marker.start()) + 1
+            raise SnapshotError(label, line, "has a merge-conflict marker") from None
+        if error.doc.startswith("version https://git-lfs"):
+            remedy = "Keep snapshots out of Git LFS: reviewers have to read them."
+            raise SnapshotError(label, 1, "is a Git LFS pointer", remedy) from None
+        problem = f"is not JSON: {error.msg} at column {error.colno}"
+        raise SnapshotError(label, error.lineno, problem) from None
+    except RecursionError:
+        raise SnapshotError(label, None, "is nested far deeper than any snapshot") from None
+    except ValueError as error:
+        raise SnapshotError(label, None, f"is not JSON: {error}") from None
+
+
+def _contradiction(tensor: TensorContract, profiles: int) -> tuple[str, int, str] | None:
+    """Return the key, the profile and the problem of a tensor that no engine could have."""
+    if not isinstance(tensor.format, str) and len(tensor.format) != profiles:
+        return "format", 0, f"needs one format, or one for each of {count(profiles, 'profile')}"
+    if tensor.mode == "INPUT" and UNKNOWN in tensor.shape:
+        return "shape", 0, "is an input, so none of its sizes can be unknown"
+    expected = profiles if tensor.has_ranges else 0
+    if len(tensor.profiles) != expected:
+        return "shape", 0, f"lists {count(len(tensor.profiles), 'profile')} and needs {expected}"
+    sizes = [size for size in tensor.shape if size is not UNKNOWN]
+    length = math.prod(sizes) if tensor.shape_tensor else len(sizes)
+    for index, allowed in enumerate(tensor.profiles):
+        problem = None
+        if not len(allowed.min) == len(allowed.opt) == len(allowed.max) == length:
+            problem = f"needs {count(length, 'number')} in each of min, opt and max"
+        elif not allowed.contains(allowed.opt):
+            problem = "needs min <= opt <= max"
+        elif not tensor.shape_tensor and any(
+            low < 0 or not (size == DYNAMIC or low == size == high)
+            for size, low, high in zip(sizes, allowed.min, allowed.max, strict=True)
+        ):
+            problem = "has a range that its shape does not allow"
+        if problem:
+            return "profiles", index, f"{problem} (profile {index})"
+    return None
+
+
+class Lines:
+    """Finds the line of a key in a snapshot's text, however that is indented."""
+
+    def __init__(self, data: bytes, snapshot: Snapshot | None = None) -> None:
+        self._names = {t.name: i for i, t in enumerate(snapshot.tensors if snapshot else ())}
+        self._top: dict[str, list[int]] = {}
+        self._tensors: list[dict[str, list[int]]] = []
+        for number, line in enumerate(data.split(b"\n"), 1):
+            for key in map(bytes.decode, re.findall(rb'"(\w+)"\s*:', line)):
+                if key == "name":
+                    self._tensors.append({})
+                top = key in Snapshot.__struct_fields__ or not self._tensors
+                (self._top if top else self._tensors[-1]).setdefault(key, []).append(number)
+
+    def of(self, finding: Finding) -> int:
+        if finding.tensor in self._names:
+            return self.at(self._names[finding.tensor], finding.field, finding.profile or 0) or 1
+        return self.at(None, finding.field if finding.tensor is None else "tensors") or 1
+
+    def at(self, tensor: int | None, key: str | None, profile: int = 0) -> int | None:
+        """Return the line of a top-level key, or of a key of the tensor with that index."""
+        if tensor is not None and tensor >= len(self._tensors):
+            return None
+        keys = self._top if tensor is None else self._tensors[tensor]
+        found = keys.get("min" if key == "profiles" else key or "") or keys.get("name")
+        return found[min(profile, len(found) - 1)] if found else None

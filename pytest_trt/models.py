@@ -1,0 +1,224 @@
+"""Which files are checked, what their models are called, and which ids their checks get."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.requests import BuildOptions
+from pytest_trt.facts.text import quote
+from pytest_trt.settings import ModelSettings, Project
+from pytest_trt.trtexec import parse_flags
+
+Source = Literal["engine", "onnx"]
+SUFFIXES: dict[Source, tuple[str, ...]] = {
+    "engine": (".engine", ".plan", ".trt"),
+    "onnx": (".onnx",),
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """One file of a model. Files with one `name` share its snapshot and its settings."""
+
+    name: str
+    path: Path
+    source: Source
+    id: str
+    settings: ModelSettings
+    build: BuildOptions
+    plugins: tuple[Path, ...]
+    samples: tuple[Path, ...]
+    allow_host_code: bool
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the command line adds to, or puts in place of, each model's settings."""
+
+    build: str | None = None
+    plugins: Sequence[Path] = ()
+    allow_host_code: bool = False
+
+
+@dataclass(frozen=True)
+class _Choice:
+    name: str
+    path: Path
+    source: Source
+    named: bool  # By the user, who thereby vouches that files with this name are one model.
+
+
+def triton_folder(path: Path) -> Path | None:
+    """Return the model's folder if `path` is `<model>/<version>/<file>` in a Triton repository."""
+    folder = path.parent.parent
+    usual = path.name in ("model.plan", "model.onnx")
+    if path.parent.name.isdecimal() and (usual or (folder / "config.pbtxt").is_file()):
+        return folder
+    return None
+
+
+def select(
+    project: Project,
+    start: Path,
+    patterns: Sequence[tuple[Source, str]],
+    overrides: Overrides,
+    *,
+    configured: bool = False,
+) -> list[Model]:
+    """Return the files that `patterns` match and, if `configured`, every configured model's."""
+    choices = [
+        choice for source, value in patterns for choice in _choose(project, start, source, value)
+    ]
+    if configured:
+        if not project.settings.models:
+            where = project.file or "pyproject.toml or pytest-trt.toml"
+            raise UsageError(f"--trt checks the configured models, and {where} lists none.")
+        overridden = {choice.name for choice in choices if choice.named}
+        for name in project.settings.models:
+            if name not in overridden:
+                choices += _configured(project, name)
+    choices = list({(choice.name, choice.path): choice for choice in choices}.values())
+    _refuse_clashes(choices)
+    models = [_model(project, choice, overrides) for choice in choices]
+    return [replace(m, id=id) for m, id in zip(models, _ids(choices, project.root), strict=True)]
+
+
+def single(project: Project, path: Path, source: Source, overrides: Overrides) -> Model:
+    """Return the model of one file, for commands that run nothing on it."""
+    choice = _name(project, Path(os.path.abspath(path)), source)[0]
+    return _model(project, choice, overrides, with_samples=False)
+
+
+def _expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
+    """Return the files that a file, folder or glob stands for. A broken link counts as a file."""
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111  (it may be a glob)
+    found: list[Path] = []
+    literal = os.path.lexists(base / pattern)
+    for match in [pattern] if literal else glob.glob(pattern, root_dir=base, recursive=True):
+        path = Path(os.path.abspath(base / match))
+        if path.is_dir():
+            inside = (path / name for name in glob.glob("**", root_dir=path, recursive=True))
+            found += (p for p in inside if p.suffix.lower() in suffixes and not p.is_dir())
+        else:
+            found.append(path)
+    return sorted(set(found))
+
+
+def _no_match(what: str, suffixes: tuple[str, ...]) -> UsageError:
+    searched = ", ".join(f"*{suffix}" for suffix in suffixes)
+    return UsageError(f"{what} matches no file. Give a file, a glob or a folder with {searched}.")
+
+
+def _choose(project: Project, start: Path, source: Source, value: str) -> list[_Choice]:
+    suffixes = SUFFIXES[source]
+    # An unset shell variable must not mean "every engine below the working folder".
+    if value and (paths := _expand(start, value, suffixes)):
+        return [choice for path in paths for choice in _name(project, path, source)]
+    name, _, pattern = value.partition("=")
+    if pattern and (paths := _expand(start, pattern, suffixes)):
+        return [_Choice(name, path, source, named=True) for path in paths]
+    raise _no_match(f"--trt-{source}={value}", suffixes)
+
+
+def _name(project: Project, path: Path, source: Source) -> list[_Choice]:
+    """Return the configured models that have this file, or else the file under its own name."""
+    owners = [
+        _Choice(name, path, source, named=True)
+        for name, settings in project.settings.models.items()
+        if (pattern := getattr(settings, source))
+        and path in _expand(project.root, pattern, SUFFIXES[source])
+    ]
+    folder = triton_folder(path)
+    return owners or [_Choice(folder.name if folder else path.stem, path, source, named=False)]
+
+
+def _configured(project: Project, name: str) -> list[_Choice]:
+    settings = project.settings.models[name]
+    source: Source = "onnx" if settings.onnx else "engine"
+    pattern = settings.onnx or settings.engine
+    where = f"{project.file}: models.{quote(name)}"
+    if not pattern:
+        raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
+    if paths := _expand(project.root, pattern, SUFFIXES[source]):
+        return [_Choice(name, path, source, named=True) for path in paths]
+    raise _no_match(f"{where}.{source} = {pattern!r}", SUFFIXES[source])
+
+
+def _refuse_clashes(choices: list[_Choice]) -> None:
+    groups: dict[str, list[_Choice]] = defaultdict(list)
+    for choice in choices:
+        if not re.fullmatch(r"[^/\\]+", choice.name) or not choice.name.isprintable():
+            raise UsageError(f"{choice.name!r} cannot name a model: it names the snapshot's file.")
+        groups[choice.name.casefold()].append(choice)  # Some file systems ignore case.
+    for group in groups.values():
+        repositories = {triton_folder(choice.path) for choice in group}
+        related = (
+            all(choice.named for choice in group)
+            or (len(repositories) == 1 and None not in repositories)
+            or len({choice.source for choice in group}) == len(group)  # An engine and its ONNX.
+        )
+        if not related or len({choice.name for choice in group}) > 1:
+            files = " and ".join(str(choice.path) for choice in group[:4])
+            raise UsageError(
+                f"{files} would share the snapshot of {quote(group[0].name)}. Name each with "
+                f"--trt-{group[0].source}=NAME=PATH: different names for different models, "
+                "one name for versions or per-GPU files of one model."
+            )
+
+
+def _ids(choices: list[_Choice], root: Path) -> list[str]:
+    """Return ids that are unique, and hold no folder that depends on the machine if they can."""
+    paths = list(dict.fromkeys(choice.path for choice in choices))
+    outside = [path for path in paths if not path.is_relative_to(root)]
+    ids = {path: path.relative_to(root).as_posix() for path in paths if path not in outside}
+    lengths = {path: 3 if triton_folder(path) else 1 for path in outside}
+    while True:
+        ids |= {path: Path(*path.parts[-lengths[path] :]).as_posix() for path in outside}
+        uses = Counter(ids.values())
+        clashing = [path for path in outside if uses[ids[path]] > 1]
+        if not clashing:
+            break
+        for path in clashing:
+            lengths[path] += 1
+    owners = Counter(choice.path for choice in choices)
+    return [ids[c.path] if owners[c.path] == 1 else f"{c.name}@{ids[c.path]}" for c in choices]
+
+
+def _model(
+    project: Project, choice: _Choice, overrides: Overrides, *, with_samples: bool = True
+) -> Model:
+    settings = project.settings.models.get(choice.name, ModelSettings())
+    plugins = (*(project.root / plugin for plugin in settings.plugins), *overrides.plugins)
+    for plugin in plugins:
+        if not plugin.is_file():
+            raise UsageError(f"The plugin library {plugin} does not exist.")
+    samples: list[Path] = []
+    if with_samples and settings.samples is not None:
+        samples = _expand(project.root, settings.samples, (".npz",))
+        if not samples:
+            where = f"{project.file}: models.{quote(choice.name)}"
+            raise _no_match(f"{where}.samples = {settings.samples!r}", (".npz",))
+    flags = settings.build if overrides.build is None else overrides.build
+    try:
+        build = parse_flags(flags if choice.source == "onnx" else "")
+    except UsageError as error:
+        raise UsageError(f"{quote(choice.name)}: {error}") from None
+    return Model(
+        name=choice.name,
+        path=choice.path,
+        source=choice.source,
+        id=choice.path.name,
+        settings=settings,
+        build=build,
+        plugins=plugins,
+        samples=tuple(samples),
+        allow_host_code=settings.allow_host_code or overrides.allow_host_code,
+    )

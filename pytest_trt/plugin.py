@@ -1,0 +1,60 @@
+"""The pytest entry point. Every pytest run imports this, so it imports next to nothing.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_trt import hookspecs
+from pytest_trt.fixtures import *  # noqa: F403
+
+_FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("trt", "TensorRT engines (pytest-trt)").addoption
+    add("--trt-engine", action="append", metavar="PATH", help=f"check an engine: {_FILES}")
+    add("--trt-onnx", action="append", metavar="PATH", help=f"build and check ONNX: {_FILES}")
+    add("--trt", action="store_true", help="check every configured model")
+    add("--trt-only", action="store_true", help="collect the built-in checks and no other test")
+    add("--trt-build", metavar="FLAGS", help="trtexec's flags for building ONNX models")
+    add("--trt-update", action="store_true", help="write the snapshots and list what changed")
+    add("--trt-snapshot-dir", metavar="DIR", help="default: trt-snapshots in the project's root")
+    add("--trt-against", metavar="GIT_REF", help="also judge against the snapshots at this ref")
+    add(
+        "--trt-gpu",
+        choices=("required", "optional"),
+        default="required",
+        help="optional: with no GPU, list what needs one as not verified instead of failing",
+    )
+    add(
+        "--trt-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="limit for each step of the worker (default: 120, and 3600 for a build)",
+    )
+    add("--trt-plugin", action="append", metavar="LIB.so", help="a plugin library (repeatable)")
+    add("--trt-allow-host-code", action="store_true", help="load plans that embed native code")
+    add("--trt-report", action="append", metavar="FILE", help="write .json or .md (repeatable)")
+    add("--trt-require-all", action="store_true", help="fail if a built-in check is deselected")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "trt(model=None, profile=0): the model and profile that the trt fixtures give"
+    )
+    asking = ("", "_engine", "_onnx", "_only", "_update", "_against", "_report", "_require_all")
+    # A check's id, such as model.engine::load, is a request too.
+    paths = [str(argument).partition("::")[0] for argument in config.args if "::" in str(argument)]
+    if any(getattr(config.option, f"trt{name}") not in (None, False) for name in asking) or any(
+        path.lower().endswith((".engine", ".plan", ".trt", ".onnx")) for path in paths
+    ):
+        from pytest_trt.checks.session import activate
+
+        activate(config)

@@ -1,0 +1,61 @@
+"""A report as Markdown, for a file or a GitHub job summary."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_trt.facts.findings import Finding, Report
+from pytest_trt.reports.text import finding_lines, grouped_gaps, inert, model_line
+
+# GitHub drops a step's summary that is over 1 MiB.
+MAX_CHARACTERS = 200_000
+
+_HEADINGS = {
+    "passed": "passed",
+    "incomplete": "nothing failed, but not everything was verified",
+    "failed": "failed",
+}
+
+
+def _block(lines: list[str]) -> list[str]:
+    """Users' text goes in a code fence, where nothing is markup, a link or a mention."""
+    text = "\n".join(map(inert, lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return [f"{fence}text\n{text}\n{fence}"]
+
+
+def _section(title: str, entries: list[str]) -> list[str]:
+    size = 0
+    for index, entry in enumerate(entries):
+        size += len(entry)
+        if size > MAX_CHARACTERS // 8:
+            entries = [*entries[:index], f"and {len(entries) - index:,} more, in the JSON report"]
+            break
+    return [f"### {title}", *_block("\n".join(entries).split("\n"))] if entries else []
+
+
+def _entry(finding: Finding) -> str:
+    return "\n".join(map(inert, (finding.title, *finding_lines(finding))))
+
+
+def render_markdown(report: Report) -> str:
+    groups: dict[str, list[str]] = {"For reviewers": [], "Errors": [], "Warnings": [], "Notes": []}
+    for finding in report.findings:
+        title = {"error": "Errors", "warning": "Warnings", "info": "Notes"}[finding.level]
+        if finding.waived or finding.rule in ("waiver-added", "rule-level-ignored"):
+            title = "For reviewers"
+        groups[title].append(_entry(finding))
+    updates = [
+        line
+        for update in report.updates
+        for line in (update.file, *(f"  {c.rule}: {c.headline}" for c in update.changes))
+    ]
+    parts = [f"## pytest-trt: {_HEADINGS[report.verdict]}"]
+    if report.against is not None:
+        parts += _section("Compared with", [report.against])
+    parts += _section("Models", [model_line(report, model) for model in report.models])
+    for title, entries in groups.items():
+        parts += _section(title, entries)
+    parts += _section("Snapshots written", updates)
+    parts += _section("Not verified", grouped_gaps(report.not_verified))
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,96 @@
+"""Plain text, for the terminal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.findings import Finding, Gap, ModelReport, Report
+from pytest_trt.facts.text import count, names, quote
+
+MAX_FINDINGS = 50
+MAX_LOG_LINES = 12
+
+
+def inert(line: str) -> str:
+    """Return a line that neither a terminal nor a GitHub Actions runner takes for a command."""
+    if not line.isprintable():
+        line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+    return re.sub(r"^(\s*)::", r"\1\\::", line).replace("##[", "##\\[")
+
+
+def finding_lines(finding: Finding) -> Iterator[str]:
+    yield from (f"  {line}" for line in finding.message.split("\n"))
+    if finding.waived:
+        yield f"  Waived: {finding.waived}"
+    elif finding.level != "info":
+        yield from (f"  {line}" for line in finding.remedy.split("\n"))
+    if finding.log:
+        yield "  TensorRT said:"
+        said = [line for message in finding.log for line in message.split("\n") if line.strip()]
+        yield from (f"    {line}" for line in said[:MAX_LOG_LINES])
+        if len(said) > MAX_LOG_LINES:
+            yield f"    and {count(len(said) - MAX_LOG_LINES, 'more line')}"
+
+
+def render_findings(findings: Iterable[Finding]) -> str:
+    """Return the findings, errors first."""
+    ordered = sorted(findings, key=lambda f: ("error", "warning", "info").index(f.level))
+    blocks = [
+        "\n".join(map(inert, (finding.title, *finding_lines(finding))))
+        for finding in ordered[:MAX_FINDINGS]
+    ]
+    if len(ordered) > MAX_FINDINGS:
+        blocks.append(f"and {len(ordered) - MAX_FINDINGS:,} more, which the JSON output lists")
+    return "\n\n".join(blocks)
+
+
+def render_bindings(report: BindingReport) -> str:
+    lines = [f"{report.contract}, from the {report.source} ({report.line})"]
+    for tensor in report.tensors:
+        lines.append(f"  {tensor}")
+        lines += (f"      profile {i}: {r}" for i, r in enumerate(tensor.contract.profiles))
+    return "\n".join(map(inert, lines))
+
+
+def grouped_gaps(gaps: Iterable[Gap]) -> list[str]:
+    """Return one line for the checks of a file that share a reason."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for gap in gaps:
+        file, _, check = gap.check.partition("::")
+        groups.setdefault((file, gap.reason), []).append(check)
+    return [
+        f"{file}{'::' if checks[0] else ''}{', '.join(checks)}: {reason}"
+        for (file, reason), checks in groups.items()
+    ]
+
+
+def model_line(report: Report, model: ModelReport) -> str:
+    outcomes = [check.outcome for check in report.checks if check.id.startswith(f"{model.id}::")]
+    broken = [f.rule for f in report.findings if f.model == model.name and f.level == "error"]
+    verdict = f"{outcomes.count('passed')} of {count(len(outcomes), 'check')} passed"
+    if "failed" in outcomes:
+        shares_name = sum(other.name == model.name for other in report.models) > 1
+        why = "" if shares_name or not broken else f" ({names(dict.fromkeys(broken))})"
+        verdict = f"FAILED{why}, {verdict}"
+    facts = [str(model.bindings.contract)] if model.bindings else []
+    if model.library:
+        facts.append(f"{model.library}{f' on {model.device.name}' if model.device else ', no GPU'}")
+    elif model.file:
+        facts.append(str(model.file))
+    return "; ".join((f"{model.id}: {verdict}", *facts))
+
+
+def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
+    """Return the end-of-run summary. `unshown` are the findings that no failure has printed."""
+    lines = [model_line(report, model) for model in report.models]
+    for update in report.updates:
+        verb = "Wrote" if update.created else "Updated"
+        lines += ["", f"{verb} {update.file}, the contract of {quote(update.model)}. Commit it."]
+        lines += (f"  {change.rule}: {change.headline}" for change in update.changes)
+    if rendered := render_findings(unshown):
+        lines += ["", *rendered.split("\n")]
+    if report.not_verified:
+        lines += ["", "Not verified:", *(f"  {line}" for line in grouped_gaps(report.not_verified))]
+    return [inert(line) for line in lines]

@@ -1,0 +1,145 @@
+"""Judge a contract against an older one.
+
+A change is an error if it can fail a caller who obeyed the old contract, including one who binds by
+position and sizes buffers once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.snapshot import Snapshot, TensorContract
+from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.rules.pairing import pair_tensors
+from pytest_trt.rules.shapes import judge_shapes
+from pytest_trt.rules.table import RULES
+
+Bump = Literal["major", "minor", "patch", "none"]
+
+
+def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
+    """Return every change from `old` to `new`. A field that either side lacks is passed over."""
+    if old == new:
+        return []
+    pairs = pair_tensors(old, new)
+    shared = range(min(old.profile_count, new.profile_count))
+    findings = [*_membership(old, new, pairs), *_order(old, new, pairs)]
+    for was in old.tensors:
+        if was.name in pairs:
+            findings += _properties(was, pairs[was.name], pairs, shared)
+    return findings + judge_shapes(old, new, pairs)
+
+
+def _change(rule: str, tensor: str | None, message: str, field: str) -> Finding:
+    return RULES[rule].finding(f"{message}\n{RULES[rule].why}", tensor=tensor, field=field)
+
+
+def _membership(
+    old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]
+) -> Iterator[Finding]:
+    for was in old.tensors:
+        now = pairs.get(was.name)
+        if now is None:
+            yield _change(f"{was.mode.lower()}-removed", was.name, f"{was} is gone", "name")
+        elif now.name != was.name:
+            message = f"{was.mode.lower()} {quote(was.name)} is now called {quote(now.name)}"
+            yield _change("tensor-renamed", was.name, message, "name")
+    kept = {tensor.name for tensor in pairs.values()}
+    for now in new.tensors:
+        if now.name not in kept:
+            yield _change(f"{now.mode.lower()}-added", now.name, f"{now} is new", "name")
+
+
+def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) -> Iterator[Finding]:
+    before = [pairs[tensor.name].name for tensor in old.tensors if tensor.name in pairs]
+    kept = set(before)
+    after = [tensor.name for tensor in new.tensors if tensor.name in kept]
+    if moved := [(was, now) for was, now in zip(before, after, strict=True) if was != now]:
+        was, now = zip(*moved, strict=True)
+        yield _change(
+            "tensor-reordered", None, f"the order was {names(was)}; it is {names(now)}", "tensors"
+        )
+
+
+def _properties(
+    was: TensorContract, now: TensorContract, pairs: Mapping[str, TensorContract], shared: range
+) -> Iterator[Finding]:
+    def changed(rule: str, field: str, before: object, after: object, where: str = "") -> Finding:
+        return _change(rule, was.name, f"{quote(was.name)}{where}: was {before}, is {after}", field)
+
+    if was.dtype != now.dtype and UNKNOWN not in (was.dtype, now.dtype):
+        yield changed("dtype-changed", "dtype", was.dtype, now.dtype)
+    if was.shape_tensor != now.shape_tensor:  # Which moves it, too.
+        kinds = [f"{'a shape' if t.shape_tensor else 'an ordinary'} tensor" for t in (was, now)]
+        yield changed("shape-tensor-changed", "shape_tensor", *kinds)
+    elif was.location != now.location:
+        yield changed("location-changed", "location", was.location, now.location)
+    for profile in shared if was.format != now.format else ():
+        formats = was.format_in(profile), now.format_in(profile)
+        if formats[0] != formats[1] and UNKNOWN not in formats:
+            everywhere = isinstance(was.format, str) and isinstance(now.format, str)
+            yield changed(
+                "format-changed", "format", *formats, "" if everywhere else f", profile {profile}"
+            )
+            break
+    renamed = pairs.get(was.aliases or "")
+    if (renamed.name if renamed else was.aliases) != now.aliases:
+        homes = [
+            "on its own" if t.aliases is None else f"in {quote(t.aliases)}" for t in (was, now)
+        ]
+        yield changed("alias-changed", "aliases", *homes)
+
+
+def unverified(*snapshots: Snapshot) -> list[str]:
+    """Return the fields that a comparison of these snapshots has to pass over."""
+    gaps: dict[str, None] = {}
+    for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
+        if UNKNOWN in tensor.shape:
+            axes = [axis for axis, size in enumerate(tensor.shape) if size is UNKNOWN]
+            gaps[f"the size of {quote(tensor.name)} along axes {dims(axes)} is unknown"] = None
+        if UNKNOWN in ([tensor.format] if isinstance(tensor.format, str) else tensor.format):
+            gaps[f"the format of {quote(tensor.name)} is unknown"] = None
+        if tensor.dtype == UNKNOWN:
+            gaps[f"the data type of {quote(tensor.name)} is unknown"] = None
+    return list(gaps)
+
+
+def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
+    """Return `new`, with what `old` knows in place of what `new` does not."""
+    before = {(tensor.mode, tensor.name): tensor for tensor in old.tensors}
+
+    def merge(now: TensorContract) -> TensorContract:
+        was = before.get((now.mode, now.name))
+        if was is None:
+            return now
+        if len(was.shape) == len(now.shape):
+            sizes = zip(was.shape, now.shape, strict=True)
+            now = replace(now, shape=tuple(a if b is UNKNOWN else b for a, b in sizes))
+        formats = tuple(
+            was.format_in(index)
+            if now.format_in(index) == UNKNOWN and index < old.profile_count
+            else now.format_in(index)
+            for index in range(new.profile_count)
+        )
+        return replace(now, format=formats[0] if len(set(formats)) == 1 else formats)
+
+    return replace(new, tensors=tuple(map(merge, new.tensors)))
+
+
+def bump(findings: Iterable[Finding]) -> Bump:
+    """Return the semantic-version step that these changes call for. A waived break is a break."""
+    steps: list[Bump] = [
+        "major"
+        if finding.level == "error" or finding.waived
+        else "patch"
+        if finding.rule == "profile-opt-changed"
+        else "minor"
+        for finding in findings
+    ]
+    order: list[Bump] = ["major", "minor", "patch"]
+    return next((step for step in order if step in steps), "none")

@@ -1,0 +1,53 @@
+"""Judge a file by its header."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from pytest_trt.facts.captured import FileFacts
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.text import quote
+from pytest_trt.rules.table import RULES
+
+
+def judge_file(name: str, facts: FileFacts, *, as_onnx: bool) -> Finding | None:
+    """Return why the file is not worth handing to TensorRT, if it is not."""
+    name = quote(name)
+    if facts.kind == "empty":
+        return RULES["file-empty"].finding(f"{name} is empty.")
+    if facts.kind == "lfs-pointer":
+        return RULES["file-lfs-pointer"].finding(f"{name} is a Git LFS pointer, not the model.")
+    if as_onnx:
+        if facts.kind == "onnx":
+            return None
+        return RULES["file-not-onnx"].finding(f"{name} is {facts}, not an ONNX model.")
+    if facts.kind != "engine":
+        remedy = "Build an engine from it, or check it with --trt-onnx."
+        return RULES["file-not-a-plan"].finding(
+            f"{name} is {facts}, not a plan.", remedy=remedy if facts.kind == "onnx" else None
+        )
+    if facts.declared_size is None:
+        message = f"{name} ends after {facts.size:,} bytes, before the plan's header does."
+        return RULES["file-truncated"].finding(message)
+    expected = facts.prefix_size + facts.declared_size
+    if facts.size == expected:
+        return None
+    return RULES["file-truncated" if facts.size < expected else "file-padded"].finding(
+        f"{name} has {facts.size:,} bytes, and its header says {expected:,}.\nIt is {facts}."
+    )
+
+
+def judge_prefix(name: str, facts: FileFacts, *, in_triton: bool) -> list[Finding]:
+    if not facts.prefix_size:
+        return []
+    finding = RULES["file-has-prefix"].finding(
+        f"{quote(name)} is {facts}.\n"
+        + (
+            "Triton cannot load it."
+            if in_triton
+            else "The checks skip the metadata; TensorRT does not."
+        ),
+        remedy="Unless your loader skips it too, ship only what "
+        f"tail -c +{facts.prefix_size + 1} prints of the file.",
+    )
+    return [replace(finding, level="error") if in_triton else finding]

@@ -1,0 +1,178 @@
+"""Turn what stopped a start, a build or a load into one cause and one remedy."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_trt.facts.captured import Environment, Failure, FileFacts, Library, Loaded, Obstacle
+from pytest_trt.facts.findings import Finding
+from pytest_trt.rules.table import RULES
+
+OUT_OF_MEMORY = re.compile(r"GPU memory \(\d+ bytes\) could not be allocated|Out_?Of_?Memory", re.I)
+
+_RUNNER = (
+    r"CUDA initialization failure|CUDA driver version is insufficient|Unsupported SM"
+    r"|incompatible CUDA driver version|does not support this compute capability"
+    r"|cu(DevicePrimaryCtxRetain|CtxSetCurrent) failed"
+)
+_VERSION = (
+    r"Version tag does not match|(safe|std)VersionRead|not compatible with this version of TensorRT"
+    r"|old deserialization call|major version does not match"
+)
+# A pattern in TensorRT's log, the rule, a message with the pattern's groups, and any remedy.
+_CAUSES: tuple[tuple[str, str, str, str | None], ...] = (
+    (
+        r"expecting compute (\d+\.\d+) got compute (\d+\.\d+)",
+        "device-mismatch",
+        "The plan was built for compute capability {1}, and this GPU has {0}.",
+        None,
+    ),
+    (
+        r"incompatible device|not compatible with this hardware-compatible|cannot run on this GPU",
+        "device-mismatch",
+        "The plan was not built for this GPU's compute capability.",
+        "Rebuild it for this GPU.",
+    ),
+    (
+        r"only supports (\d+) multiprocessors",
+        "device-mismatch",
+        "The plan needs more multiprocessors than this GPU's {0}.",
+        "Build it on the smallest GPU that will run it.",
+    ),
+    (
+        r"expectedPlatformTag|Platform specific tag mismatch",
+        "device-mismatch",
+        "The plan was built for another operating system or processor.",
+        "Build it on the platform that will run it.",
+    ),
+    (
+        r"(?:Cannot find plugin:|could not find plugin) ([^\s,]+)",
+        "plugin-missing",
+        "The plan needs the plugin {0}, which is not registered.",
+        None,
+    ),
+    (
+        r"not found in Plugin Registry",
+        "plugin-missing",
+        "The plan needs a plugin that is not registered.",
+        None,
+    ),
+    (
+        r"does not match archive size|header\.size == blobSize|cursor < blobSize"
+        r"|kEND_OF_PLAN_MARKER|Failed to read header",
+        "file-truncated",
+        "The plan was cut short or altered.",
+        None,
+    ),
+    (
+        r"Cannot deserialize safety engine|kDLA_STANDALONE",
+        "load-failed",
+        "The plan is a safety engine or a standalone DLA loadable.",
+        "Check it with TensorRT's safety runtime or cuDLA, or build it as a standard engine.",
+    ),
+    (
+        r"NVIDIA_TF32_OVERRIDE",
+        "load-failed",
+        "NVIDIA_TF32_OVERRIDE differs between the build and this run.",
+        "Set it alike in both places.",
+    ),
+)
+_OBSTACLES = {
+    "no-gpu": ("gpu-missing", "There is no GPU: {}."),
+    "no-cuda-bindings": ("gpu-missing", "No GPU can be reached: {}."),
+    "driver": ("runner-broken", "The NVIDIA driver fails: {}."),
+    "no-tensorrt": ("tensorrt-missing", "There is no TensorRT to use: {}."),
+    "plugin": ("plugin-unloadable", "{}"),
+    "hook": ("hook-failed", "{}"),
+}
+
+
+def judge_obstacle(obstacle: Obstacle) -> Finding:
+    rule, message = _OBSTACLES[obstacle.kind]
+    remedy = "Install cuda-bindings, in the major version of this machine's CUDA."
+    return RULES[rule].finding(
+        message.format(obstacle.reason),
+        remedy=remedy if obstacle.kind == "no-cuda-bindings" else None,
+    )
+
+
+def judge_death(failure: Failure, doing: str) -> Finding | None:
+    """Return the finding of a worker that crashed or hung while it was `doing` something."""
+    if failure.kind not in ("crashed", "timed-out"):
+        return None
+    verb = "died" if failure.kind == "crashed" else "hung"
+    message = f"The worker {verb} while {doing}: {failure.summary}."
+    return RULES[f"worker-{failure.kind}"].finding(message, log=failure.log)
+
+
+def sentence(summary: str) -> str:
+    """Return a failure's summary as a sentence. A name at its start keeps its case."""
+    return (
+        re.sub(r"^(the|a|profile) ", lambda word: word[0].capitalize(), summary).rstrip(".") + "."
+    )
+
+
+def judge_build(failure: Failure) -> Finding:
+    rule = "build-options-invalid" if failure.kind == "options" else "build-failed"
+    return RULES[rule].finding(sentence(failure.summary), log=failure.log)
+
+
+def version_parts(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:4])
+
+
+def same_release(one: str, other: str) -> bool:
+    """Return whether two versions agree as far as both go: TensorRT 10.3 calls itself 10.3.0."""
+    return all(a == b for a, b in zip(version_parts(one), version_parts(other), strict=False))
+
+
+def judge_load(failure: Failure, file: FileFacts | None, environment: Environment) -> Finding:
+    """Return the cause of a refused plan. `file` is None for one that was built just now."""
+    said = "\n".join((failure.summary, *failure.log))
+    library = environment.library
+
+    def found(rule: str, message: str, remedy: str | None = None) -> Finding:
+        return RULES[rule].finding(message, remedy=remedy, log=failure.log)
+
+    if OUT_OF_MEMORY.search(said):
+        return found("gpu-memory-exhausted", f"{environment.device} has no room for the engine.")
+    if re.search(_RUNNER, said):
+        message = f"{library} cannot use {environment.device} with this driver."
+        return found("runner-broken", f"{message}\n{sentence(failure.summary)}")
+    if "HostCodeAllowed" in said:
+        return found("host-code-refused", "The plan embeds native code, which loading would run.")
+    mismatch = None if file is None or library is None else _version_mismatch(file, library)
+    if re.search(_VERSION, said):
+        return found("version-mismatch", *(mismatch or (f"The plan is not for {library}.",)))
+    for pattern, rule, message, remedy in _CAUSES:
+        # A plan of TensorRT 8 or older trips whichever assertion comes first.
+        if (match := re.search(pattern, said)) and not (mismatch and rule == "file-truncated"):
+            return found(rule, message.format(*match.groups()), remedy)
+    if mismatch:
+        return found("version-mismatch", *mismatch)
+    return found("load-failed", sentence(failure.summary))
+
+
+def _version_mismatch(file: FileFacts, library: Library) -> tuple[str, str] | None:
+    """Return a message and a remedy. The header is asked, since the log calls older plans newer."""
+    if file.rtx != library.rtx:
+        product = "TensorRT-RTX" if file.rtx else "TensorRT"
+        return (
+            f"This is {file}, and the runner has {library}.\n"
+            "TensorRT and TensorRT-RTX do not load each other's plans.",
+            f"Install {product} {file.tensorrt or ''}".strip() + f", or rebuild it with {library}.",
+        )
+    if file.tensorrt is not None and same_release(file.tensorrt, library.version):
+        return None
+    built = version_parts(file.tensorrt or "5")
+    age = "older" if built < version_parts(library.version) else "newer"
+    remedy = f"Rebuild it with version {library.version}"
+    if library.rtx or built >= (10,):
+        remedy += f", or check it with version {file.tensorrt}"
+    return f"This is {file}, which is {age} than the runner's {library}.", f"{remedy}."
+
+
+def judge_loaded(loaded: Loaded) -> list[Finding]:
+    said = [warning for warning in loaded.warnings if "different models of devices" in warning]
+    message = "The plan was built on another model of GPU."
+    return [RULES["device-differs"].finding(message, log=said)] if said else []

@@ -1,0 +1,96 @@
+"""The few CUDA driver calls that we need, on the first visible GPU."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from pytest_trt.facts.base import RunError
+from pytest_trt.facts.captured import Device, Obstacle
+
+_ABSENT = ("CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY")
+
+
+@functools.cache
+def _driver() -> Any:
+    from cuda.bindings import driver
+
+    return driver
+
+
+def call(function: str, *arguments: object) -> Any:
+    """Return the result of a driver call, or raise its error."""
+    status, *results = getattr(_driver(), function)(*arguments)
+    if int(status):
+        raise RunError(f"{function} failed with {status.name}")
+    return results[0] if results else None
+
+
+@functools.cache
+def find_device() -> Device | Obstacle:
+    try:
+        driver = _driver()
+    except ImportError as error:
+        return Obstacle("no-cuda-bindings", f"cuda-bindings cannot be imported ({error})")
+    try:
+        (status,) = driver.cuInit(0)
+    except RuntimeError:  # What the bindings raise when there is no libcuda.
+        return Obstacle("no-gpu", "this machine has no NVIDIA driver")
+    if status.name in _ABSENT:
+        return Obstacle("no-gpu", f"the driver sees no GPU ({status.name})")
+    if int(status):
+        return Obstacle("driver", f"cuInit failed with {status.name}")
+    try:
+        handle = call("cuDeviceGet", 0)
+        major, minor, multiprocessors = (
+            call(
+                "cuDeviceGetAttribute",
+                driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{n}"],
+                handle,
+            )
+            for n in (
+                "COMPUTE_CAPABILITY_MAJOR",
+                "COMPUTE_CAPABILITY_MINOR",
+                "MULTIPROCESSOR_COUNT",
+            )
+        )
+        version = call("cuDriverGetVersion")
+        return Device(
+            name=call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode().strip(),
+            compute_capability=f"{major}.{minor}",
+            multiprocessors=multiprocessors,
+            total_memory=call("cuDeviceTotalMem", handle),
+            cuda_version=f"{version // 1000}.{version % 1000 // 10}",
+        )
+    except RunError as error:
+        return Obstacle("driver", str(error))
+
+
+@functools.cache
+def _primary_context() -> object:
+    return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", 0))
+
+
+def activate() -> None:
+    """Make the GPU's primary context current: the one that TensorRT and PyTorch use too."""
+    call("cuCtxSetCurrent", _primary_context())
+
+
+def is_usable() -> bool:
+    """Return False after an error, such as an illegal address, that fails every later call."""
+    return not int(_driver().cuCtxSynchronize()[0])
+
+
+class Stream:
+    def __init__(self) -> None:
+        self.handle = int(call("cuStreamCreate", 0))
+
+    def synchronize(self) -> None:
+        call("cuStreamSynchronize", self.handle)
+
+    def close(self) -> None:
+        _driver().cuStreamDestroy(self.handle)  # Its error would be one already reported.
+
+
+def free(address: int) -> None:
+    _driver().cuMemFree(address)  # As in Stream.close.

@@ -1,0 +1,199 @@
+"""The arrays that go into an engine: checking a user's, and making our own."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from pytest_trt.facts.base import InputError
+from pytest_trt.facts.bindings import BindingReport, TensorBinding
+from pytest_trt.facts.captured import InputFacts, Origin
+from pytest_trt.facts.requests import Case, ValueRange
+from pytest_trt.facts.snapshot import DYNAMIC, Request
+from pytest_trt.facts.text import dims, names, nearest, quote
+from pytest_trt.runtime.dtypes import INTEGERS, Array, limits, numpy_dtype
+
+__tracebackhide__ = True
+
+MAX_SAMPLE_BYTES = 8 << 30
+
+# Positive, so that a logarithm, a root or a divisor stays finite.
+_FLOATS = ValueRange(0.1, 1.0)
+# A wide integer may be an index, a length, a mask or a divisor, and 1 is harmless as each of them.
+_DEFAULTS = {
+    "INT32": ValueRange(1, 1),
+    "INT64": ValueRange(1, 1),
+    "BOOL": ValueRange(1, 1),
+    "INT4": ValueRange(1, 7),
+    "INT8": ValueRange(1, 100),
+    "UINT8": ValueRange(1, 100),
+}
+
+
+def sizes_of(tensor: TensorBinding, array: Array) -> tuple[int, ...]:
+    """Return what a profile limits: the array's shape or, for a shape tensor, its values."""
+    return tuple(array.reshape(-1).tolist()) if tensor.is_shape_tensor else array.shape
+
+
+def _input(report: BindingReport, name: str) -> TensorBinding:
+    inputs = {tensor.name: tensor for tensor in report.inputs}
+    if name not in inputs:
+        raise InputError(f"{quote(name)} is not an input. {nearest(name, inputs)}")
+    return inputs[name]
+
+
+def _check_type(tensor: TensorBinding, array: object) -> None:
+    name, expected = quote(tensor.name), numpy_dtype(tensor.dtype)
+    if not isinstance(array, np.ndarray | np.generic):
+        raise InputError(f"{name} needs a NumPy array of {expected}, not a {type(array).__name__}.")
+    if array.dtype != expected:
+        raise InputError(
+            f"{name} is {expected}, and the array is {array.dtype}. "
+            "Nothing is cast here, because production would not cast either."
+        )
+    if tensor.is_shape_tensor and array.shape != tensor.shape:
+        raise InputError(f"{name} has shape {dims(tensor.shape)}, not {dims(array.shape)}.")
+
+
+def check(report: BindingReport, profile: int, arrays: Mapping[str, Array]) -> None:
+    """Raise an InputError unless every array fits its input exactly, in `profile`."""
+    request = {}
+    for name, array in arrays.items():
+        tensor = _input(report, name)
+        _check_type(tensor, array)
+        request[name] = sizes_of(tensor, array)
+    contract = report.contract
+    if refusal := contract.refusal(request, profile):
+        others = contract.profiles_accepting(request)
+        raise InputError(f"{refusal[1]}." + (f" Profile {others[0]} takes it." if others else ""))
+
+
+def generate(tensor: TensorBinding, shape: tuple[int, ...], values: ValueRange | None) -> Array:
+    """Return the same values for the same name and shape, on every machine."""
+    dtype = numpy_dtype(tensor.dtype)
+    whole = tensor.dtype in (*INTEGERS, "BOOL")
+    values = values or _DEFAULTS.get(tensor.dtype, _FLOATS)
+    least, greatest = limits(tensor.dtype)
+    low, high = (
+        (math.ceil(values.min), math.floor(values.max)) if whole else (values.min, values.max)
+    )
+    if not least <= low <= high <= greatest:
+        raise InputError(
+            f"{quote(tensor.name)} is {tensor.dtype}, which cannot hold {values.min}..{values.max}."
+        )
+    random = np.random.default_rng(zlib.crc32(tensor.name.encode()))
+    if whole:
+        return random.integers(int(low), int(high), shape, endpoint=True).astype(dtype, copy=False)
+    share = random.random(shape, np.float32)
+    share *= high / 2 - low / 2  # Halved, because the widest ranges overflow.
+    share += low / 2
+    share *= 2
+    return share.astype(dtype, copy=False)
+
+
+def read_sample(path: Path, report: BindingReport) -> dict[str, Array]:
+    """Return the arrays of an .npz file, each checked against its input's type."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_SAMPLE_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_SAMPLE_BYTES >> 30} GiB, the limit")
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        if not arrays:
+            raise ValueError("it holds no array")
+        for name, array in arrays.items():
+            tensor = _input(report, name)
+            dtype = numpy_dtype(tensor.dtype)
+            # NumPy saves bfloat16 and its kin as plain bytes.
+            if (
+                getattr(array, "dtype", None) == np.dtype(f"V{dtype.itemsize}")
+                and dtype.isbuiltin == 2
+            ):
+                arrays[name] = array.view(dtype)
+            _check_type(tensor, arrays[name])
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"The sample {quote(path.name)} cannot be used: {error}") from None
+    return arrays
+
+
+def _fit(tensor: TensorBinding, array: Array, shape: tuple[int, ...]) -> Array:
+    """Return a sample repeated or cut to `shape`, along the input's dynamic axes only."""
+    if array.ndim != len(shape) or any(
+        have != want and (declared != DYNAMIC or have == 0)
+        for declared, have, want in zip(tensor.shape, array.shape, shape, strict=True)
+    ):
+        given = f"The sample of {quote(tensor.name)} has shape {dims(array.shape)}"
+        raise InputError(f"{given}, and the input is {dims(tensor.shape)}.")
+    for axis, size in enumerate(shape):
+        if array.shape[axis] != size:
+            array = array.take(np.arange(size), axis, mode="wrap")
+    return array
+
+
+def _profile_for(report: BindingReport, sample: dict[str, Array], path: Path) -> int:
+    open_ended = [t.name for t in report.inputs if t.contract.has_ranges and t.name not in sample]
+    if open_ended:
+        lack = f"The sample {quote(path.name)} lacks {names(open_ended)}"
+        raise InputError(f"{lack}. Only inputs of a fixed shape can be left out.")
+    request = {name: sizes_of(report.tensor(name), array) for name, array in sample.items()}
+    return next(iter(report.contract.profiles_accepting(request)), 0)
+
+
+def _closest(report: BindingReport, paths: tuple[str, ...], request: Request) -> dict[str, Array]:
+    """Return the sample that has exactly the requested shapes, or else the first."""
+    first: dict[str, Array] = {}
+    for path in paths:
+        sample = read_sample(Path(path), report)
+        if all(sizes_of(report.tensor(n), array) == request[n] for n, array in sample.items()):
+            return sample
+        first = first or sample
+    return first
+
+
+def for_case(report: BindingReport, case: Case) -> tuple[int, dict[str, Array], list[InputFacts]]:
+    """Return the profile to run in, every input's array, and where each came from."""
+    if case.point is None:
+        sample = read_sample(Path(case.samples[0]), report)
+        profile = _profile_for(report, sample, Path(case.samples[0]))
+    else:
+        profile = case.profile
+        sample = _closest(report, case.samples, report.contract.request_at(profile, case.point))
+    for name in (*case.ranges, *case.supplied):
+        if _input(report, name).is_shape_tensor:
+            raise InputError(f"{quote(name)} is a shape tensor: its values come from the profile.")
+    arrays, facts = {}, []
+    for tensor in report.inputs:
+        name, sizes = tensor.name, tensor.profiles[profile].at(case.point or "opt")
+        origin: Origin
+        if name in sample and case.point is None:
+            origin, array = "sample", sample[name]
+        elif tensor.is_shape_tensor:
+            array = np.array(sizes, numpy_dtype(tensor.dtype))
+            origin, array = "profile", array.reshape([int(size) for size in tensor.shape])
+        elif name in case.supplied:
+            origin, array = "hook", _supplied(tensor, case, sizes)
+        elif name in sample:
+            origin = "sample" if sample[name].shape == sizes else "fitted sample"
+            array = _fit(tensor, sample[name], sizes)
+        else:
+            origin = "range" if name in case.ranges else "generated"
+            array = generate(tensor, sizes, case.ranges.get(name))
+        arrays[name] = array
+        facts.append(InputFacts(name, sizes_of(tensor, array), origin))
+    check(report, profile, arrays)
+    return profile, arrays, facts
+
+
+def _supplied(tensor: TensorBinding, case: Case, shape: tuple[int, ...]) -> Array:
+    given, dtype = case.supplied[tensor.name], numpy_dtype(tensor.dtype)
+    if (given.dtype, given.shape) != (str(dtype), shape):
+        raise InputError(
+            f"pytest_trt_inputs gave {quote(tensor.name)} as {given.dtype} {dims(given.shape)}, "
+            f"and this run needs {dtype} {dims(shape)}."
+        )
+    return np.frombuffer(given.data, dtype).reshape(shape)

@@ -1,0 +1,174 @@
+"""Read from a network, with no GPU, the bindings that its engine will have.
+
+An engine knows more than its network: it has folded the profiles into its shapes. The same is done
+here, so that both give one snapshot. What only the builder could settle is left unknown.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from pytest_trt.facts.base import UNKNOWN, Unknown
+from pytest_trt.facts.bindings import BindingReport, Layout, TensorBinding
+from pytest_trt.facts.requests import BuildOptions, IOFormat
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Mode, Range, Shape
+from pytest_trt.facts.text import quote
+from pytest_trt.runtime import api
+from pytest_trt.runtime.dtypes import Array, numpy_dtype
+from pytest_trt.runtime.host import Host
+
+
+def inputs_of(network: api.INetworkDefinition) -> list[api.ITensor]:
+    return [network.get_input(index) for index in range(network.num_inputs)]
+
+
+def outputs_of(network: api.INetworkDefinition) -> list[api.ITensor]:
+    return [network.get_output(index) for index in range(network.num_outputs)]
+
+
+def read_network(
+    host: Host, network: api.INetworkDefinition, options: BuildOptions
+) -> BindingReport:
+    """Return the bindings. This alters the network, which cannot be built afterwards."""
+    inputs, outputs = inputs_of(network), outputs_of(network)
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    profiles = [_ranges(inputs, given) for given in options.profiles or ({},)]
+    shape_tensors = {tensor.name for tensor in inputs + outputs if tensor.is_shape_tensor}
+    aliases = {
+        layer.get_output(0).name: cache.name
+        for layer in layers
+        if layer.type.name == "KV_CACHE_UPDATE" and (cache := layer.get_input(0)) is not None
+    }
+    shapes: dict[str, Shape] = {
+        tensor.name: tuple(tensor.shape)
+        if tensor.name in shape_tensors
+        else _common([profile[tensor.name].at(point) for profile in profiles for point in POINTS])
+        for tensor in inputs
+    }
+    with host.log.capture():
+        shapes |= _output_shapes(network, layers, shapes, shape_tensors, profiles)
+    groups: list[tuple[Mode, list[api.ITensor], tuple[IOFormat, ...]]] = [
+        ("INPUT", inputs, options.input_formats),
+        ("OUTPUT", outputs, options.output_formats),
+    ]
+    tensors: list[TensorBinding] = []
+    for mode, group, formats in groups:
+        for position, tensor in enumerate(group):
+            name = tensor.name
+            layout = _layout(formats[position % len(formats)].formats if formats else ("LINEAR",))
+            binding = TensorBinding(
+                index=len(tensors),
+                name=name,
+                mode=mode,
+                dtype=tensor.dtype.name,
+                shape=shapes[name],
+                location="HOST" if name in shape_tensors else "DEVICE",
+                is_shape_tensor=name in shape_tensors,
+                format=layout.format,
+                vectorized_dim=layout.vectorized_dim,
+                components_per_element=layout.components_per_element,
+                layouts=(layout,) * len(profiles),
+                profiles=tuple(profile[name] for profile in profiles) if mode == "INPUT" else (),
+                aliased_input=aliases.get(name),
+            )
+            tensors.append(binding)
+    return BindingReport(
+        engine_name=network.name,
+        profile_index=0,
+        tensors=tuple(tensors),
+        profile_count=len(profiles),
+        source="network",
+        line=str(host.line.library),
+        diagnostics=tuple(
+            f"{quote(tensor.name)}: only the engine can tell its {what}"
+            for tensor in tensors
+            for what, unknown in (
+                ("shape", UNKNOWN in tensor.shape),
+                ("layout", tensor.vectorized_dim is UNKNOWN),
+            )
+            if unknown
+        ),
+    )
+
+
+def _layout(allowed: tuple[str, ...]) -> Layout:
+    name = allowed[0] if len(set(allowed)) == 1 else UNKNOWN.value
+    return Layout(name, None, 1) if name == "LINEAR" else Layout(name, UNKNOWN, UNKNOWN)
+
+
+def _common(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
+    """Return the sizes that all shapes share, and -1 for the others."""
+    return tuple(s[0] if len(set(s)) == 1 else DYNAMIC for s in zip(*shapes, strict=True))
+
+
+def _ranges(inputs: list[api.ITensor], given: dict[str, Range]) -> dict[str, Range]:
+    """Return every input's range. Axes that share a name get only what they all allow."""
+    bounds: dict[str, list[list[int]]] = {}
+    named: dict[str, list[list[int]]] = defaultdict(list)
+    for tensor in inputs:
+        shape = tuple(tensor.shape)
+        allowed = given.get(tensor.name, Range(shape, shape, shape))
+        axes = [list(axis) for axis in zip(allowed.min, allowed.opt, allowed.max, strict=True)]
+        bounds[tensor.name] = axes
+        for axis, size in enumerate(() if tensor.is_shape_tensor else shape):
+            if size == DYNAMIC and (name := tensor.get_dimension_name(axis)):
+                named[name].append(axes[axis])
+    for axes in named.values():
+        low, high = max(axis[0] for axis in axes), min(axis[2] for axis in axes)
+        for triple in axes:
+            triple[:] = low, min(max(triple[1], low), high), high
+    return {
+        name: Range(*(tuple(axis[point] for axis in axes) for point in range(3)))
+        for name, axes in bounds.items()
+    }
+
+
+def _output_shapes(
+    network: api.INetworkDefinition,
+    layers: list[api.ILayer],
+    input_shapes: dict[str, Shape],
+    shape_tensors: set[str],
+    profiles: list[dict[str, Range]],
+) -> dict[str, Shape]:
+    """Return the output shapes, by asking the network at each point of each profile."""
+    inputs, outputs = inputs_of(network), outputs_of(network)
+    readers = defaultdict(list)
+    for layer in layers if shape_tensors else ():
+        for slot in range(layer.num_inputs):
+            if (source := layer.get_input(slot)) is not None and source.name in shape_tensors:
+                readers[source.name].append((layer, slot))
+    constants: list[Array] = []  # TensorRT does not copy weights.
+
+    def ask(sizes: dict[str, tuple[int, ...]]) -> list[tuple[int, ...]] | None:
+        for tensor in inputs:
+            if tensor.name not in shape_tensors:
+                tensor.shape = sizes[tensor.name]
+            elif tensor.name in sizes:
+                constants.append(np.array(sizes[tensor.name], numpy_dtype(tensor.dtype.name)))
+                constant = network.add_constant(tensor.shape, constants[-1]).get_output(0)
+                for layer, slot in readers[tensor.name]:
+                    layer.set_input(slot, constant)
+        try:
+            return [tuple(tensor.shape) for tensor in outputs]
+        except ValueError:  # An invalid Dims has a negative length.
+            return None
+
+    loose = [tuple(tensor.shape) for tensor in outputs]
+    folded = {n: tuple(map(int, s)) for n, s in input_shapes.items() if n not in shape_tensors}
+    declared = ask(folded) or loose
+    points = ({name: r.at(point) for name, r in p.items()} for p in profiles for point in POINTS)
+    seen = [answer for answer in map(ask, points) if answer is not None]
+
+    def settle(index: int, axis: int) -> int | Unknown:
+        sizes = {answer[index][axis] for answer in seen}
+        if declared[index][axis] != DYNAMIC:
+            return declared[index][axis]
+        # One size at every point: the builder may or may not prove that it holds in between.
+        return DYNAMIC if len(sizes) > 1 or DYNAMIC in sizes else UNKNOWN
+
+    return {
+        tensor.name: tuple(settle(index, axis) for axis in range(len(declared[index])))
+        for index, tensor in enumerate(outputs)
+    }

@@ -1,0 +1,89 @@
+"""The worker itself: one TensorRT, one engine and one context."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import os
+import resource
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from pytest_trt.facts.base import RunError, UsageError
+from pytest_trt.facts.captured import Failure, Loaded
+from pytest_trt.facts.requests import Setup
+from pytest_trt.runtime import api, host
+from pytest_trt.runtime.build import build
+from pytest_trt.runtime.context import Context
+from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.trial import run_case
+from pytest_trt.worker import protocol
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Server:
+    def __init__(self) -> None:
+        self.setup = Setup(())
+        self.host: host.Host | None = None
+        self.loaded: tuple[Engine, Context] | None = None
+
+    def answer(self, request: protocol.Request) -> protocol.Reply:
+        try:
+            return self._do(request)
+        except UsageError as error:
+            return Failure("options", str(error))
+        except RunError as error:
+            return Failure("tensorrt", error.summary, error.log)
+        except Exception as error:  # TensorRT's bindings raise all manner of built-in errors.
+            return Failure("tensorrt", f"{type(error).__name__}: {error}")
+
+    def _do(self, request: protocol.Request) -> protocol.Reply:
+        if isinstance(request, protocol.Start):
+            self.setup = request.setup
+            self.host, environment = host.start(self.setup, self._prepare)
+            return protocol.Started(environment)
+        if self.host is None:
+            raise RunError("TensorRT is not started")
+        if isinstance(request, protocol.Build):
+            return protocol.Built(build(self.host, request.onnx, request.options, request.plan))
+        if isinstance(request, protocol.Load):
+            engine = Engine(self.host, request.plan, allow_host_code=self.setup.allow_host_code)
+            self.loaded = engine, engine.create_context()
+            compatibility = engine.hardware_compatibility
+            return Loaded(engine.bindings, engine.stripped, compatibility, engine.warnings)
+        if self.loaded is None:
+            raise RunError("no engine is loaded")
+        return run_case(self.loaded[1], self.loaded[0].bindings, request.case)
+
+    def _prepare(self, trt: api.Module) -> None:
+        """Import the conftest files that prepare the runtime, and call their hook."""
+        offered = {"trt": trt, "model": self.setup.model}
+        for preparer in self.setup.preparers:
+            spec = importlib.util.spec_from_file_location(preparer.module, preparer.path)
+            if spec is None or spec.loader is None:
+                raise ImportError(f"{preparer.path} is not a Python module")
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
+
+
+def main() -> NoReturn:
+    descriptor, parent = map(int, sys.argv[1:3])
+    # A worker that hangs inside TensorRT cannot notice that pytest was killed; the kernel can.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is expected to cost no disk.
+    channel = socket.socket(fileno=descriptor)
+    channel.set_inheritable(False)
+    server = Server()
+    try:
+        while True:
+            protocol.send(channel, server.answer(protocol.receive(channel, protocol.Request)))
+    except (EOFError, ConnectionError):
+        if server.loaded is not None:
+            server.loaded[0].save_kernels()
+    os._exit(0)  # Tearing TensorRT down takes time, and the kernel frees everything anyway.

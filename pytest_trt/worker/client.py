@@ -1,0 +1,84 @@
+"""Start a worker, ask it one thing at a time, and say how it ended if it does not answer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+
+from pytest_trt.facts.captured import Failure
+from pytest_trt.worker.protocol import Reply, Request, receive, send
+
+# The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pytest_trt.worker.child import main; main()"
+_GRACE_SECONDS = 10
+_LAST_WORDS_BYTES = 2000
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(os.getpid()), *sys.path],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                # We do no linear algebra, and OpenBLAS starts a thread a core when it is imported.
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                start_new_session=True,
+            )
+
+    def ask(self, request: Request, timeout: float) -> Reply:
+        """Return the reply. After a failure of kind `crashed` or `timed-out` the worker is gone."""
+        start = os.fstat(self._output.fileno()).st_size
+        self._channel.settimeout(timeout)
+        try:
+            send(self._channel, request)
+            reply: Reply = receive(self._channel, Reply)
+        except TimeoutError:
+            self._kill()
+            return Failure("timed-out", f"no answer in {timeout:g} seconds", self._said(start))
+        except (EOFError, ConnectionError):
+            self._finish()
+            return Failure("crashed", self._ending(), self._said(start))
+        except BaseException:  # Ctrl-C: the worker is busy, and nobody will read its answer.
+            self._kill()
+            raise
+        return reply
+
+    def close(self) -> None:
+        self._channel.close()  # The worker takes this as its cue to save its kernels and leave.
+        self._finish()
+        self._output.close()
+
+    def _finish(self) -> None:
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_SECONDS)
+        finally:
+            self._kill()
+
+    def _kill(self) -> None:
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            # A process that is stuck in the driver can outlast SIGKILL.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_SECONDS)
+
+    def _ending(self) -> str:
+        code = self._process.returncode or 0
+        if code >= 0:
+            return f"it exited with status {code}"
+        return f"it was ended by signal {-code} ({signal.strsignal(-code)})"
+
+    def _said(self, start: int) -> tuple[str, ...]:
+        start = max(start, os.fstat(self._output.fileno()).st_size - _LAST_WORDS_BYTES)
+        text = os.pread(self._output.fileno(), _LAST_WORDS_BYTES, start).decode(errors="replace")
+        return tuple(line for line in text.splitlines() if line.strip())

@@ -1,0 +1,119 @@
+import functools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import jsonschema
+import pytest
+from support.plans import ROOT
+
+# pytester unloads what an in-process run imports, and extension modules do not survive that.
+import pytest_trt.checks.session
+import pytest_trt.public  # noqa: F401
+from pytest_trt.cli import main
+from pytest_trt.runtime import host, lines
+
+
+@functools.cache
+def has_gpu():
+    probe = "from pytest_trt.runtime.cuda import *; exit(not isinstance(find_device(), Device))"
+    return subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("builder") and not lines.builders(host.installed(), has_gpu()):
+        pytest.skip("needs a TensorRT that can build on this machine")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory, request):
+    """Keep the runs under test from the real cache, the real job summary and other plugins."""
+    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "PYTEST_TRT_LIBRARY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_trt.plugin")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    monkeypatch.setenv("COLUMNS", "200")
+    if not request.node.get_closest_marker("gpu"):
+        has_gpu()
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@functools.cache
+def validator(name):
+    schema = json.loads((ROOT / "schemas" / f"{name}.json").read_text())
+    return jsonschema.Draft202012Validator(schema)
+
+
+@dataclass
+class Verdict:
+    """The outcome of one pytest run or one command."""
+
+    status: int
+    output: str
+    data: dict
+
+    def rules(self, level=None):
+        return [f["rule"] for f in self.data["findings"] if level in (None, f["level"])]
+
+    @property
+    def errors(self):
+        return self.rules("error")
+
+    def finding(self, rule):
+        return next(finding for finding in self.data["findings"] if finding["rule"] == rule)
+
+    @property
+    def outcomes(self):
+        return {check["id"]: check["outcome"] for check in self.data["checks"]}
+
+    def ids(self, outcome):
+        return [id for id, had in self.outcomes.items() if had == outcome]
+
+    @property
+    def gaps(self):
+        return {gap["check"]: gap["reason"] for gap in self.data["not_verified"]}
+
+
+@pytest.fixture
+def gate(pytester, tmp_path_factory):
+    """Run pytest in pytester's folder. Whatever it writes has to fit the schemas."""
+
+    def run(*arguments, replay=False, isolated=False):
+        report = tmp_path_factory.mktemp("report") / "report.json"
+        plugins = ["-p", "support.replay"] * replay + ["-p", "xdist.plugin"] * ("-n" in arguments)
+        runner = pytester.runpytest_subprocess if isolated else pytester.runpytest_inprocess
+        result = runner(*plugins, *arguments, f"--trt-report={report}")
+        data = json.loads(report.read_text()) if report.exists() else {}
+        if data:
+            validator("report").validate(data)
+            assert (data["verdict"] == "failed") == (result.ret != 0)
+            for update in data["updates"]:
+                for path in pytester.path.glob(f"**/{update['file'].rpartition('/')[2]}"):
+                    validator("snapshot").validate(json.loads(path.read_text()))
+        output = f"{result.stdout}\n{result.stderr}"
+        assert "INTERNALERROR" not in output
+        return Verdict(result.ret, output, data)
+
+    return run
+
+
+@pytest.fixture
+def command(pytester, capsys):
+    """Run `pytest-trt` in pytester's folder, with JSON output unless `text`."""
+
+    def run(*arguments, text=False):
+        capsys.readouterr()
+        status = main([*map(str, arguments), *([] if text else ["--format", "json"])])
+        out, err = capsys.readouterr()
+        data = {} if text else json.loads(out)
+        for finding in data.get("findings", ()):
+            validator("finding").validate(finding)
+        return Verdict(status, out + err, data)
+
+    return run

@@ -1,0 +1,80 @@
+"""The fixtures, as users' tests meet them. The tests themselves are in users_tests.py."""
+
+from pathlib import Path
+
+import pytest
+from support import faults, zoo
+
+pytestmark = [pytest.mark.gpu, pytest.mark.builder]
+
+MODELS = ("relu", "two-profiles", "shared-dimension", "types", "shape-tensor", "scalar")
+
+
+def test_users_tests_pass(pytester, gate):
+    tables = []
+    for name in (*MODELS, "empty-batch", "aliased", *zoo.FORMATS):
+        zoo.HEALTHY[name].save(pytester.path / f"{name}.onnx")
+        tables.append(f'[models.{name}]\nonnx = "{name}.onnx"\nbuild = "{zoo.HEALTHY[name].flags}"')
+    pytester.makefile(".toml", **{"pytest-trt": "\n".join(tables)})
+    pytester.makepyfile(test_users=Path(__file__).with_name("users_tests.py").read_text())
+    verdict = gate("--trt", "-k", "test_users", "-rs", isolated=True)
+    assert verdict.status == 0, verdict.output
+    assert "skipped" not in verdict.output
+
+
+def test_a_data_dependent_output_goes_through_an_allocator(pytester, gate):
+    zoo.relu().build(pytester.path / "m.engine")
+    pytester.makeconftest(faults.DATA_DEPENDENT)
+    pytester.makepyfile("""
+        import numpy as np
+
+        def test_values(trt_context):
+            trt_context.raw.set_input_shape("x", (2, 3))
+            assert trt_context.readiness().missing == {"x": ("address",), "y": ("allocator",)}
+            for rows in (1, 4, 2):
+                x = np.arange(-2, rows * 3 - 2, dtype=np.float32).reshape(rows, 3)
+                np.testing.assert_array_equal(trt_context.run(x=x)["y"], np.maximum(x, 0))
+            assert trt_context.diagnostics("y").has_output_allocator is True
+    """)
+    verdict = gate("--trt-engine=m.engine", "--trt-update", isolated=True)
+    assert verdict.data["verdict"] == "passed", verdict.output
+
+
+def test_gpu_memory_is_released_when_fixtures_end(pytester, gate):
+    zoo.CONVOLUTION.build(pytester.path / "m.engine")
+    # Free memory also moves with other processes, so the driver is asked about our own addresses.
+    pytester.makeconftest("""
+        import weakref, pytest
+        from cuda.bindings import driver
+
+        SEEN = {}
+
+        @pytest.fixture
+        def seen():
+            return SEEN
+
+        def allocated(address):
+            return int(driver.cuMemGetAddressRange(address)[0]) == 0
+
+        @pytest.hookimpl(trylast=True)
+        def pytest_sessionfinish():
+            print("engine alive:", SEEN["engine"]() is not None)
+    """)
+    pytester.makepyfile("""
+        import weakref
+        import numpy as np
+        from conftest import allocated
+
+        def test_uses(trt_engine, trt_context, seen):
+            trt_context.run(x=np.ones((4, 16, 32, 32), np.float32))
+            seen["addresses"] = [trt_context.raw.get_tensor_address(name) for name in "xy"]
+            seen["context"], seen["engine"] = map(weakref.ref, (trt_context.raw, trt_engine.raw))
+            assert all(map(allocated, seen["addresses"]))
+
+        def test_afterwards(trt_engine, seen):
+            assert not any(map(allocated, seen["addresses"]))
+            assert seen["context"]() is None
+    """)
+    verdict = gate("--trt-engine=m.engine", "--trt-update", isolated=True)
+    assert verdict.status == 0, verdict.output
+    assert "engine alive: False" in verdict.output

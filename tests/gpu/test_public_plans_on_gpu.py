@@ -1,0 +1,60 @@
+"""Other people's plans, on whichever TensorRT is installed."""
+
+import pytest
+from support.plans import public
+
+from pytest_trt.files.headers import read_header
+
+pytestmark = pytest.mark.gpu
+
+PORTABLE = "trt11.0.0.114-hwcompat-rtx5090.plan"
+OLDER = (
+    "trt5-triton-addsub.plan",
+    "trt7.0-cookbook-int8.trt",
+    "trt8.0-triton-control-int32.plan",
+    "trt8.2-triton-reshape.plan",
+    "trt8.6.1.6-hwcompat-a100.plan",
+    "trt10.0.1.6-hwcompat-a40.plan",
+    "trt10.0.1.6-plugin-addscalar.plan",
+    "trt10.5.0.18-mnist.engine",
+)
+
+
+@pytest.fixture
+def tensorrt_11(command):
+    installed = command("doctor").data["environment"]
+    if not any(
+        name.startswith("tensorrt") and v.startswith("11.0.") for name, v in installed.items()
+    ):
+        pytest.skip("needs TensorRT 11.0")
+
+
+@pytest.mark.usefixtures("tensorrt_11")
+@pytest.mark.parametrize("name", OLDER)
+def test_an_older_plan_is_called_older(gate, name):
+    path = public(f"engines/{name}")
+    verdict = gate(f"--trt-engine={path}")
+    assert verdict.errors == ["version-mismatch"]
+    assert verdict.ids("failed") == [f"{name}::load"]
+    message = verdict.finding("version-mismatch")["message"]
+    assert f"{read_header(path)}, which is older" in message
+
+
+@pytest.mark.usefixtures("tensorrt_11")
+def test_a_hardware_compatible_plan_passes_checks_and_fixtures(pytester, gate):
+    pytester.makepyfile("""
+        import numpy as np
+
+        def test_runs(trt_engine, trt_context):
+            report = trt_engine.bindings
+            assert {tensor.format for tensor in report.tensors} == {"LINEAR"}
+            arrays = {t.name: np.ones(t.profiles[0].opt, np.float32) for t in report.inputs}
+            assert all(np.isfinite(output).all() for output in trt_context.run(arrays).values())
+            diagnostics = trt_context.diagnostics()
+            assert diagnostics.diagnostics == ()
+            assert diagnostics.is_output_tensor_address_set
+    """)
+    pytester.makefile(".toml", **{"pytest-trt": 'models.m.target.compute-capability = "8.6"'})
+    option = f"--trt-engine=m={public(f'engines/{PORTABLE}')}"
+    assert gate(option, "--trt-update", isolated=True).data["verdict"] == "passed"
+    assert gate(option, "--trt-only").data["verdict"] == "passed"

@@ -1,0 +1,30 @@
+"""conftest.py files that plant a fault in the real TensorRT, through pytest_trt_prepare_runtime.
+
+They stand in for what no engine of the available TensorRT does on demand. The names that they patch
+are among those that test_api_listings.py holds to the real API.
+"""
+
+_TEMPLATE = """
+import ctypes, time
+
+def pytest_trt_prepare_runtime(trt):
+    real = trt.IExecutionContext.{method}
+    def planted(self, argument):
+        {body}
+    trt.IExecutionContext.{method} = planted
+"""
+
+
+def _enqueue(body):
+    return _TEMPLATE.format(method="execute_async_v3", body=body)
+
+
+WRITES_NOTHING = _enqueue("return True")
+REFUSES = _enqueue("self.set_tensor_address('x', 0); return real(self, argument)")
+LOGS_AN_ERROR = _enqueue("self.set_input_shape('x', (99, 3)); return real(self, argument)")
+CRASHES = _enqueue("ctypes.string_at(0)")
+HANGS = _enqueue("time.sleep(600)")
+# What TensorRT answers for the output of NonZero or NMS, which RTX does not build.
+DATA_DEPENDENT = _TEMPLATE.format(
+    method="get_tensor_shape", body="return (-1, 3) if argument == 'y' else real(self, argument)"
+)
