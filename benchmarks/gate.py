@@ -13,7 +13,7 @@ from measure import PYTEST, goal, medians, run
 HERE = Path(__file__).parent.absolute()
 FLAGS = " ".join(
     f"--{point}Shapes=images:{batch}x3x224x224"
-    for point, batch in dict(min=1, opt=8, max=32).items()
+    for point, batch in (("min", 1), ("opt", 8), ("max", 32))
 )
 BUILD = """
 import sys, pathlib
@@ -47,14 +47,19 @@ def main(folder, rounds):
     gate = [*PYTEST, "--trt-engine=resnet50.engine", "--trt-only"]
     bare = [sys.executable, HERE / "bare.py", plan]
     polygraphy = [
-        shutil.which("polygraphy"),
+        sys.executable,
+        "-c",
+        "from polygraphy.tools import main; exit(main())",
         "run",
         plan,
+    ]
+    polygraphy += [
         "--model-type=engine",
         "--trt",
         "--validate",
+        "--input-shapes",
+        "images:[8,3,224,224]",
     ]
-    polygraphy += ["--input-shapes", "images:[8,3,224,224]"]
     warm = {"PYTEST_TRT_CACHE_DIR": str(scratch / "warm")}
 
     def cold():

@@ -18,8 +18,8 @@ from pytest_trt.runtime import host, lines
 
 @functools.cache
 def has_gpu():
-    probe = "from pytest_trt.runtime.cuda import *; exit(not isinstance(find_device(), Device))"
-    return subprocess.run([sys.executable, "-c", probe]).returncode == 0
+    probe = "from pytest_trt.runtime import cuda; print(type(cuda.find_device()).__name__)"
+    return subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "Device"
 
 
 def pytest_runtest_setup(item):
@@ -116,4 +116,14 @@ def command(pytester, capsys):
             validator("finding").validate(finding)
         return Verdict(status, out + err, data)
 
+    return run
+
+
+@pytest.fixture
+def git(pytester):
+    def run(*arguments):
+        identity = ("-c", "user.name=ci", "-c", "user.email=ci@example.com")
+        return subprocess.check_output(["git", *identity, *map(str, arguments)], text=True)
+
+    run.commit = lambda: (run("add", "--all"), run("commit", "--allow-empty", "-m", "change"))
     return run

@@ -18,18 +18,21 @@ class Baseline:
         self.ref = Ref(name, start)
         self._project = project
         self._current = folder or project.root / snapshots.FOLDER
-        # The ref is searched as the working tree is, or a new configuration file nearer to the
-        # working folder would leave the old snapshots behind and make every model look new.
+        self.ref.read(self._current / "any.json")  # Refuses a folder that git does not hold.
+        # A new snapshot folder, or a new configuration file nearer to the working folder, would
+        # make every model look new. So the ref's own folder is found as the ref would find it.
         found = find_table(start, self.ref.read, self.ref.label)
-        self._folder = folder or (found[0].parent if found else self.ref.root) / snapshots.FOLDER
+        self._folder = (found[0].parent if found else self.ref.root) / snapshots.FOLDER
         if self._stored(self._current):
             self._folder = self._current
-        self.ref.read(self._folder / "any.json")  # Refuses a folder that git does not hold.
         table = found[1] if found and isinstance(found[1], dict) else {}
         # Only these keys are read, so that a change can mend or migrate the others.
         kept = {key: table[key] for key in ("rules", "waivers") if key in table}
         self.settings = convert(kept, self.ref.label(found[0]) if found else name)
-        self._configured = set(table["models"]) if isinstance(table.get("models"), dict) else set()
+        # A project that is new beside, or within, another one has not dropped that one's models.
+        same_project = found is not None and (found[0] == project.file or not found[0].exists())
+        configured = table.get("models") if same_project else None
+        self._configured = set(configured) if isinstance(configured, dict) else set()
 
     def _stored(self, folder: Path) -> dict[str, Path]:
         return {p.stem: p for p in self.ref.files if p.parent == folder and p.suffix == ".json"}
@@ -68,7 +71,7 @@ class Baseline:
         for model, path in stored.items():
             if model in selected:
                 continue
-            if not (self._current / path.name).exists():
+            if not path.exists() and not (self._current / path.name).exists():
                 gone[model] = f"{self.ref.label(path)} is deleted."
             elif model in self._configured and model not in self._project.settings.models:
                 gone[model] = f"It is configured at {self.ref.name}, and no longer is."

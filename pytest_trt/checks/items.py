@@ -55,10 +55,11 @@ class Checks(pytest.Collector):
 
 
 class Check(pytest.Item):
-    def __init__(self, *, group: Group, **keywords: Any) -> None:
-        super().__init__(**keywords)
+    def __init__(self, *, name: str, group: Group, **keywords: Any) -> None:
+        self.check_id = f"{group.id}::{name}"  # xdist can add to `nodeid`.
+        # Given whole, or pytest 9.2 keeps the brackets in the name and --lf does not find the id.
+        super().__init__(name=name, nodeid=self.check_id, **keywords)
         self._group = group
-        self.check_id = f"{group.id}::{self.name}"  # xdist can add to `nodeid`.
         self.result: Result | None = None
 
     def runtest(self) -> None:

@@ -59,6 +59,8 @@ class Run:
             raise UsageError("--trt-build applies to ONNX models, and only engines are selected.")
         if option.trt_timeout is not None and not 0 < option.trt_timeout <= 1e6:
             raise UsageError(f"--trt-timeout={option.trt_timeout:g}: give up to 1000000 seconds.")
+        if option.trt_update and option.trt_require_all:
+            raise UsageError("--trt-require-all needs the snapshots compared: drop --trt-update.")
         reports = tuple(map(absolute, option.trt_report or ()))
         for report in reports:
             if report.suffix.lower() not in REPORT_SUFFIXES:

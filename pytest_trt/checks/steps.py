@@ -136,7 +136,10 @@ class ModelSteps:
             return
         for index in range(profile, contract.profile_count if last else profile + 1):
             shapes = contract.request_at(index, point)
-            supplied = call_hook("pytest_trt_inputs", partial(self._supplied, index, shapes))
+            try:
+                supplied = call_hook("pytest_trt_inputs", partial(self._supplied, index, shapes))
+            except Blocked as blocked:
+                raise self._once(blocked.finding) from None
             samples = tuple(map(str, self._model.samples))
             self._execute(
                 result, Case(index, point, samples, self._model.settings.inputs, supplied)
@@ -146,11 +149,15 @@ class ModelSteps:
         self._runnable()
         self._execute(result, Case(0, None, (str(path),), self._model.settings.inputs))
 
+    def _once(self, finding: Finding) -> Blocked:
+        """Return what to raise, so that only the first run with this very finding reports it."""
+        return self._blocks.setdefault(finding.message, Blocked(finding))
+
     def _runnable(self) -> Snapshot:
         loaded = self._capture.loaded()
         contract = loaded.bindings.contract
         if finding := judge_setup(contract, loaded.stripped, self._model.settings.outputs):
-            raise self._blocks.setdefault(finding.message, Blocked(finding))
+            raise self._once(finding)
         if self._halted is not None:
             raise self._halted
         return contract
@@ -172,7 +179,7 @@ class ModelSteps:
             self._halted = Blocked(findings[0])
             raise self._halted
         if findings and findings[0].rule == "inputs-invalid":
-            raise self._blocks.setdefault(findings[0].message, Blocked(findings[0]))
+            raise self._once(findings[0])
         self._add(result, findings)
         if not ran.outputs:
             result.skipped = findings[0].headline if findings else "the engine has no outputs"

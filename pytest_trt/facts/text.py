@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-_PLAIN = re.compile(r"[\w/][\w./:+-]*")
+_PLAIN = re.compile(r"[\w/-][\w./:+-]*")
 
 
 def quote(name: str) -> str:

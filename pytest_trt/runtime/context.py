@@ -133,7 +133,8 @@ class Context:
                     self._buffer(tensor.name).fill(fill)
             enqueued = context.execute_async_v3(self._stream.handle)
             messages.errors += [str(d.error) for d in self._deferred.values() if d.error]
-            messages.require(enqueued, "TensorRT refused the enqueue")
+            if not enqueued:
+                raise messages.error("TensorRT refused the enqueue")
             self._stream.synchronize()
             return {tensor.name: self._download(tensor) for tensor in self._bindings.outputs}
 
@@ -198,7 +199,7 @@ class Context:
                 yield messages
             except RunError as error:
                 raise (error if error.log else messages.error(error.summary)) from None
-        messages.require(True, f"TensorRT logged an error in {operation}()")
+        messages.require(True, f"TensorRT logged an error during the {operation} step")
         self._last_call = operation, "ok"
 
     def _packing(self, tensor: TensorBinding, shape: tuple[int, ...]) -> Packing:

@@ -45,7 +45,7 @@ def find_device() -> Device | Obstacle:
         major, minor, multiprocessors = (
             call(
                 "cuDeviceGetAttribute",
-                driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{n}"],
+                getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{n}"),
                 handle,
             )
             for n in (

@@ -94,7 +94,7 @@ def read_diagnostics(
         ),
         nvtx_verbosity=verbosity,
         unfused_tensors_debug_state=read(
-            "unfused_tensors_debug_state", lambda: host.line.unfused_tensors_debug_state(context)
+            "unfused_tensors_debug_state", lambda: host.line.debugs_unfused_tensors(context)
         ),
         last_operation=last_call and last_call[0],
         last_status=last_call and last_call[1],

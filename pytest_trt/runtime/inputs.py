@@ -29,6 +29,7 @@ _DEFAULTS = {
     "INT32": ValueRange(1, 1),
     "INT64": ValueRange(1, 1),
     "BOOL": ValueRange(1, 1),
+    "FP4": ValueRange(0.5, 1.0),  # Anything smaller may round to zero.
     "INT4": ValueRange(1, 7),
     "INT8": ValueRange(1, 100),
     "UINT8": ValueRange(1, 100),

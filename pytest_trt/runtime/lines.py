@@ -75,7 +75,7 @@ class Line:
         """Raises AttributeError before TensorRT 10.11."""
         return context.get_runtime_config() is not None
 
-    def unfused_tensors_debug_state(self, context: api.IExecutionContext) -> bool:
+    def debugs_unfused_tensors(self, context: api.IExecutionContext) -> bool:
         """Raises AttributeError before TensorRT 10.12."""
         return context.unfused_tensors_debug_state
 

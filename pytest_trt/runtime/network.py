@@ -104,7 +104,7 @@ def _common(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def _ranges(inputs: list[api.ITensor], given: dict[str, Range]) -> dict[str, Range]:
-    """Return every input's range. Axes that share a name get only what they all allow."""
+    """Return every input's range. One fixed axis fixes all that share its name."""
     bounds: dict[str, list[list[int]]] = {}
     named: dict[str, list[list[int]]] = defaultdict(list)
     for tensor in inputs:
@@ -116,9 +116,9 @@ def _ranges(inputs: list[api.ITensor], given: dict[str, Range]) -> dict[str, Ran
             if size == DYNAMIC and (name := tensor.get_dimension_name(axis)):
                 named[name].append(axes[axis])
     for axes in named.values():
-        low, high = max(axis[0] for axis in axes), min(axis[2] for axis in axes)
+        fixed = next((triple for triple in axes if triple[0] == triple[2]), None)
         for triple in axes:
-            triple[:] = low, min(max(triple[1], low), high), high
+            triple[:] = fixed or triple
     return {
         name: Range(*(tuple(axis[point] for axis in axes) for point in range(3)))
         for name, axes in bounds.items()

@@ -100,12 +100,19 @@ def test_a_planted_fault(pytester, gate, relu, fault, errors):
 
 
 def test_a_profile_too_large_for_the_gpu(pytester, gate):
-    flags = zoo.shapes("size:1x1", "size:2x2", "size:400000x400000")
-    graph = "(float[1] x, int64[2] size) => (float[A,B] y) { y = Expand(x, size) }"
-    zoo.Spec(graph, flags).build(pytester.path / "m.engine")
+    zoo.FAULTY["too-large"].build(pytester.path / "m.engine")
     verdict = gate(*UPDATE)
     assert verdict.errors == ["gpu-memory-exhausted"]
     assert verdict.ids("failed") == ["m.engine::run[profile0-max]"]
+
+
+def test_a_profile_whose_inputs_disagree(pytester, gate):
+    zoo.FAULTY["contradictory"].build(pytester.path / "m.engine")
+    verdict = gate(*UPDATE)
+    assert (verdict.errors, verdict.ids("failed")) == (
+        ["not-ready"],
+        ["m.engine::run[profile0-max]"],
+    )
 
 
 def test_a_damaged_plan_does_not_stop_the_good_one(pytester, gate):

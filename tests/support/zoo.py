@@ -67,6 +67,7 @@ def formatted(name, dtype):
 
 BATCH = shapes("x:1x3", "x:2x3", "x:4x3")
 LARGE_BATCH = shapes("x:5x3", "x:8x3", "x:16x3")
+SUM = "(float[N,3] x, float[N,3] z) => (float[N,3] y) { y = Add(x, z) }"
 INT = "Constant<value = int64[1] {%d}>()"
 FORMATS = {
     "chw2": "float16",
@@ -84,9 +85,14 @@ HEALTHY = {
     "fixed-profiles": relu(profiles("--optShapes=x:2x3", "--optShapes=x:4x3")),
     "empty-batch": relu(shapes("x:0x3", "x:2x3", "x:4x3")),
     "scalar": Spec("(float x, float[2] unused) => (float y) { y = Sqrt(x) }"),
-    "shared-dimension": Spec(
-        "(float[N,3] x, float[N,3] z) => (float[N,3] y) { y = Add(x, z) }",
-        shapes("x:2x3,z:1x3", "x:3x3,z:3x3", "x:4x3,z:8x3"),
+    "shared-dimension": Spec(SUM, shapes("x:1x3,z:1x3", "x:3x3,z:3x3", "x:4x3,z:4x3")),
+    "fixed-by-name": Spec(SUM, shapes("x:2x3,z:1x3", "x:2x3,z:2x3", "x:2x3,z:4x3")),
+    "fixed-by-name-twice": Spec(
+        SUM,
+        profiles(
+            shapes("x:2x3,z:1x3", "x:2x3,z:2x3", "x:2x3,z:4x3"),
+            shapes("x:3x3,z:1x3", "x:3x3,z:3x3", "x:3x3,z:4x3"),
+        ),
     ),
     "types": Spec(
         """(float16[4] h, bfloat16[4] b, int32[4] i, int64[4] l, bool[4] m, uint8[4] u)
@@ -126,6 +132,10 @@ DENSE = "(float[2,256] x) => (float[2,256] y) { y = MatMul(x, w) }"
 FAULTY = {
     # Generated inputs are below 1, so the first logarithm is negative and the second is NaN.
     "nan": Spec("(float[N,3] x) => (float[N,3] y) { l = Log(x) y = Log(l) }", BATCH),
+    "contradictory": Spec(SUM, shapes("x:1x3,z:1x3", "x:3x3,z:3x3", "x:4x3,z:8x3")),
+    "too-large": Spec(
+        HEALTHY["shape-tensor"].graph, shapes("size:1x1", "size:2x2", "size:400000x400000")
+    ),
     "stripped": Spec(DENSE, "--stripWeights", weights=(256, 256)),
 }
 CONVOLUTION = Spec(

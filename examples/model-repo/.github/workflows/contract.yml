@@ -1,0 +1,24 @@
+# The gate with no GPU: builds each ONNX model with TensorRT-RTX and judges its bindings.
+# It runs on GitHub's own runners with a read-only token, so pull requests from forks are safe.
+name: Contract
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  contract:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+      - run: python export.py
+      - uses: YOUR-ORG/pytest-trt@main
+        with:
+          gpu: optional

@@ -1,0 +1,45 @@
+# Every check, on a self-hosted GPU runner.
+#
+# This is triggered by pushes, which only people with write access can make, so no fork's code reaches
+# the runner through it. The result still shows on the branch's pull request. A fork can add a
+# workflow of its own, so also require approval for outside contributors' workflows.
+name: GPU
+
+on:
+  push:
+    branches: ["**"]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: gpu-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  engines:
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          lfs: true
+          persist-credentials: false
+      - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - run: .venv/bin/python export.py
+      # Entries are keyed inside by engine, GPU and TensorRT, so any earlier cache is safe to restore.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/pytest-trt
+          key: pytest-trt-${{ runner.name }}-${{ github.run_id }}
+          restore-keys: pytest-trt-${{ runner.name }}-
+      - uses: YOUR-ORG/pytest-trt@main
+        with:
+          python: .venv/bin/python
+          against: origin/${{ github.event.repository.default_branch }}
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: trt-report
+          path: trt-report.json

@@ -1,0 +1,140 @@
+"""Packing, generated inputs, samples and the counting of bad elements."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from support import replay
+
+from pytest_trt import InputError
+from pytest_trt.facts.bindings import NUMPY_NAMES
+from pytest_trt.facts.requests import Array, Case, ValueRange
+from pytest_trt.runtime import inputs, trial
+from pytest_trt.runtime.dtypes import numpy_dtype
+from pytest_trt.runtime.packing import Packing
+
+RELU = replay.reply("two-profiles", "load").bindings
+X = RELU.tensor("x")
+
+
+@pytest.mark.parametrize("dtype", NUMPY_NAMES)
+@pytest.mark.parametrize("shape", [(), (0, 3), (3, 5)])
+def test_every_type_is_generated_harmless_and_survives_packing(dtype, shape):
+    tensor = replace(X, dtype=dtype)
+    array = inputs.generate(tensor, shape, None)
+    assert (array.dtype, array.shape) == (numpy_dtype(dtype), shape)
+    assert array.tobytes() == inputs.generate(tensor, shape, None).tobytes()
+    assert (array.astype(float) > 0).all()
+    packing = Packing(dtype, shape)
+    data = packing.pack(array)
+    assert data.size == packing.nbytes
+    assert packing.unpack(data).tobytes() == array.tobytes()
+
+    blank = packing.unpack(np.full(packing.nbytes, trial.SECOND_FILL, np.uint8))
+    facts = trial.describe(tensor, blank, trial.untouched(tensor, blank, trial.SECOND_FILL))
+    assert (facts.unwritten, facts.nan) == (array.size, 0)
+
+
+def test_four_bit_elements_go_low_half_first():
+    array = np.array([1, -2, 3]).astype(numpy_dtype("INT4"))
+    assert Packing("INT4", (3,)).pack(array).tolist() == [0xE1, 0x03]
+
+
+@pytest.mark.parametrize(
+    ("strides", "components", "order"),
+    [((18, 6, 3, 1), 2, (0, 1, 3, 4, 2)), ((12, 1, 6, 2), 4, (0, 3, 4, 1, 2))],
+    ids=["CHW2", "HWC in vectors of 4"],
+)
+def test_vectorized_formats_are_padded_with_zeros(strides, components, order):
+    array = np.arange(1, 61, dtype=np.float16).reshape(2, 5, 2, 3)
+    padded = np.pad(array, [(0, 0), (0, -5 % components), (0, 0), (0, 0)])
+    expected = padded.reshape(2, -1, components, 2, 3).transpose(order)
+    packing = Packing("HALF", array.shape, strides, 1, components)
+    assert packing.pack(array).tobytes() == expected.tobytes()
+    np.testing.assert_array_equal(packing.unpack(packing.pack(array)), array)
+
+
+@pytest.mark.parametrize("dtype", ["FLOAT", "HALF", "BF16"])
+def test_nan_and_infinity_are_counted_apart_from_unwritten_elements(dtype):
+    array = np.array([[1, np.inf], [np.nan, np.nan]]).astype(numpy_dtype(dtype))
+    facts = trial.describe(replace(X, dtype=dtype), array, np.array([[0, 0], [0, 1]], bool))
+    assert (facts.nan, facts.infinite, facts.first_not_finite) == (1, 1, (0, 1))
+    assert (facts.unwritten, facts.first_unwritten) == (1, (1, 1))
+
+
+def test_ranges():
+    values = inputs.generate(X, (1000,), ValueRange(-5, -3))
+    assert -5 <= values.min() < -4.9 < -3.1 < values.max() <= -3
+    whole = inputs.generate(replace(X, dtype="INT64"), (100,), ValueRange(0, 2))
+    assert set(whole) == {0, 1, 2}
+    for dtype, values in (("UINT8", ValueRange(0, 256)), ("INT32", ValueRange(0.2, 0.8))):
+        with pytest.raises(InputError, match="cannot hold"):
+            inputs.generate(replace(X, dtype=dtype), (1,), values)
+
+
+def rows(count):
+    return np.repeat(np.arange(count, dtype=np.float32), 3).reshape(count, 3)
+
+
+@pytest.fixture
+def sample(tmp_path):
+    def save(name="s", **arrays):
+        np.savez(tmp_path / f"{name}.npz", **arrays)
+        return (str(tmp_path / f"{name}.npz"),)
+
+    return save
+
+
+def test_a_sample_runs_in_the_profile_that_takes_it(sample):
+    profile, arrays, facts = inputs.for_case(RELU, Case(0, None, sample(x=rows(7))))
+    assert (profile, arrays["x"].shape, facts[0].origin) == (1, (7, 3), "sample")
+
+
+def test_a_sample_is_fitted_unless_one_has_the_shape(sample):
+    samples = sample("a", x=rows(3)) + sample("b", x=rows(2) + 9)
+    firsts = {
+        point: inputs.for_case(RELU, Case(0, point, samples))[1]["x"][:, 0].tolist()
+        for point in ("min", "opt", "max")
+    }
+    assert firsts == {"min": [0], "opt": [9, 10], "max": [0, 1, 2, 0]}
+
+
+def test_a_bfloat16_sample(sample):
+    report = replay.reply("types", "load").bindings
+    given = np.arange(4).astype(numpy_dtype("BF16"))
+    assert inputs.for_case(report, Case(0, None, sample(b=given)))[1]["b"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "point", "words"),
+    [
+        ({"x": np.ones((2, 3))}, "min", "the array is float64"),
+        ({"X": rows(2)}, "min", "Did you mean x"),
+        ({"x": np.ones((2, 4), np.float32)}, "min", r"has shape \[2, 4\]"),
+        ({"x": rows(17)}, None, r"has shape \[17, 3\]"),
+        ({"x": np.array([{}])}, None, "allow_pickle=False"),
+        ({}, None, "holds no array"),
+    ],
+)
+def test_samples_that_do_not_fit(sample, arrays, point, words):
+    with pytest.raises(InputError, match=words):
+        inputs.for_case(RELU, Case(0, point, sample(**arrays)))
+
+
+def test_a_sample_that_is_no_npz_or_too_large(sample, tmp_path, monkeypatch):
+    (tmp_path / "pointer.npz").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(InputError, match=r"pointer\.npz cannot be used"):
+        inputs.read_sample(tmp_path / "pointer.npz", RELU)
+    monkeypatch.setattr(inputs, "MAX_SAMPLE_BYTES", 10)
+    with pytest.raises(InputError, match="the limit"):
+        inputs.for_case(RELU, Case(0, None, sample(x=rows(2))))
+
+
+def test_settings_and_hooks_that_do_not_fit():
+    with pytest.raises(InputError, match="Did you mean x"):
+        inputs.for_case(RELU, Case(0, "min", ranges={"xx": ValueRange(0, 1)}))
+    with pytest.raises(InputError, match=r"needs float32 \[1, 3\]"):
+        inputs.for_case(RELU, Case(0, "min", supplied={"x": Array("float64", (1, 3), bytes(24))}))
+    shaped = replay.reply("shape-tensor", "load").bindings
+    assert inputs.for_case(shaped, Case(0, "max"))[1]["size"].tolist() == [4, 5]
+    with pytest.raises(InputError, match="is a shape tensor"):
+        inputs.for_case(shaped, Case(0, "min", ranges={"size": ValueRange(0, 1)}))

@@ -1,0 +1,236 @@
+"""The built-in checks, on what the worker said on a real GPU."""
+
+import json
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+from support import replay, zoo
+from support.replay import stand_in
+
+from pytest_trt.worker import protocol
+
+RUNS = [f"m.engine::run[profile0-{point}]" for point in ("min", "opt", "max")]
+
+
+@pytest.fixture
+def check(pytester, gate):
+    """Check m.engine, which stands in for a recorded engine."""
+
+    def run(recording, *arguments, settings=None, **keywords):
+        stand_in(pytester.path / "m.engine", recording)
+        if settings is not None:
+            (pytester.path / "pytest-trt.toml").write_text(settings)
+        return gate("--trt-engine=m.engine", *arguments, replay=True, **keywords)
+
+    return run
+
+
+def requests(kind):
+    return [request for request in replay.ReplayWorker.requests if isinstance(request, kind)]
+
+
+def test_first_use(pytester, check):
+    verdict = check("relu")
+    assert verdict.errors == ["snapshot-missing"]
+    assert "--trt-engine=m.engine" in verdict.finding("snapshot-missing")["remedy"]
+    assert "Wrote trt-snapshots/m.json" in check("relu", "--trt-update").output
+    verdict = check("relu")
+    assert verdict.data["verdict"] == "passed"
+    assert list(verdict.outcomes) == [
+        "m.engine::file",
+        "m.engine::load",
+        "m.engine::contract",
+        *RUNS,
+    ]
+    assert (len(requests(protocol.Start)), len(requests(protocol.Load))) == (1, 1)
+
+
+@pytest.mark.parametrize("name", [*zoo.HEALTHY, "data-dependent", "trt11.0.0.114-hwcompat-rtx5090"])
+def test_healthy_engines_pass(check, name):
+    assert check(name, "--trt-update").status == 0
+    verdict = check(name)
+    assert (verdict.rules(), set(verdict.outcomes.values())) == ([], {"passed"})
+    assert bool(verdict.gaps) == (name == "aliased")
+
+
+@pytest.mark.parametrize(
+    ("name", "errors", "words"),
+    [
+        ("nan", ["output-not-finite"] * 3, "The values of x were generated"),
+        ("writes-nothing", ["output-not-written"] * 3, "3 of 3 elements were not written"),
+        ("refuses", ["enqueue-failed"] * 3, "Address is not set for input tensor x"),
+        ("logs-an-error", ["enqueue-failed"] * 3, "logged an error"),
+        ("contradictory", ["not-ready"], "x [4, 3], z [8, 3]"),
+        ("too-large", ["gpu-memory-exhausted"], "y needs 640,000,000,000 bytes"),
+        ("crashes", ["worker-crashed"], "Segmentation fault"),
+        ("stripped", ["weights-stripped"], "it was not run"),
+    ],
+)
+def test_faulty_engines_fail(check, name, errors, words):
+    verdict = check(name, "--trt-update")
+    assert verdict.errors == errors
+    assert len(verdict.ids("failed")) == len(errors)
+    assert words in verdict.output
+    assert "pytest_trt/" not in verdict.output
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("nan", "non-finite"), ("writes-nothing", "partly-written")]
+)
+def test_an_output_can_be_so_by_design(check, name, key):
+    assert check(name, "--trt-update", settings=f"models.m.outputs.y.{key} = true").status == 0
+    verdict = check(name, settings=f"models.m.outputs.Y.{key} = true")
+    assert verdict.errors == ["inputs-invalid"]
+    assert "Did you mean y?" in verdict.output
+
+
+@pytest.mark.parametrize("name", [name for name in replay.names() if name.startswith("damaged")])
+def test_a_damaged_plan_is_one_failure_that_the_rest_point_to(pytester, check, name):
+    stand_in(pytester.path / "z.engine", "relu")
+    verdict = check(name, "--trt-engine=z.engine", "--trt-update")
+    assert verdict.ids("failed") == ["m.engine::load"]
+    assert verdict.errors[0] in ("load-failed", "worker-crashed", "worker-timed-out")
+    assert all("m.engine::load" in verdict.gaps[id] for id in ("m.engine::contract", *RUNS))
+    assert len(verdict.ids("passed")) == 1 + 6
+    assert not (pytester.path / "trt-snapshots/m.json").exists()
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in replay.names() if n.startswith(("trt7", "trt8", "trt10"))]
+)
+def test_older_plans_are_called_older(check, name):
+    verdict = check(name)
+    assert verdict.errors == ["version-mismatch"]
+    assert "older than the runner's tensorrt_lean 11.0.0.114" in verdict.output
+
+
+def test_deselecting_load_does_not_hide_its_failure(check):
+    assert check("damaged-0", "-k", "max").ids("failed") == [RUNS[2]]
+
+
+def test_only_a_selected_run_enqueues(check):
+    verdict = check("relu", "-k", "load")
+    assert (verdict.data["verdict"], requests(protocol.Run)) == ("incomplete", [])
+    assert verdict.gaps == dict.fromkeys(
+        ["m.engine::file", "m.engine::contract", *RUNS], "deselected"
+    )
+    assert "Not verified:" in verdict.output
+    assert check("relu", "-k", "load", "--trt-require-all").errors == ["check-not-run"]
+
+
+def test_profiles_that_the_snapshot_lacks_are_run_all_the_same(check):
+    check("relu", "--trt-update")
+    verdict = check("two-profiles")
+    assert (verdict.status, verdict.rules()) == (0, ["profile-added", "snapshot-outdated"])
+    assert len({replay.key(request) for request in requests(protocol.Run)}) == 6
+
+    check("two-profiles", "--trt-update")
+    assert check("two-profiles").outcomes["m.engine::run[profile1-max]"] == "passed"
+    assert len(requests(protocol.Run)) == 6
+
+    verdict = check("relu", "--trt-update")
+    assert verdict.data["verdict"] == "passed"
+    assert [change["rule"] for change in verdict.data["updates"][0]["changes"]] == [
+        "profile-removed"
+    ]
+
+
+def test_exit_first_and_last_failed(check):
+    verdict = check("nan", "--trt-update", "-x")
+    assert verdict.ids("not-run") == RUNS[1:]
+    assert check("nan", "--lf").ids("failed") == RUNS[:1]
+    assert len(requests(protocol.Run)) == 1
+
+
+def test_junit(pytester, check):
+    check("nan", "--trt-update", "--junitxml=junit.xml")
+    suite = ElementTree.parse(pytester.path / "junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("6", "3")
+    assert "output-not-finite" in suite.find("testcase/failure").text
+
+
+def test_the_repos_tests_run_too_unless_only(pytester, check):
+    pytester.makepyfile("def test_mine(): assert False")
+    assert check("relu", "--trt-update").status == 1
+    assert check("relu", "--trt-only").status == 0
+
+
+@pytest.mark.parametrize("marker", ["skip", "xfail"])
+def test_a_marker_from_a_conftest_cannot_turn_a_failure_green(pytester, check, marker):
+    pytester.makeconftest(f"""
+        def pytest_collection_modifyitems(items):
+            for item in items:
+                item.add_marker("{marker}")
+    """)
+    assert check("nan", "--trt-update").status == 1
+
+
+def test_collecting_touches_no_engine(check):
+    assert check("relu", "--collect-only").status == 0
+    assert replay.ReplayWorker.requests == []
+    assert check("relu", "--collect-only", "--trt-require-all").errors == ["check-not-run"]
+
+
+def test_lowering_a_blocking_rule_lists_what_it_leaves_unverified(check):
+    verdict = check("relu", settings='rules.snapshot-missing = "warning"')
+    assert (verdict.data["verdict"], list(verdict.gaps)) == ("incomplete", ["m.engine::contract"])
+
+
+def test_xdist_gives_the_serial_report(pytester, check):
+    stand_in(pytester.path / "z.engine", "nan")
+    check("two-profiles", "--trt-engine=z.engine", "--trt-update", "-n", "2", isolated=True)
+    arguments = ("two-profiles", "--trt-engine=z.engine", "-k", "not opt")
+    assert check(*arguments, "-n", "2", isolated=True).data == check(*arguments).data
+
+
+def test_files_of_one_model_have_to_agree(pytester, gate):
+    stand_in(pytester.path / "repository/detector/1/model.plan", "relu")
+    second = stand_in(pytester.path / "repository/detector/2/model.plan", "relu")
+    assert gate("--trt-engine=repository", "--trt-update", replay=True).status == 0
+    stand_in(second, "static")
+    verdict = gate("--trt-engine=repository", "--trt-update", replay=True)
+    assert verdict.ids("failed") == ["repository/detector/2/model.plan::contract"]
+    stored = json.loads((pytester.path / "trt-snapshots/detector.json").read_text())
+    assert stored["tensors"][0]["shape"] == [-1, 3]
+
+
+def test_a_report_that_cannot_be_written_fails_the_run(pytester):
+    stand_in(pytester.path / "m.engine", "relu")
+    options = ("--trt-engine=m.engine", "--trt-update", "--trt-report=m.engine/report.json")
+    result = pytester.runpytest("-p", "support.replay", *options)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["A report cannot be written*"])
+
+
+class TestNeeds:
+    def test_accepts(self, check):
+        fits = "models.m.accepts = [{ x = [1, 3] }, { x = [16, 3] }]"
+        assert check("two-profiles", "--trt-update", settings=fits).status == 0
+        verdict = check(
+            "two-profiles", settings="models.m.accepts = [{ x = [17, 3] }, { X = [1] }]"
+        )
+        assert verdict.errors == ["shape-not-accepted"] * 2
+        assert "profile 1 takes [5, 3]..[16, 3]" in verdict.output
+        assert "X is not an input" in verdict.output
+
+    @pytest.mark.parametrize(
+        ("name", "target", "errors"),
+        [
+            ("relu", 'tensorrt = "1.4", compute-capability = "9.0"', []),
+            ("relu", 'tensorrt = "1.40"', ["version-mismatch"]),
+            ("relu", 'tensorrt = "10.3"', ["version-mismatch"]),
+            ("relu", 'compute-capability = "8.6"', ["target-unverified"]),
+            ("trt11.0.0.114-hwcompat-rtx5090", 'compute-capability = "8.6"', []),
+            ("trt11.0.0.114-hwcompat-rtx5090", 'compute-capability = "7.5"', ["device-mismatch"]),
+            ("trt11.0.0.114-hwcompat-rtx5090", 'compute-capability = "8.7"', ["target-unverified"]),
+        ],
+    )
+    def test_target(self, check, name, target, errors):
+        verdict = check(name, "--trt-update", settings=f"models.m.target = {{ {target} }}")
+        assert verdict.errors == errors
+        assert verdict.outcomes["m.engine::target"] == ("failed" if errors else "passed")
+
+    def test_a_target_that_is_not_established_never_passes(self, check):
+        settings = 'rules.target-unverified = "info"\nmodels.m.target.compute-capability = "8.6"'
+        verdict = check("relu", "--trt-update", settings=settings)
+        assert (verdict.data["verdict"], list(verdict.gaps)) == ("incomplete", ["m.engine::target"])

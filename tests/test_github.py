@@ -1,0 +1,183 @@
+"""Annotations, the job summary, the action's own shell steps and the example workflows."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from support.plans import ROOT
+from support.replay import stand_in
+
+EXAMPLE = ROOT / "examples/model-repo"
+
+
+@pytest.fixture
+def in_actions(monkeypatch, tmp_path):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    return tmp_path / "summary.md"
+
+
+def commands(output):
+    return [line for line in output.splitlines() if line.lstrip().startswith("::") or "##[" in line]
+
+
+def test_an_annotation_is_on_the_snapshots_own_line(pytester, gate, in_actions, monkeypatch):
+    pytester.mkdir(".git")
+    monkeypatch.chdir(stand_in(pytester.path / "a,b/m.engine", "two-profiles").parent)
+    (pytester.path / "a,b/pytest-trt.toml").write_text("")
+    gate("--trt-engine=m.engine", "--trt-update", replay=True)
+    snapshot = pytester.path / "a,b/trt-snapshots/m.json"
+    snapshot.write_text(snapshot.read_text().replace("[16, 3]", "[32, 3]"))
+    in_actions.write_text("an earlier step\n")
+
+    (annotation,) = commands(gate("--trt-engine=m.engine", replay=True).output)
+    line = snapshot.read_text().splitlines().index('          "max": [32, 3]') + 1
+    place = f"file=a%2Cb/trt-snapshots/m.json,line={line}"
+    assert annotation.startswith(
+        f"::error {place},title=m%3A profile-narrowed (error)::x, profile 1"
+    )
+    assert in_actions.read_text().startswith("an earlier step\n## pytest-trt: failed")
+
+
+def test_outside_actions_there_are_no_commands(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    assert commands(gate("--trt-engine=m.engine", replay=True).output) == []
+
+
+def test_users_text_stays_text(pytester, gate, in_actions):
+    stand_in(pytester.path / "m.engine", "relu")
+    gate("--trt-engine=m.engine", "--trt-update", replay=True)
+    snapshot = pytester.path / "trt-snapshots/m.json"
+    name = r"::warning::a\n::stop-commands::b ##[error]c \u001b[2J ``` <img src=x> 100%0A"
+    snapshot.write_text(snapshot.read_text().replace('"y"', f'"{name}"'))
+    (pytester.path / "pytest-trt.toml").write_text(
+        '[[waivers]]\nmodel = "m"\nrule = "input-added"\nexpires = 2999-01-01\n'
+        'reason = "x\\n::error::y\\n````\\n# heading"'
+    )
+    in_actions.unlink()
+    output = gate("--trt-engine=m.engine", "--trt-report=r.md", replay=True).output
+    assert [line.split()[0] for line in commands(output)] == ["::error", "::warning"]
+    assert ("\x1b" in output, "100%250A" in output) == (False, True)
+    markdown = (pytester.path / "r.md").read_text()
+    assert markdown == in_actions.read_text()
+    outside = re.sub(r"^(`{3,})text\n.*?^\1$", "", markdown, flags=re.MULTILINE | re.DOTALL)
+    assert all(line.startswith("##") for line in outside.splitlines() if line)
+
+
+def run_step(step, values, tmp_path, **environment):
+    """Run a `run:` step as the runner does, and return its exit status and its outputs."""
+
+    def expand(text):
+        return re.sub(r"\$\{\{ (.+?) \}\}", lambda match: values[match[1]], text)
+
+    assert "${{" not in step["run"]
+    outputs = tmp_path / "outputs"
+    outputs.write_text("")
+    variables = {name: expand(value) for name, value in step.get("env", {}).items()}
+    status = subprocess.run(
+        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
+        cwd=expand(step.get("working-directory", ".")),
+        env={**os.environ, **variables, **environment, "GITHUB_OUTPUT": str(outputs)},
+    ).returncode
+    return status, dict(line.split("=", 1) for line in outputs.read_text().splitlines())
+
+
+class TestAction:
+    @pytest.fixture
+    def action(self, tmp_path):
+        definition = yaml.safe_load((ROOT / "action.yml").read_text())
+
+        def run(base="", **given):
+            inputs = {name: spec.get("default", "") for name, spec in definition["inputs"].items()}
+            inputs |= {"python": sys.executable, "args": "-p\nsupport.replay", **given}
+            values = {f"inputs.{name}": value for name, value in inputs.items()}
+            for step in definition["runs"]["steps"]:
+                status, outputs = run_step(step, values, tmp_path, GITHUB_BASE_REF=base)
+                values |= {f"steps.{step['id']}.outputs.{k}": v for k, v in outputs.items()}
+                if status:
+                    break
+            return status, values.get("steps.check.outputs.verdict")
+
+        return run
+
+    @pytest.fixture(autouse=True)
+    def _project(self, pytester, gate):
+        stand_in(pytester.path / "m.engine", "relu")
+        pytester.makefile(".toml", **{"pytest-trt": 'models.m.engine = "m.engine"'})
+        pytester.makepyfile("def test_not_the_actions_business(): assert False")
+        gate("--trt", "--trt-update", "--trt-only", replay=True)
+
+    def test_passes(self, pytester, action):
+        assert action() == (0, "passed")
+        assert action(gpu="optional", args="") == (0, "incomplete")
+        stand_in(pytester.path / "a b; $(touch x).engine", "relu")
+        assert action(engine="m.engine\r\n  m=a b; $(touch x).engine\n") == (0, "passed")
+        assert not (pytester.path / "x").exists()
+
+    @pytest.mark.parametrize(
+        "addopts", ['-k "not contract"', "--collect-only", "--help", "--trt-update"]
+    )
+    def test_a_pull_requests_addopts_cannot_switch_checks_off(self, pytester, action, addopts):
+        stand_in(pytester.path / "m.engine", "static")
+        (pytester.path / "trt-report.json").write_text('{"verdict": "passed"}')
+        pytester.makeini(f"[pytest]\naddopts = {addopts}")
+        assert action() == (1, "failed")
+
+    def test_an_empty_ref_is_an_error(self, action):
+        assert action(against="") == (1, None)
+
+    def test_fetches_a_pull_requests_base(self, pytester, gate, git, action, tmp_path, monkeypatch):
+        git("init", "-b", "main")
+        git.commit()
+        git("switch", "-c", "change")
+        stand_in(pytester.path / "m.engine", "static")
+        gate("--trt", "--trt-update", "--trt-only", replay=True)
+        git.commit()
+        git("clone", "--depth=1", pytester.path.as_uri(), tmp_path / "clone")
+        monkeypatch.chdir(tmp_path / "clone")
+        assert action() == (0, "passed")
+        assert action(base="main") == (1, "failed")
+        assert "dimension-frozen" in (tmp_path / "clone/trt-report.json").read_text()
+
+
+def workflows():
+    return {
+        p.stem: yaml.safe_load(p.read_text()) for p in (EXAMPLE / ".github/workflows").iterdir()
+    }
+
+
+def test_the_release_job_finds_the_previous_tag(git, tmp_path):
+    step = next(
+        s for s in workflows()["release"]["jobs"]["gate"]["steps"] if s.get("id") == "previous"
+    )
+    git("init")
+    found = []
+    for tag in ("v1.9.0", "v1.10.0", "v2.0.0"):
+        git.commit()
+        git("tag", tag)
+        found.append(run_step(step, {}, tmp_path)[1]["tag"])
+    assert found == ["none", "v1.9.0", "v1.10.0"]
+
+
+def test_workflows_have_least_privilege_and_keep_forks_off_the_gpu():
+    assert len(workflows()) == 3
+    for workflow in workflows().values():
+        assert workflow["permissions"] == {"contents": "read"}
+        if any("self-hosted" in job["runs-on"] for job in workflow["jobs"].values()):
+            assert list(workflow[True]) == ["push"]  # YAML reads `on` as true.
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_actionlint(pytester, git):
+    """With the action in the repository, actionlint checks it and the inputs that it is given."""
+    shutil.copytree(EXAMPLE / ".github", ".github")
+    shutil.copy(ROOT / "action.yml", ".")
+    for path in pytester.path.glob(".github/workflows/*"):
+        path.write_text(path.read_text().replace("YOUR-ORG/pytest-trt@main", "./"))
+    git("init")
+    done = subprocess.run(["actionlint"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

@@ -1,0 +1,103 @@
+"""The project's own files: generated ones, the wheel, the docs and the direction of imports."""
+
+import ast
+import functools
+import re
+import subprocess
+import sys
+import zipfile
+
+import generate
+import pytest
+from support.plans import ROOT, SHARED
+
+import pytest_trt
+from pytest_trt.rules.table import RULES
+
+SOURCES = sorted((ROOT / "pytest_trt").rglob("*.py"))
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), generate.generated().items(), ids=lambda v: getattr(v, "name", "")
+)
+def test_generated_files_have_not_drifted(path, text):
+    assert path.read_text(encoding="utf-8") == text, "run make generate"
+
+
+def test_the_wheel_ships_the_schemas(tmp_path):
+    build = [
+        sys.executable,
+        "-m",
+        "hatchling",
+        "build",
+        "--target=wheel",
+        f"--directory={tmp_path}",
+    ]
+    subprocess.run(build, cwd=ROOT, check=True)
+    shipped = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert {f"pytest_trt/schemas/{name}.json" for name in generate.SCHEMAS} <= set(shipped)
+    assert "pytest_trt/py.typed" in shipped
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def test_facts_stand_alone_and_only_the_runtime_touches_the_gpu():
+    for path in SOURCES:
+        package = path.parent.name
+        for module in imports(path):
+            if package == "facts" and module.startswith("pytest_trt"):
+                assert module.startswith("pytest_trt.facts"), path
+            if module.startswith(("cuda", "tensorrt")):
+                assert package == "runtime", path
+            if package == "rules":
+                assert not module.startswith(("pytest_trt.runtime", "pytest_trt.worker")), path
+
+
+def test_every_rule_that_the_code_names_is_in_the_table():
+    named = {
+        rule for path in SOURCES for rule in re.findall(r'RULES\["([\w-]+)"\]', path.read_text())
+    }
+    assert len(named) > 20
+    assert named <= set(RULES)
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_is_documented():
+    options = re.findall(r'"(--trt[\w-]*)"', (ROOT / "pytest_trt/plugin.py").read_text())
+    text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    assert [option for option in options if f"`{option}" not in text] == []
+
+
+def api_table():
+    text = (ROOT / "docs/api-members.md").read_text(encoding="utf-8")
+    return re.findall(r"^\| ([\w, ]+) \| `([\w.]+)(?:\(.*\))?`", text, re.MULTILINE)
+
+
+def test_every_python_name_in_the_api_table_resolves():
+    assert len(api_table()) > 20
+    for _, name in api_table():
+        functools.reduce(getattr, name.split("."), pytest_trt)
+
+
+@pytest.mark.parametrize("page", ["binding-report", "context-diagnostics"])
+def test_the_api_table_has_every_member(page):
+    path = SHARED / f"reference/requirements/{page}.txt"
+    if not path.exists():
+        pytest.skip("the API pages are not here")
+    required = re.findall(
+        r"^public (?!sealed).*?(\w+)(?:\(| \{)", path.read_text("utf-8"), re.MULTILINE
+    )
+    assert len(required) > 8
+    assert set(required) <= {member for row, _ in api_table() for member in row.split(", ")}

@@ -1,0 +1,190 @@
+"""Which files are checked, their names and ids, and the configuration."""
+
+import sys
+
+import pytest
+from support.replay import stand_in
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.settings import load_project
+
+
+@pytest.fixture
+def selected(pytester, gate):
+    """Create engines, and return {id: model name} of those that the arguments select."""
+
+    def run(files, *arguments):
+        for file in files.split():
+            stand_in(pytester.path / file, "relu")
+        verdict = gate(*arguments, "-k", "file and not run", replay=True)
+        assert verdict.status == 0, verdict.output
+        return {model["id"]: model["name"] for model in verdict.data["models"]}
+
+    return run
+
+
+def test_files_folders_and_globs(selected):
+    files = "a.engine out/b.PLAN out/deep/c.trt out/notes.txt out/.hidden/d.engine x=1/e.bin"
+    assert selected(files, "--trt-engine=out") == {"out/b.PLAN": "b", "out/deep/c.trt": "c"}
+    assert selected("", "--trt-engine=**/*.engine", "--trt-engine=./a.engine") == {"a.engine": "a"}
+    assert selected("", "--trt-engine=x=1/e.bin") == {"x=1/e.bin": "e"}
+    assert selected("", "--trt-engine=detector=a.engine") == {"a.engine": "detector"}
+
+
+def test_triton_versions_and_per_gpu_files_share_a_name(pytester, selected):
+    files = "r/det/1/model.plan r/det/2/model.plan r/det/2/t4.plan r/det/config.pbtxt"
+    files += " r/cls/1/model.plan"
+    assert sorted(selected(files, "--trt-engine=r").values()) == ["cls", "det", "det", "det"]
+
+
+def test_two_models_with_one_name(gate, selected):
+    assert len(selected("a/m.engine b/m.engine", "--trt-engine=m=*/m.engine")) == 2
+    verdict = gate("--trt-engine=*/m.engine")
+    assert verdict.status == 4
+    assert "would share the snapshot of m" in verdict.output
+
+
+def test_configured_models(pytester, selected, monkeypatch):
+    pytester.makepyprojecttoml('[tool.pytest-trt.models.detector]\nengine = "build/d.engine"')
+    assert selected("build/d.engine new.engine", "--trt") == {"build/d.engine": "detector"}
+    assert selected("", "--trt", "--trt-engine=detector=new.engine") == {"new.engine": "detector"}
+    monkeypatch.chdir("build")
+    assert selected("", "--trt-engine=d.engine") == {"build/d.engine": "detector"}
+
+
+def test_one_file_in_two_models(pytester, selected):
+    pytester.makefile(
+        ".toml", **{"pytest-trt": 'models.a.engine = "m.plan"\nmodels.b.engine = "m.plan"'}
+    )
+    assert selected("m.plan", "--trt") == {"a@m.plan": "a", "b@m.plan": "b"}
+
+
+def test_ids_outside_the_project_are_unique_and_work_as_arguments(pytester, gate, tmp_path):
+    for name in "ab":
+        stand_in(tmp_path / name / "model.plan", "relu")
+    options = [f"--trt-engine={name}={tmp_path / name}" for name in "ab"]
+    verdict = gate(*options, "--trt-update", "-n", "2", replay=True, isolated=True)
+    assert len(verdict.ids("passed")) == 12
+    assert gate(*options, "b/model.plan::run[profile0-max]", replay=True).ids("passed") == [
+        "b/model.plan::run[profile0-max]"
+    ]
+    assert (pytester.path / "trt-snapshots/a.json").exists()
+
+
+def test_a_printed_id_is_enough(pytester, gate, monkeypatch):
+    pytester.makeini("[pytest]")
+    pytester.makefile(".toml", **{"pytest-trt": ""})
+    pytester.makepyfile("def test_mine(): assert False")
+    stand_in(pytester.path / "build/m.engine", "relu")
+    monkeypatch.chdir(pytester.mkdir("elsewhere"))
+    output = gate("--trt-engine=../build", "-v", replay=True).output
+    printed = next(line.split()[0] for line in output.splitlines() if "::load" in line)
+    verdict = gate(printed, replay=True)
+    assert (verdict.status, verdict.ids("passed")) == (0, ["build/m.engine::load"])
+    assert len(gate("../build/m.engine::run", replay=True).ids("passed")) == 3
+
+
+def test_snapshots_lie_at_the_git_root_unless_told(pytester, gate, monkeypatch):
+    pytester.mkdir(".git")
+    monkeypatch.chdir(stand_in(pytester.path / "deep/m.engine", "relu").parent)
+    gate("--trt-engine=m.engine", "--trt-update", replay=True)
+    gate("--trt-engine=m.engine", "--trt-update", "--trt-snapshot-dir=here", replay=True)
+    found = sorted(str(path.relative_to(pytester.path)) for path in pytester.path.glob("**/m.json"))
+    assert found == ["deep/here/m.json", "trt-snapshots/m.json"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--trt-engine=absent.engine", "matches no file"),
+        ("--trt-engine=m.engine --trt-engine=*.plan", "matches no file"),
+        ("--trt-engine=", "matches no file"),
+        ("--trt-onnx=.", "matches no file"),
+        ("--trt", "lists none"),
+        ("--trt-only", "No model is selected"),
+        ("--trt-update", "No model is selected"),
+        ("--trt-engine=../up=m.engine", "cannot name a model"),
+        ("--trt-engine=m.engine --trt-build=--fp16", "only engines are selected"),
+        ("--trt-engine=m.engine --trt-plugin=absent.so", "does not exist"),
+        ("--trt-engine=m.engine --trt-timeout=0", "--trt-timeout"),
+        ("--trt-engine=m.engine --trt-report=r.xml", ".json or .md"),
+        ("--trt-engine=m.engine --trt-report=trt-snapshots/m.json", "would overwrite"),
+        ("--trt-engine=m.engine --trt-against=", "is empty"),
+        ("--trt-engine=m.engine --trt-against=main", "not in a git checkout"),
+        ("m.engine::laod", "Did you mean load?"),
+    ],
+)
+def test_usage_errors(pytester, gate, arguments, words):
+    stand_in(pytester.path / "m.engine", "relu")
+    verdict = gate(*arguments.split())
+    assert verdict.status == 4
+    assert words in verdict.output
+
+
+WAIVER = '[[waivers]]\nmodel = "m"\nrule = "output-added"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[model.m]", "unknown key model. Did you mean models?"),
+        ('models.m.Engine = "x"', "unknown key models.m.Engine. Did you mean engine?"),
+        ('models.m.target.compute_capability = "8.7"', "Did you mean compute-capability?"),
+        ("models.m.target.tensorrt = 10.10", "models.m.target.tensorrt: write a version in quotes"),
+        ("models.m.inputs.x = { min = 2, max = 1 }", "min <= max"),
+        (
+            "models.m.inputs.x = { min = 2 }",
+            "models.m.inputs.x: Object missing required field `max`",
+        ),
+        ('models.m = { engine = "a", onnx = "b" }', "both engine and onnx"),
+        ('models.m.samples = "none/*.npz"', "matches no file"),
+        ('rules.output-added = "warn"', "Did you mean warning?"),
+        ('rules.output-add = "info"', "Did you mean output-added?"),
+        (f'{WAIVER}reason = "r"', "waivers[0]: Object missing required field `expires`"),
+        (f'{WAIVER}reason = " "\nexpires = 2030-01-01', "needs a reason"),
+        ("[tool.pytest-trt]", "without [tool.pytest-trt]"),
+        ("a = \n", "is not valid TOML"),
+        pytest.param("a = " + "[" * 5000, "pytest-trt.toml", id="deep"),
+    ],
+)
+def test_configuration_errors(pytester, gate, text, words):
+    stand_in(pytester.path / "m.engine", "relu")
+    (pytester.path / "pytest-trt.toml").write_text(text)
+    verdict = gate("--trt-engine=m.engine")
+    assert verdict.status == 4
+    assert words in verdict.output
+
+
+def test_a_configuration_as_windows_saves_it(tmp_path):
+    file, text = tmp_path / "pytest-trt.toml", '[models."détecteur"]\r\nengine = "é.plan"\r\n'
+    file.write_bytes(text.encode("utf-8-sig"))
+    assert load_project(tmp_path).settings.models["détecteur"].engine == "é.plan"
+    file.write_bytes(text.encode("utf-16"))
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        load_project(tmp_path)
+
+
+def test_a_misspelt_or_doubled_table_is_not_passed_over(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest_trt]")
+    with pytest.raises(UsageError, match="rename"):
+        load_project(tmp_path)
+    (tmp_path / "pyproject.toml").write_text("[tool.pytest-trt]")
+    (tmp_path / "pytest-trt.toml").write_text("")
+    with pytest.raises(UsageError, match="Keep one"):
+        load_project(tmp_path)
+
+
+def test_free_when_unused(pytester):
+    pytester.makefile(".toml", **{"pytest-trt": "not even TOML"})
+    pytester.makepyfile("""
+        import sys
+
+        def test_modules():
+            watched = ("pytest_trt", "numpy", "msgspec", "cuda", "tensorrt", "jsonschema")
+            assert {name for name in sys.modules if name.startswith(watched)} == {
+                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs", "pytest_trt.fixtures"
+            }
+    """)
+    result = pytester.run(sys.executable, "-m", "pytest")
+    result.assert_outcomes(passed=1)
+    result.stdout.no_fnmatch_line("*trt:*")

@@ -1,0 +1,65 @@
+import pytest
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.requests import IOFormat
+from pytest_trt.facts.snapshot import Range
+from pytest_trt.trtexec import parse_flags
+
+
+@pytest.mark.parametrize(
+    ("flags", "bounds"),
+    [
+        ("--minShapes=x:1 --optShapes=x:2 --maxShapes=x:3", (1, 2, 3)),
+        ("--minShapes=x:1 --maxShapes=x:3", (1, 3, 3)),
+        ("--optShapes=x:2 --maxShapes=x:3", (2, 2, 3)),
+        ("--minShapes=x:1 --optShapes=x:2", (1, 2, 2)),
+        ("--minShapes=x:1", (1, 1, 1)),
+        ("--shapes=x:2", (2, 2, 2)),
+        ("--shapes=x:2 \\\r\n --minShapes=x:1 \\\n --maxShapes=x:3", (1, 3, 3)),
+    ],
+)
+def test_an_omitted_bound_is_filled_in_as_trtexec_does(flags, bounds):
+    assert parse_flags(flags).profiles == ({"x": Range(*((size,) for size in bounds))},)
+
+
+def test_names():
+    (profile,) = parse_flags("""--optShapes=in:0:1X2,'a b':scalar,"'é:1'":3""").profiles
+    assert {name: r.opt for name, r in profile.items()} == {"in:0": (1, 2), "a b": (), "é:1": (3,)}
+
+
+def test_profiles_go_by_their_number():
+    profiles = parse_flags("--profile=1 --optShapes=x:8 --profile=0 --optShapes=x:1").profiles
+    assert [profile["x"].opt for profile in profiles] == [(1,), (8,)]
+
+
+def test_formats_and_switches():
+    options = parse_flags(
+        "--inputIOFormats=fp16:chw2+hwc8,chw --noTF32 --builderOptimizationLevel=1"
+    )
+    assert options.input_formats == (
+        IOFormat("HALF", ("CHW2", "HWC8")),
+        IOFormat(None, ("LINEAR",)),
+    )
+    assert (options.flags, options.optimization_level) == ({"TF32": False}, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--minshapes=x:1", "Did you mean --minShapes"),
+        ("--optShapes x:1", "needs a value"),
+        ("--fp16=0", "takes no value"),
+        ("--optShapes=x:1,3", "is not NAME:SHAPE"),
+        ("--optShapes=x:1 --optShapes=y:1", "given twice"),
+        ("--minShapes=x:4 --maxShapes=x:2", "min <= opt <= max"),
+        ("--minShapes=x:1x1 --maxShapes=x:2", "one rank"),
+        ("--minShapes=x:1,y:1 --maxShapes=x:2", "Only some of the shape flags name y"),
+        ("--profile=1 --optShapes=x:1", "Profile 0 has no shapes"),
+        ("--optShapes=x:1 --profile=1 --optShapes=x:2", "follow its own --profile"),
+        ("--inputIOFormats=fp16:nchw", "Did you mean chw"),
+        ("--optShapes='x:1", "cannot be split"),
+    ],
+)
+def test_errors(flags, words):
+    with pytest.raises(UsageError, match=words):
+        parse_flags(flags)

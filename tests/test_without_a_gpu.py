@@ -1,0 +1,194 @@
+"""The real worker and the real TensorRT, with no GPU in sight."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import replay, zoo
+from support.plans import plan_bytes
+
+from pytest_trt.files import snapshots
+from pytest_trt.rules.contract import compare, keep_known
+from pytest_trt.runtime import host
+
+needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+ONNX = ("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update")
+
+
+@pytest.fixture
+def model(pytester):
+    return zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
+
+
+class TestEngine:
+    @pytest.fixture(autouse=True)
+    def _engine(self, pytester):
+        (pytester.path / "m.engine").write_bytes(plan_bytes())
+
+    def test_no_gpu_is_one_failure_that_blames_the_runner(self, gate):
+        verdict = gate("--trt-engine=m.engine")
+        assert (verdict.errors, verdict.ids("passed")) == (["gpu-missing"], ["m.engine::file"])
+
+    def test_optional_still_needs_a_snapshot(self, pytester, gate):
+        options = ("--trt-engine=m.engine", "--trt-gpu=optional")
+        assert gate(*options).errors == ["snapshot-missing"]
+        assert gate(*options, "--trt-update").errors == ["snapshot-not-written"]
+        contract = replay.reply("relu", "load").bindings.contract
+        snapshots.write(pytester.path / "trt-snapshots/m.json", contract)
+        verdict = gate(*options)
+        assert (verdict.data["verdict"], len(verdict.gaps)) == ("incomplete", 5)
+
+    def test_the_targets_version_needs_only_the_header(self, pytester, gate):
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.3"')
+        assert gate("--trt-engine=m.engine", "-k", "target").status == 0
+        (pytester.path / "m.engine").write_bytes(plan_bytes("10.16.1.11"))
+        assert gate("--trt-engine=m.engine", "-k", "target").errors == ["version-mismatch"]
+
+    def test_commands_cannot_check(self, command):
+        for arguments in (["inspect"], ["snapshot"], ["diff", "m.engine"]):
+            verdict = command(*arguments, "m.engine")
+            assert (verdict.status, set(verdict.errors)) == (2, {"gpu-missing"})
+        assert command("doctor").status == 2
+
+
+def test_no_tensorrt_fails_even_where_the_gpu_is_optional(gate, model, monkeypatch):
+    monkeypatch.setenv("PYTEST_TRT_LIBRARY", "tensorrt_dispatch")
+    assert gate(*ONNX).errors == ["tensorrt-missing"]
+
+
+@needs_rtx
+class TestOnnx:
+    @pytest.mark.parametrize("name", zoo.HEALTHY)
+    def test_the_network_gives_the_snapshot_that_the_engine_gave(self, pytester, command, name):
+        spec = zoo.HEALTHY[name]
+        spec.save(pytester.path / "m.onnx")
+        verdict = command("snapshot", "m.onnx", f"--build={spec.flags}", "-o", "m.json")
+        network = snapshots.read(pytester.path / "m.json", "")
+        engine = replay.reply(name, "load").bindings.contract
+        assert (network == engine) == (name != "clamped") == (not verdict.data["not_verified"])
+        assert compare(engine, network) == compare(network, engine) == []
+        assert keep_known(engine, network) == engine
+
+    def test_the_contract_is_checked_and_the_rest_is_listed(self, gate, model):
+        verdict = gate(*ONNX)
+        assert verdict.data["verdict"] == "incomplete"
+        assert verdict.ids("passed") == ["m.onnx::file", "m.onnx::build", "m.onnx::contract"]
+        assert list(verdict.gaps) == verdict.ids("skipped")
+        assert gate("--trt-onnx=m.onnx").errors == ["gpu-missing"]
+
+    @pytest.mark.parametrize(
+        ("flags", "words"),
+        [
+            ("", "gives no shapes for x"),
+            ("--optShapes=X:1x3", "Did you mean x?"),
+            ("--optShapes=x:1x4", "x cannot take [1, 4]"),
+            ("--optShapes=x:1x3 --fp16", "--fp16 does nothing"),
+            ("--optShapes=x:1x3 --inputIOFormats=fp16:chw", "cannot make it HALF"),
+            ("--optShapes=x:1x3 --inputIOFormats=chw,chw", "needs one entry"),
+        ],
+    )
+    def test_flags_that_do_not_suit_the_model(self, pytester, gate, flags, words):
+        zoo.relu().save(pytester.path / "m.onnx")
+        verdict = gate(*ONNX, f"--trt-build={flags}")
+        assert (verdict.errors, verdict.ids("failed")) == (
+            ["build-options-invalid"],
+            ["m.onnx::build"],
+        )
+        assert words in verdict.output
+
+    def test_a_parser_error_names_the_operator(self, pytester, gate):
+        zoo.Spec("(float[2] x) => (float[2] y) { y = Frobnicate(x) }").save(
+            pytester.path / "m.onnx"
+        )
+        verdict = gate(*ONNX)
+        assert verdict.errors == ["build-failed"]
+        assert "Frobnicate" in verdict.output
+
+    def test_a_cut_onnx_file(self, gate, model):
+        model.write_bytes(model.read_bytes()[:30])
+        assert gate(*ONNX).errors == ["build-failed"]
+
+    def test_a_builder_does_not_stand_for_another_target(self, pytester, gate, model):
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.3"')
+        assert "does not show" in gate(*ONNX).gaps["m.onnx::target"]
+
+    def test_names_as_users_have_them(self, pytester, gate):
+        zoo.HEALTHY["static"].save(pytester.path / "mes modèles [v2]/Détecteur 1.ONNX")
+        verdict = gate("--trt-onnx=mes modèles [v2]", *ONNX[1:])
+        assert verdict.outcomes["mes modèles [v2]/Détecteur 1.ONNX::contract"] == "passed"
+        assert (pytester.path / "trt-snapshots/Détecteur 1.json").exists()
+
+    def test_a_folder_called_tensorrt_is_not_tensorrt(self, pytester, command):
+        pytester.mkdir("tensorrt")
+        pytester.syspathinsert()
+        assert "tensorrt_rtx" in command("doctor").data["environment"]
+
+
+@needs_rtx
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+class TestWorker:
+    """A plugin library's constructor is real native code that the worker runs."""
+
+    @pytest.fixture
+    def library(self, pytester):
+        def make(body):
+            source = pytester.path / "plugin.c"
+            headers = "#include <stdio.h>\n#include <unistd.h>\n"
+            source.write_text(f"{headers}__attribute__((constructor)) void f(void) {{ {body} }}")
+            subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "plugin.so"], check=True)
+            (pytester.path / "pytest-trt.toml").write_text('models.m.plugins = ["plugin.so"]')
+
+        return make
+
+    @pytest.mark.parametrize(
+        ("body", "rule", "words"),
+        [
+            ('dprintf(2, "last words"); *(volatile int *)0 = 0;', "worker-crashed", "last words"),
+            ("_exit(0);", "worker-crashed", "exited with status 0"),
+            ("for (;;) pause();", "worker-timed-out", "no answer in 6 seconds"),
+        ],
+    )
+    def test_one_failure_and_the_others_run(
+        self, pytester, gate, model, library, body, rule, words
+    ):
+        library(body)
+        shutil.copy(model, "z.onnx")
+        verdict = gate(*ONNX, "--trt-onnx=z.onnx", *["--trt-timeout=6"] * ("pause" in body))
+        assert (verdict.errors, verdict.ids("failed")) == ([rule], ["m.onnx::build"])
+        assert verdict.outcomes["z.onnx::contract"] == "passed"
+        assert words in verdict.output
+
+    def test_a_plugin_is_loaded_and_its_output_disturbs_nothing(self, gate, model, library):
+        library('fclose(fopen("loaded", "w")); dprintf(1, "noise");')
+        assert gate(*ONNX).status == 0
+        assert Path("loaded").exists()
+
+    def test_what_is_no_library(self, gate, model):
+        assert gate(*ONNX, "--trt-plugin=m.onnx").errors == ["plugin-unloadable"]
+
+    @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+    def test_a_hung_worker_does_not_outlive_pytest(self, model, library, how):
+        library(
+            'FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f); for (;;) pause();'
+        )
+        process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", *ONNX],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        wait_for(lambda: Path("pid").exists() and Path("pid").read_text())
+        os.kill(process.pid, how)
+        assert process.wait(60) != 0
+        status = Path(f"/proc/{Path('pid').read_text()}/cmdline")
+        wait_for(lambda: not status.exists() or not status.read_bytes())
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
