@@ -10,8 +10,8 @@ inputs:
     description: trtexec's flags for the ONNX models.
   against:
     description: >-
-      A git ref whose snapshots the change is judged against as well. `auto` is a pull request's base
-      branch, which is fetched if need be, and no ref for other events. `none` turns it off.
+      A git ref whose snapshots the change is judged against as well. `auto` fetches the base branch
+      of a pull request or a merge queue, and is no ref for other events. `none` turns it off.
     default: auto
   gpu:
     description: '`required`, or `optional` for a runner with no GPU.'
@@ -42,17 +42,19 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         AGAINST: ${{ inputs.against }}
+        QUEUE_BASE: ${{ github.event.merge_group.base_ref }}
       run: |
         ref=$AGAINST
+        base=${GITHUB_BASE_REF:-${QUEUE_BASE#refs/heads/}}
         if [[ -z $ref ]]; then
           echo "::error::The input 'against' is empty. Give a git ref, auto or none."
           exit 1
-        elif [[ $ref == auto && -n ${GITHUB_BASE_REF:-} ]]; then
-          ref=origin/$GITHUB_BASE_REF
+        elif [[ $ref == auto && -n $base ]]; then
+          ref=origin/$base
           # A self-hosted runner keeps its checkout, so a ref that is there may be stale.
           depth=()
           if [[ $(git rev-parse --is-shallow-repository) == true ]]; then depth=(--depth=1); fi
-          git fetch --quiet --no-tags "${depth[@]}" origin "+refs/heads/$GITHUB_BASE_REF:refs/remotes/$ref"
+          git fetch --quiet --no-tags "${depth[@]}" origin "+refs/heads/$base:refs/remotes/$ref"
         elif [[ $ref == auto || $ref == none ]]; then
           ref=
         fi
@@ -71,6 +73,10 @@ runs:
         ARGS: ${{ inputs.args }}
         PYTHON: ${{ inputs.python }}
       run: |
+        if [[ $REPORT != *.json ]]; then
+          echo "::error::The input 'report' has to end in .json. Add other reports through 'args'."
+          exit 1
+        fi
         options=()
         each_line() {
           while read -r line; do

@@ -18,10 +18,11 @@ FLAGS = " ".join(
 BUILD = """
 import sys, pathlib
 from pytest_trt import trtexec
+from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import build, host
 started, environment = host.start(Setup(("tensorrt_rtx",)), lambda trt: None)
-build.build(started, pathlib.Path(sys.argv[1]), trtexec.parse_flags(sys.argv[2]), pathlib.Path(sys.argv[3]))
+build.build(started, pathlib.Path(sys.argv[1]), Recipe(trtexec.parse_flags(sys.argv[2])), pathlib.Path(sys.argv[3]))
 print(environment.library, "on", environment.device)
 """
 # The sum of the peaks of a process and of its child: an upper bound on their joint peak.

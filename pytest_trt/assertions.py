@@ -6,6 +6,7 @@ import difflib
 import json
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +63,25 @@ def assert_bindings(
     ]
     for mode, wanted, tensors in sides:
         if wanted is not None:
+            if not isinstance(wanted, Mapping) or not all(
+                _is_pair(spec) for spec in wanted.values()
+            ):
+                raise TypeError(
+                    f'{mode}s= takes {{name: (dtype, shape)}}, as in {{"x": ("float32", [-1, 3])}}'
+                )
             expected += (_row(mode, name, *spec) for name, spec in wanted.items())
             actual += (_row(mode, tensor.name, tensor.dtype, tensor.shape) for tensor in tensors)
     if expected != actual:
         diff = (line for line in difflib.ndiff(expected, actual) if not line.startswith("?"))
         raise AssertionError("\n  ".join(("The bindings differ (- expected, + actual):", *diff)))
+
+
+def _is_shape(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(size, Integral) for size in value)
+
+
+def _is_pair(spec: object) -> bool:
+    return isinstance(spec, list | tuple) and len(spec) == 2 and isinstance(spec[1], list | tuple)
 
 
 def _row(mode: str, name: str, dtype: object, shape: Sequence[object]) -> str:
@@ -88,8 +103,10 @@ def assert_accepts(
     >>> assert_accepts(trt_binding_report, images=[8, 3, 224, 224])
     """
     request = {**(shapes or {}), **named}
-    if not request:
-        raise TypeError("assert_accepts() needs the shape of at least one input")
+    if not request or not all(map(_is_shape, request.values())):
+        raise TypeError(
+            "assert_accepts() takes shapes as whole numbers, as in images=[8, 3, 64, 64]"
+        )
     report = _report(subject)
     if profile is None:
         for finding in judge_accepts(report.contract, [request]):

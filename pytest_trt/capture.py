@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import os
-import tempfile
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_trt.facts.base import TrtError, UsageError
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import TacticsError, TrtError, UsageError
 from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import Built, Recipe
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded, Ran
 from pytest_trt.facts.findings import Finding, ModelReport
 from pytest_trt.facts.requests import Case, Preparer, Setup
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files import engine_cache
+from pytest_trt.files.cache import machine_name
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.tactics import read_tactics
 from pytest_trt.models import Model
 from pytest_trt.rules import load as load_rules
+from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
 from pytest_trt.rules.file import judge_file
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import lines
@@ -53,6 +63,9 @@ class Capture:
         timeout: float | None = None,
         preparers: Callable[[], tuple[Preparer, ...]] = tuple,
         library: str | None = None,
+        *,
+        baselines: Path | None = None,
+        show_progress: Callable[[str], object] = lambda line: print(line, file=sys.stderr),
     ) -> None:
         self.model = model
         self._timeout = timeout
@@ -61,7 +74,8 @@ class Capture:
         self._facts: dict[str, Any] = {}
         self._worker: client.Worker | None = None
         self._worker_has_engine = False
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._baselines = baselines
+        self._show_progress = show_progress
 
     def header(self) -> FileFacts:
         def read() -> FileFacts:
@@ -101,33 +115,90 @@ class Capture:
     def environment(self) -> Environment:
         return self._once("environment", self._start)
 
-    def built(self) -> BindingReport:
-        """Build the ONNX model, and return its bindings as the network tells them."""
+    def built(self) -> Built:
+        """Build the ONNX model, or find its engine in the cache."""
+        return self.plan().entry.built
 
-        def build() -> BindingReport:
-            if obstacle := self.environment().library_obstacle:
-                raise Blocked(load_rules.judge_obstacle(obstacle))
-            self._scratch = tempfile.TemporaryDirectory(prefix="pytest-trt-")
-            request = protocol.Build(self.model.path, self.model.build, self.plan)
-            reply = self._ask(request, protocol.Built, "building the engine", BUILD_SECONDS)
+    def plan(self) -> engine_cache.Plan:
+        return self._once("plan", self._build)
+
+    def _build(self) -> engine_cache.Plan:
+        model, recipe = self.model, self._recipe()
+
+        def build(path: Path) -> Built:
+            request = protocol.Build(model.path, recipe, path)
+            reply = self._ask(request, Built, "building the engine", BUILD_SECONDS)
             if isinstance(reply, Failure):
-                raise Blocked(load_rules.judge_build(reply))
-            return reply.bindings
+                raise Blocked(judge_failed_build(reply))
+            return reply
 
-        return self._once("built", build)
+        self.file()
+        with ThreadPoolExecutor(1) as pool:  # The model is hashed while the worker starts.
+            key = pool.submit(engine_cache.content_key, model.path, recipe, self.setup())
+            environment = self.environment()
+        if obstacle := environment.library_obstacle:
+            raise Blocked(load_rules.judge_obstacle(obstacle))
+        return engine_cache.Plan.obtain(key.result(), environment, recipe, build)
 
-    @property
-    def plan(self) -> Path:
-        return self.model.path if self._scratch is None else Path(self._scratch.name, "model.plan")
+    def _recipe(self) -> Recipe:
+        settings = self.model.settings
+        # With no GPU, nothing is timed, and there are no tactics.
+        tactics = settings.tactics if settings.tactics and self.environment().device else None
+        return Recipe(
+            self.model.build,
+            may_stand_in=(settings.target.tensorrt or "").partition(".")[0] == "10",
+            record_tactics=tactics is not None,
+            replay=self.recorded_tactics()[1] if tactics == "replay" else None,
+        )
 
     def loaded(self) -> Loaded:
         return self._once("loaded", self._load)
 
     def bindings(self) -> BindingReport:
-        """Return the engine's bindings or, for an ONNX model with no GPU, its network's."""
-        if self.model.source == "onnx" and self.environment().device is None:
-            return self.built()
+        """Return the engine's bindings or, where it cannot be loaded here, its network's."""
+        if self.model.source == "onnx":
+            built = self.built()
+            if built.not_applied or self.environment().device is None:
+                return built.bindings
         return self.loaded().bindings
+
+    def contract(self) -> Snapshot:
+        settings = self.built().config.settings if self.model.source == "onnx" else None
+        return replace(self.bindings().contract, builder_config=settings)
+
+    def tactics(self) -> TacticRecord:
+        """Return what the builder reported, or else what the engine's inspector tells."""
+        if self.model.source == "onnx" and (reported := self.built().tactics) is not None:
+            return reported
+        self.loaded()
+        if self.model.settings.tactics == "replay":
+            means = (
+                "An engine that was built elsewhere"
+                if self.model.source == "engine"
+                else self.built().config.line
+            )
+            finding = RULES["unsupported"].finding(
+                f"{means} cannot replay tactics.", remedy='Set tactics = "compare".'
+            )
+            raise Blocked(finding)
+        if not self._worker_has_engine:
+            self._load()
+        reply = self._ask(protocol.Inspect(), protocol.Inspected, "inspecting the engine")
+        if isinstance(reply, Failure):
+            raise Blocked(RULES["unsupported"].finding(reply.summary, log=reply.log))
+        return reply.tactics
+
+    def recorded_tactics(self) -> tuple[Path, TacticRecord | None]:
+        """Return the file of this GPU's and this TensorRT's tactics, and what it holds."""
+        environment = self.environment()
+        if environment.device is None or environment.library is None or self._baselines is None:
+            return Path(), None
+        machine = machine_name(environment.device, environment.library)
+        path = self._baselines / self.model.name / machine / "tactics.json"
+        try:
+            return path, read_tactics(path) if path.exists() else None
+        except TacticsError as error:
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
 
     def run(self, case: Case) -> Ran:
         """Run one case. After a crash or a hang, this engine is not run again."""
@@ -147,17 +218,28 @@ class Capture:
             self.stop_worker()
         return ran
 
+    @property
+    def known_plan(self) -> engine_cache.Plan | None:
+        plan = self._facts.get("plan")
+        return plan if isinstance(plan, engine_cache.Plan) else None
+
+    @property
+    def plan_path(self) -> Path:
+        return self.plan().path if self.model.source == "onnx" else self.model.path
+
     def report(self) -> ModelReport:
         """Return what is known so far."""
         known = {name: fact for name, fact in self._facts.items() if not isinstance(fact, Blocked)}
         environment = known.get("environment", Environment(None, None))
+        built = known["plan"].entry.built if "plan" in known else None
         return ModelReport(
             id=self.model.id,
             name=self.model.name,
             file=known.get("header"),
             library=environment.library,
             device=environment.device,
-            bindings=known["loaded"].bindings if "loaded" in known else known.get("built"),
+            bindings=known["loaded"].bindings if "loaded" in known else built and built.bindings,
+            builder_config=built and built.config,
         )
 
     def stop_worker(self) -> None:
@@ -168,8 +250,8 @@ class Capture:
 
     def close(self) -> None:
         self.stop_worker()
-        if self._scratch is not None:
-            self._scratch.cleanup()
+        if (plan := self.known_plan) is not None:
+            plan.close()
 
     def _once(self, name: str, capture: Callable[[], _T]) -> _T:
         if name not in self._facts:
@@ -193,12 +275,13 @@ class Capture:
         return reply.environment
 
     def _load(self) -> Loaded:
-        if self.model.source == "onnx":
-            self.built()
+        built = self.built() if self.model.source == "onnx" else None
         environment = self.environment()
         if obstacle := environment.gpu_obstacle or environment.library_obstacle:
             raise Blocked(load_rules.judge_obstacle(obstacle))
-        reply = self._ask(protocol.Load(self.plan), Loaded, "loading the engine")
+        if built is not None and built.not_applied:
+            raise Blocked(refuse_stand_in(built))
+        reply = self._ask(protocol.Load(self.plan_path), Loaded, "loading the engine")
         if isinstance(reply, Failure):
             file = self.file() if self.model.source == "engine" else None
             raise Blocked(load_rules.judge_load(reply, file, environment))
@@ -210,7 +293,12 @@ class Capture:
     ) -> _T | Failure:
         if self._worker is None:
             self._start()
-        reply: object = self._worker and self._worker.ask(request, self._timeout or seconds)
+        assert self._worker is not None
+        reply = self._worker.ask(
+            request,
+            self._timeout or seconds,
+            lambda line: self._show_progress(f"{self.model.id}: {line}"),
+        )
         if isinstance(reply, Failure) and (death := load_rules.judge_death(reply, doing)):
             self.stop_worker()
             raise Blocked(death)

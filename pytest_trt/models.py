@@ -11,8 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.requests import BuildOptions
+from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.text import quote
 from pytest_trt.settings import ModelSettings, Project
 from pytest_trt.trtexec import parse_flags
@@ -46,6 +48,7 @@ class Overrides:
     build: str | None = None
     plugins: Sequence[Path] = ()
     allow_host_code: bool = False
+    timing_cache: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -196,8 +199,20 @@ def _model(
     project: Project, choice: _Choice, overrides: Overrides, *, with_samples: bool = True
 ) -> Model:
     settings = project.settings.models.get(choice.name, ModelSettings())
-    plugins = (*(project.root / plugin for plugin in settings.plugins), *overrides.plugins)
-    for plugin in plugins:
+    try:
+        if choice.source != "onnx":
+            build = BuildOptions()
+        elif overrides.build is None:
+            build = parse_flags(settings.build, project.root)
+        else:
+            build = parse_flags(overrides.build)
+    except UsageError as error:
+        raise UsageError(f"{quote(choice.name)}: {error}") from None
+    if overrides.timing_cache is not None:
+        build = msgspec.structs.replace(build, timing_cache=str(overrides.timing_cache))
+    configured = (project.root / plugin for plugin in settings.plugins)
+    plugins = (*configured, *overrides.plugins, *map(Path, build.plugins))
+    for plugin in (*plugins, *map(Path, build.plugins_to_serialize)):
         if not plugin.is_file():
             raise UsageError(f"The plugin library {plugin} does not exist.")
     samples: list[Path] = []
@@ -206,11 +221,6 @@ def _model(
         if not samples:
             where = f"{project.file}: models.{quote(choice.name)}"
             raise _no_match(f"{where}.samples = {settings.samples!r}", (".npz",))
-    flags = settings.build if overrides.build is None else overrides.build
-    try:
-        build = parse_flags(flags if choice.source == "onnx" else "")
-    except UsageError as error:
-        raise UsageError(f"{quote(choice.name)}: {error}") from None
     return Model(
         name=choice.name,
         path=choice.path,

@@ -41,6 +41,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--trt-plugin", action="append", metavar="LIB.so", help="a plugin library (repeatable)")
     add("--trt-allow-host-code", action="store_true", help="load plans that embed native code")
+    add("--trt-timing-cache", metavar="FILE", help="a timing cache for builds and the fixture")
+    add("--trt-save", metavar="DIR", help="save the engines built from ONNX, if nothing fails")
     add("--trt-report", action="append", metavar="FILE", help="write .json or .md (repeatable)")
     add("--trt-require-all", action="store_true", help="fail if a built-in check is deselected")
 
@@ -49,7 +51,17 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "trt(model=None, profile=0): the model and profile that the trt fixtures give"
     )
-    asking = ("", "_engine", "_onnx", "_only", "_update", "_against", "_report", "_require_all")
+    asking: tuple[str, ...] = (
+        "",
+        "_engine",
+        "_onnx",
+        "_build",
+        "_only",
+        "_update",
+        "_against",
+        "_report",
+    )
+    asking += ("_save", "_require_all")
     # A check's id, such as model.engine::load, is a request too.
     paths = [str(argument).partition("::")[0] for argument in config.args if "::" in str(argument)]
     if any(getattr(config.option, f"trt{name}") not in (None, False) for name in asking) or any(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -47,6 +47,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     samples: str | None = None
     outputs: dict[str, OutputSettings] = field(default_factory=dict)
     target: Target = Target()
+    tactics: Literal["compare", "replay"] | None = None
 
 
 class Waiver(Record, frozen=True):
@@ -95,6 +96,9 @@ def find_table(
     for folder in (start, *start.parents):
         found = []
         own, shared = folder / "pytest-trt.toml", folder / "pyproject.toml"
+        for slip in (folder / "pytest_trt.toml", folder / ".pytest-trt.toml"):
+            if read(slip) is not None:
+                raise UsageError(f"Rename {label(slip)} to pytest-trt.toml.")
         if (data := read(own)) is not None:
             found.append((own, _parse(data, label(own))))
         if (data := read(shared)) is not None:
@@ -180,5 +184,5 @@ def _explain(value: Any, kind: Any, where: str) -> str | None:
     elif where.endswith(".reason"):
         return f"{where.lstrip('.')}: a waiver needs a reason that reviewers can read."
     elif ".target." in where:
-        return f'{where.lstrip(".")}: write a version in quotes, such as "10.3" or "8.7".'
+        return f'{where.lstrip(".")}: write a version in quotes and with dots, as in "8.7".'
     return next(filter(None, (_explain(item, of, at) for at, item, of in parts)), fault)

@@ -95,7 +95,8 @@ def gate(pytester, tmp_path_factory):
             assert (data["verdict"] == "failed") == (result.ret != 0)
             for update in data["updates"]:
                 for path in pytester.path.glob(f"**/{update['file'].rpartition('/')[2]}"):
-                    validator("snapshot").validate(json.loads(path.read_text()))
+                    kind = "tactics" if path.name == "tactics.json" else "snapshot"
+                    validator(kind).validate(json.loads(path.read_text()))
         output = f"{result.stdout}\n{result.stderr}"
         assert "INTERNALERROR" not in output
         return Verdict(result.ret, output, data)

@@ -28,10 +28,10 @@ RECORDINGS = {}
 
 
 class RecordingWorker(client.Worker):
-    def ask(self, request, timeout):
+    def ask(self, request, *rest):
         if hasattr(request, "setup"):
             self.name = request.setup.model
-        reply = super().ask(request, timeout)
+        reply = super().ask(request, *rest)
         RECORDINGS[self.name][replay.key(request)] = reply.to_dict()
         return reply
 
@@ -45,6 +45,9 @@ def record(path, *, run=True, conftest=None):
         RECORDINGS[model.name] = {"header": capture.header().to_dict()}
         with contextlib.suppress(Blocked):
             loaded = capture.loaded()
+            if run and model.name in ("relu", "detailed", "trt11.0.0.114-hwcompat-rtx5090"):
+                with contextlib.suppress(Blocked):
+                    capture.tactics()
             for profile in range(
                 loaded.bindings.profile_count if run and not loaded.stripped else 0
             ):

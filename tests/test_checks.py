@@ -30,8 +30,9 @@ def requests(kind):
 
 
 def test_first_use(pytester, check):
-    verdict = check("relu")
+    verdict = check("relu", "--trt-require-all")
     assert verdict.errors == ["snapshot-missing"]
+    assert "--trt-require-all" not in verdict.finding("snapshot-missing")["remedy"]
     assert "--trt-engine=m.engine" in verdict.finding("snapshot-missing")["remedy"]
     assert "Wrote trt-snapshots/m.json" in check("relu", "--trt-update").output
     verdict = check("relu")

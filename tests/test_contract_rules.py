@@ -31,6 +31,13 @@ SIZED = "(float[1] x, int64[2] s) => (float[4,4] y)"
 SQUARE = "four = Constant<value = int64[2] {4, 4}>()"
 CACHE = zoo.HEALTHY["aliased"]
 
+FIRST_ROW = f"a = {zoo.INT % 0} e = {zoo.INT % 1} k = {zoo.INT % 0} y = Slice(x, a, e, k)"
+
+
+def derived(body):
+    return Spec(f"(float[N,3] x) => (float[M,3] y) {{ {body} }}", BATCH)
+
+
 # The rule, the old and the new model, and the bump.
 PAIRS = [
     ("input-added", ONE, TWO_IN, "major"),
@@ -48,6 +55,8 @@ PAIRS = [
     ("rank-changed", ONE, Spec("(float[2] a) => (float[2,1] y) { y = Flatten(a) }"), "major"),
     ("dimension-changed", relu("", "float[2,3]"), relu("", "float[4,3]"), "major"),
     ("dimension-frozen", relu(), relu("", "float[2,3]"), "major"),
+    ("dimension-changed", relu(), derived("y = Concat<axis = 0>(x, x)"), "major"),
+    ("dimension-frozen", relu(), derived(FIRST_ROW), "major"),
     ("dimension-frozen", relu(), relu("--optShapes=x:2x3"), "major"),
     ("dimension-made-dynamic", relu("", "float[2,3]"), relu(), "major"),
     ("format-changed", Spec(IMAGE), Spec(IMAGE, "--inputIOFormats=hwc"), "major"),
@@ -146,7 +155,7 @@ def test_an_output_that_changes_on_its_own_is_not_folded_into_an_input():
     old = [tensor("x", (1, 3)), output("y", (1, 10)), output("z", (1, 80))]
     new = [tensor("x", (8, 3)), output("y", (8, 10)), output("z", (8, 91))]
     assert rules(old, new) == [("dimension-changed", "x"), ("dimension-changed", "z")]
-    assert "follow it: y" in compare(contract(*old), contract(*new))[0].message
+    assert "changed with it: y" in compare(contract(*old), contract(*new))[0].message
 
 
 def test_swapped_profiles_name_the_profile_that_takes_the_shape():
@@ -166,12 +175,31 @@ def test_a_shape_tensors_values_are_its_range():
 
 
 def test_unknown_fields_are_listed_and_never_overwrite_known_ones():
-    known = contract(output("y", (-1, 2), format="HWC"))
-    vague = contract(output("y", (-1, UNKNOWN), format="unknown"))
+    sizes = Range((1, 2), (2, 2), (4, 2))
+    known = contract(output("y", (-1, 2), sizes, format="HWC"))
+    vague = contract(output("y", (-1, UNKNOWN), sizes, format="unknown"))
     assert compare(known, vague) == compare(vague, known) == []
     assert (len(unverified(known, vague)), unverified(known)) == (2, [])
     assert keep_known(known, vague) == keep_known(vague, known) == known
     assert bump([]) == "none"
+
+    # Whether the axis is declared fixed is unknown, but its size is not.
+    wider = contract(output("y", (-1, UNKNOWN), Range((1, 5), (2, 5), (4, 5)), format="HWC"))
+    assert [finding.rule for finding in compare(known, wider) + compare(vague, wider)] == [
+        "dimension-changed"
+    ] * 2
+    assert keep_known(known, wider) == wider
+
+
+def test_an_addition_says_what_it_moves():
+    (finding,) = compare(contract(output("y")), contract(output("z", (3,)), output("y")))
+    assert "moves the binding index of y" in finding.message
+
+
+def test_the_remedy_is_for_the_new_model():
+    old = contract(tensor("x", (-1,), batch(1, 4), batch(5, 16)))
+    new = contract(tensor("z", (-1,), batch(1, 4), batch(5, 8)))
+    assert compare(old, new)[1].remedy == "Rebuild with --profile=1 --maxShapes=z:16."
 
 
 def random_contract(seeded):

@@ -142,6 +142,8 @@ def test_assert_bindings():
         assert_bindings(REPORT, outputs={})
     with pytest.raises(TypeError):
         assert_bindings(REPORT)
+    with pytest.raises(TypeError, match="dtype, shape"):
+        assert_bindings(REPORT, inputs={"x": [-1, 3]})
 
 
 def test_assert_accepts():
@@ -151,8 +153,9 @@ def test_assert_accepts():
         assert_accepts(REPORT, x=[9, 3], profile=0)
     with pytest.raises(AssertionError, match="No profile takes x"):
         assert_accepts(REPORT, x=[17, 3])
-    with pytest.raises(TypeError):
-        assert_accepts(REPORT)
+    for wrong in ({}, {"x": 8}, {"x": "8x3"}, {"x": [2.5, 3]}, {"x": np.zeros((2, 3))}):
+        with pytest.raises(TypeError, match="takes shapes"):
+            assert_accepts(REPORT, wrong)
 
 
 def test_assert_ready():

@@ -135,6 +135,27 @@ def test_a_deleted_or_renamed_model(repo, check, configure):
     assert check(*options).status == 0
 
 
+def test_a_model_that_leaves_a_folder(repo, check, git):
+    stand_in(repo / "m.engine", "relu")
+    stand_in(repo / "n.engine", "relu")
+    options = ("--trt-engine=.", "--trt-against=HEAD", "--trt-update")
+    check(*options)
+    git.commit()
+    (repo / "n.engine").unlink()
+    assert check(*options).errors == ["model-removed"]
+
+    git.commit()  # Now git has no such file, as when engines are built in CI.
+    assert "n, for which no file" in check(*options).gaps["trt-snapshots::removed-models"]
+    stand_in(repo / "renamed.engine", "static")
+    assert check(*options).errors == ["model-removed"]
+
+
+def test_a_waived_broken_snapshot_hides_no_break(repo, check, configure):
+    (repo / "trt-snapshots/m.json").write_text("{")
+    configure(waiver("snapshot-invalid"))
+    assert check(*AGAINST).errors == ["dimension-frozen"]
+
+
 def test_a_model_dropped_from_the_configuration(repo, check, configure, git):
     configure('models.m.engine = "m.engine"')
     git.commit()

@@ -91,10 +91,11 @@ class TestAction:
     def action(self, tmp_path):
         definition = yaml.safe_load((ROOT / "action.yml").read_text())
 
-        def run(base="", **given):
+        def run(base="", queue="", **given):
             inputs = {name: spec.get("default", "") for name, spec in definition["inputs"].items()}
             inputs |= {"python": sys.executable, "args": "-p\nsupport.replay", **given}
             values = {f"inputs.{name}": value for name, value in inputs.items()}
+            values["github.event.merge_group.base_ref"] = queue
             for step in definition["runs"]["steps"]:
                 status, outputs = run_step(step, values, tmp_path, GITHUB_BASE_REF=base)
                 values |= {f"steps.{step['id']}.outputs.{k}": v for k, v in outputs.items()}
@@ -127,8 +128,8 @@ class TestAction:
         pytester.makeini(f"[pytest]\naddopts = {addopts}")
         assert action() == (1, "failed")
 
-    def test_an_empty_ref_is_an_error(self, action):
-        assert action(against="") == (1, None)
+    def test_inputs_that_cannot_work(self, action):
+        assert action(against="") == action(report="r.md") == (1, None)
 
     def test_fetches_a_pull_requests_base(self, pytester, gate, git, action, tmp_path, monkeypatch):
         git("init", "-b", "main")
@@ -140,7 +141,7 @@ class TestAction:
         git("clone", "--depth=1", pytester.path.as_uri(), tmp_path / "clone")
         monkeypatch.chdir(tmp_path / "clone")
         assert action() == (0, "passed")
-        assert action(base="main") == (1, "failed")
+        assert action(queue="refs/heads/main") == action(base="main") == (1, "failed")
         assert "dimension-frozen" in (tmp_path / "clone/trt-report.json").read_text()
 
 
@@ -156,11 +157,11 @@ def test_the_release_job_finds_the_previous_tag(git, tmp_path):
     )
     git("init")
     found = []
-    for tag in ("v1.9.0", "v1.10.0", "v2.0.0"):
+    for tag in ("v1.9.0", "v1.10.0-rc1", "v1.10.0", "v2.0.0"):
         git.commit()
         git("tag", tag)
         found.append(run_step(step, {}, tmp_path)[1]["tag"])
-    assert found == ["none", "v1.9.0", "v1.10.0"]
+    assert found == ["none", "v1.9.0", "v1.9.0", "v1.10.0"]
 
 
 def test_workflows_have_least_privilege_and_keep_forks_off_the_gpu():

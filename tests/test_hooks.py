@@ -55,6 +55,7 @@ class TestExample:
     ("hook", "words"),
     [
         ("def pytest_trt_check(): 1 / 0", "conftest.py:1"),
+        ("def pytest_trt_report(): 1 / 0", "conftest.py:1"),
         ("def pytest_trt_check(): return ['bad']", "is not a Finding"),
         ("def pytest_trt_inputs(): return {'x': [1]}", "pytest_trt_inputs"),
     ],

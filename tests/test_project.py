@@ -91,13 +91,22 @@ def test_every_python_name_in_the_api_table_resolves():
         functools.reduce(getattr, name.split("."), pytest_trt)
 
 
-@pytest.mark.parametrize("page", ["binding-report", "context-diagnostics"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "binding-report",
+        "context-diagnostics",
+        "builder-config-snapshot",
+        "timing-cache",
+        "algorithm-cache-writer",
+    ],
+)
 def test_the_api_table_has_every_member(page):
     path = SHARED / f"reference/requirements/{page}.txt"
     if not path.exists():
         pytest.skip("the API pages are not here")
-    required = re.findall(
-        r"^public (?!sealed).*?(\w+)(?:\(| \{)", path.read_text("utf-8"), re.MULTILINE
-    )
-    assert len(required) > 8
+    text = path.read_text("utf-8")
+    required = re.findall(r"^public (?!sealed).*?(\w+)(?:\(| \{| =)", text, re.MULTILINE)
+    required += re.findall(r"AlgorithmCacheWriter::(\w+)", text)
+    assert len(required) > 3
     assert set(required) <= {member for row, _ in api_table() for member in row.split(", ")}

@@ -84,6 +84,28 @@ def test_a_printed_id_is_enough(pytester, gate, monkeypatch):
     assert len(gate("../build/m.engine::run", replay=True).ids("passed")) == 3
 
 
+def test_an_id_from_the_projects_root_works_in_a_subfolder(pytester, gate, monkeypatch):
+    pytester.mkdir(".git")
+    monkeypatch.chdir(stand_in(pytester.path / "up/m.engine", "relu").parent)
+    assert gate("up/m.engine::load", replay=True).ids("passed") == ["up/m.engine::load"]
+
+
+def test_settings_that_miss_their_model_are_pointed_out(pytester, gate):
+    stand_in(pytester.path / "sub/det_v2.engine", "relu")
+    for folder in (pytester.path, pytester.path / "sub"):
+        (folder / "pytest-trt.toml").write_text("models.det.accepts = [{ x = [9, 9] }]")
+    assert gate("--trt-engine=sub", "--trt-update", replay=True).rules() == ["settings-unused"] * 2
+
+
+def test_a_usage_error_leaves_no_old_verdict(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    reports = ("--trt-report=r.json", "--trt-report=r.md")
+    gate("--trt-engine=m.engine", "--trt-update", *reports, replay=True)
+    (pytester.path / "mine.json").write_text("{}")
+    assert gate("--trt-engine=absent", *reports, "--trt-report=mine.json").status == 4
+    assert [path.name for path in pytester.path.glob("*.[jm][sd]*")] == ["mine.json"]
+
+
 def test_snapshots_lie_at_the_git_root_unless_told(pytester, gate, monkeypatch):
     pytester.mkdir(".git")
     monkeypatch.chdir(stand_in(pytester.path / "deep/m.engine", "relu").parent)
@@ -111,6 +133,9 @@ def test_snapshots_lie_at_the_git_root_unless_told(pytester, gate, monkeypatch):
         ("--trt-engine=m.engine --trt-report=trt-snapshots/m.json", "would overwrite"),
         ("--trt-engine=m.engine --trt-against=", "is empty"),
         ("--trt-engine=m.engine --trt-against=main", "not in a git checkout"),
+        ("--trt-build=--fp16", "No model is selected"),
+        ("--trt-engine=m.engine other.engine", "Repeat the option"),
+        ("absent.engine::load", "Add --trt-engine=PATH"),
         ("m.engine::laod", "Did you mean load?"),
     ],
 )

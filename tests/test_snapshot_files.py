@@ -51,7 +51,7 @@ def test_as_editors_save_it(gate, stored, data):
         ('"format_version": 1', '"format_version": 2, "novel": 1', "line 2: has format 2"),
         ('      "dtype"', '<<<<<<< HEAD\n      "dtype"', "line 8: has a merge-conflict marker"),
         ('"FLOAT",', '"FLOAT"', "line 9: is not JSON"),
-        ('"FLOAT"', '"float 32"', "line 8: is not a valid snapshot"),
+        ('"FLOAT"', '"float 32"', "line 8: x has the dtype 'float 32', which is not known"),
         ('"FLOAT",', '"FLOAT", "dtype": "HALF",', "has the key dtype twice in x"),
         ('"location"', '"locatoin"', "line 6: is not a valid snapshot"),
         ("[-1, 3]", "[-2, 3]", "line 9: is not a valid snapshot"),

@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.requests import IOFormat
+from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.trtexec import parse_flags
 
@@ -51,8 +51,14 @@ def test_formats_and_switches():
         ("--fp16=0", "takes no value"),
         ("--optShapes=x:1,3", "is not NAME:SHAPE"),
         ("--optShapes=x:1 --optShapes=y:1", "given twice"),
-        ("--minShapes=x:4 --maxShapes=x:2", "min <= opt <= max"),
-        ("--minShapes=x:1x1 --maxShapes=x:2", "one rank"),
+        ("--memPoolSize=workspace:2048MiB", "takes 2048MiB for 2048 bytes"),
+        ("--tacticSources=CUDNN", "put . or -"),
+        ("--sparsity=force", "Use enable"),
+        ("--maxBatch=8", "Use --minShapes"),
+        ("--loadEngine=m.plan", "--trt-engine"),
+        ("--saveEngine=$OUT/m.plan", "shell variable"),
+        ("--fp16 m.onnx", "not a flag of trtexec"),
+        ("trtexec --fp16 && trtexec --int8", "one trtexec command"),
         ("--minShapes=x:1,y:1 --maxShapes=x:2", "Only some of the shape flags name y"),
         ("--profile=1 --optShapes=x:1", "Profile 0 has no shapes"),
         ("--optShapes=x:1 --profile=1 --optShapes=x:2", "follow its own --profile"),
@@ -63,3 +69,31 @@ def test_formats_and_switches():
 def test_errors(flags, words):
     with pytest.raises(UsageError, match=words):
         parse_flags(flags)
+
+
+def test_a_line_as_it_stands_in_a_script(tmp_path):
+    line = """CUDA_VISIBLE_DEVICES=0 /usr/src/tensorrt/bin/trtexec --onnx="my model.onnx" \\
+        --saveEngine=out/m.engine --explicitBatch --workspace=512 --fp16 --vc --verbose \\
+        --memPoolSize=tacticSharedMem:48K --tacticSources=-cublasLt,+JIT_CONVOLUTIONS ^
+        --nvtxMode=verbose --plugins=a.so --staticPlugins=b.so --warmUp=0 --useCudaGraph \\
+        --hardwareCompatibilityLevel=Ampere+ --shapes=z:2 --optShapes=x:1 2>&1 | tee build.log"""
+    assert parse_flags(line, tmp_path) == BuildOptions(
+        profiles=({"z": Range((2,), (2,), (2,)), "x": Range((1,), (1,), (1,))},),
+        flags={"FP16": True, "VERSION_COMPATIBLE": True},
+        memory_pools={"WORKSPACE": 512 << 20, "TACTIC_SHARED_MEMORY": 48 << 10},
+        tactic_sources={"CUBLAS_LT": False, "JIT_CONVOLUTIONS": True},
+        profiling_verbosity="DETAILED",
+        hardware_compatibility_level="AMPERE_PLUS",
+        plugins=(f"{tmp_path}/a.so", f"{tmp_path}/b.so"),
+        save_engine=f"{tmp_path}/out/m.engine",
+    )
+
+
+def test_dla_and_layers():
+    options = parse_flags(
+        "--useDLACore=1 --layerOutputTypes=a:0:fp16+int32 --memPoolSize=dlaSRAM:0.5"
+    )
+    assert (options.default_device_type, options.flags) == ("DLA", {"DIRECT_IO": True})
+    assert options.layer_output_types == {"a:0": ("HALF", "INT32")}
+    assert options.memory_pools == {"DLA_MANAGED_SRAM": 1 << 19}
+    assert parse_flags("--useDLACore=0 --allowGPUFallback").flags == {"GPU_FALLBACK": True}

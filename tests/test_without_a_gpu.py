@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support import replay, zoo
 from support.plans import plan_bytes
 
@@ -70,6 +71,7 @@ class TestOnnx:
         verdict = command("snapshot", "m.onnx", f"--build={spec.flags}", "-o", "m.json")
         network = snapshots.read(pytester.path / "m.json", "")
         engine = replay.reply(name, "load").bindings.contract
+        engine = replace(engine, builder_config=network.builder_config)
         assert (network == engine) == (name != "clamped") == (not verdict.data["not_verified"])
         assert compare(engine, network) == compare(network, engine) == []
         assert keep_known(engine, network) == engine
@@ -86,8 +88,9 @@ class TestOnnx:
         [
             ("", "gives no shapes for x"),
             ("--optShapes=X:1x3", "Did you mean x?"),
+            ("--minShapes=x:4x3 --maxShapes=x:2x3", "min <= opt <= max"),
             ("--optShapes=x:1x4", "x cannot take [1, 4]"),
-            ("--optShapes=x:1x3 --fp16", "--fp16 does nothing"),
+            ("--optShapes=x:1x3 --fp16", "FP16 would do nothing"),
             ("--optShapes=x:1x3 --inputIOFormats=fp16:chw", "cannot make it HALF"),
             ("--optShapes=x:1x3 --inputIOFormats=chw,chw", "needs one entry"),
         ],
@@ -108,6 +111,17 @@ class TestOnnx:
         verdict = gate(*ONNX)
         assert verdict.errors == ["build-failed"]
         assert "Frobnicate" in verdict.output
+
+    def test_settings_for_a_tensor_that_is_not_there(self, pytester, gate, model):
+        (pytester.path / "pytest-trt.toml").write_text("models.m.inputs.xx = { min = 0, max = 1 }")
+        assert gate(*ONNX).errors == ["inputs-invalid"]
+
+    def test_the_onnx_file_writes_the_snapshot_that_it_shares_with_its_engine(
+        self, pytester, gate, model
+    ):
+        (pytester.path / "m.engine").write_bytes(plan_bytes())
+        verdict = gate("--trt-engine=m.engine", *ONNX)
+        assert (verdict.status, verdict.outcomes["m.onnx::contract"]) == (0, "passed")
 
     def test_a_cut_onnx_file(self, gate, model):
         model.write_bytes(model.read_bytes()[:30])

@@ -8,21 +8,25 @@ from pathlib import Path
 import msgspec
 
 from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.context import ContextDiagnostics, Readiness
 from pytest_trt.facts.findings import Finding, Report
 from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.rules.table import GROUPS
 from pytest_trt.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 SCHEMAS = {
     "binding-report": BindingReport,
+    "builder-config": BuilderConfig,
     "configuration": Settings,
     "context-diagnostics": ContextDiagnostics,
     "finding": Finding,
     "readiness": Readiness,
     "report": Report,
     "snapshot": Snapshot,
+    "tactics": TacticRecord,
 }
 RULES_HEAD = """\
 # Rules

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
+from pytest_trt.models import SUFFIXES
 from pytest_trt.settings import Project, convert, find_table
 
 
@@ -54,6 +56,9 @@ class Baseline:
             raise UsageError(f"{places} have both moved. Move one project at a time.")
         return moved[0] if moved else None
 
+    def is_new(self, model: str) -> bool:
+        return self._locate(model) is None
+
     def snapshot(self, model: str) -> Snapshot | None:
         """Return the model's snapshot at the ref, or None for a new model."""
         path = self._locate(model)
@@ -61,13 +66,18 @@ class Baseline:
             return None
         return snapshots.loads(data, self.ref.label(path))
 
-    def removed(self, selected: Collection[str]) -> dict[str, str]:
-        """Return the models that the ref has and this tree has not, each with how that shows."""
+    def removed(self, selected: Collection[str]) -> tuple[dict[str, str], list[str]]:
+        """Return the ref's models that are gone, with how that shows, and those that may be."""
         stored = self._stored(self._folder)
         for model in selected:  # Where the project has moved, its models tell from where.
             if model not in stored and (path := self._locate(model)):
                 stored |= self._stored(path.parent)
-        gone = {}
+        gone, unclaimed = {}, []
+        files = {
+            file.stem: file
+            for file in self.ref.files
+            if file.suffix.lower() in SUFFIXES["engine"] + SUFFIXES["onnx"] and not file.exists()
+        }
         for model, path in stored.items():
             if model in selected:
                 continue
@@ -75,4 +85,11 @@ class Baseline:
                 gone[model] = f"{self.ref.label(path)} is deleted."
             elif model in self._configured and model not in self._project.settings.models:
                 gone[model] = f"It is configured at {self.ref.name}, and no longer is."
-        return gone
+            elif model not in self._project.settings.models and path.parent == self._current:
+                if model in files and not any(
+                    self._project.root.rglob(glob.escape(files[model].name))
+                ):
+                    gone[model] = f"{self.ref.label(files[model])} is deleted."
+                else:
+                    unclaimed.append(model)
+        return gone, unclaimed

@@ -10,17 +10,13 @@ from msgspec.structs import replace
 from pytest_trt.capture import Blocked, Capture
 from pytest_trt.checks.result import Result, call_hook
 from pytest_trt.checks.run import Run
+from pytest_trt.facts.build import redact
 from pytest_trt.facts.findings import Finding, Update, has_error
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files import snapshots
 from pytest_trt.rules.contract import compare, keep_known, unverified
 from pytest_trt.rules.table import RULES
-
-
-def invalid(error: snapshots.SnapshotError, file: str | None = None) -> Blocked:
-    finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
-    return Blocked(replace(finding, file=file, line=error.line if file else None))
 
 
 class ContractCheck:
@@ -37,11 +33,12 @@ class ContractCheck:
         try:
             return snapshots.read(self.path, self._label)
         except snapshots.SnapshotError as error:
-            raise invalid(error, self._label) from None
+            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
+            raise Blocked(replace(finding, file=self._label, line=error.line)) from None
 
     def __call__(self, result: Result) -> None:
         try:
-            current = self._capture.bindings().contract
+            current = self._capture.contract()
         except Blocked as blocked:
             if (
                 blocked.finding.rule == "gpu-missing"
@@ -52,10 +49,12 @@ class ContractCheck:
         self.judge(result, current)
 
     def judge(self, result: Result, current: Snapshot) -> None:
-        stored = self.stored()
-        released = self._released(result)
         result.note = str(current)
+        released = self._released(result)
         breaks = [] if released is None else self._against_ref(released, current)
+        # Added first, so that nothing that blocks the rest can hide a break.
+        result.add(self._run.policy, self._name, self.locate(breaks))
+        stored = self.stored()
         own = call_hook("pytest_trt_check", lambda: self._users_rules(current, released or stored))
         compared = [current] if released is None else [current, released]
         if self._updating:
@@ -65,13 +64,17 @@ class ContractCheck:
         else:
             compared.append(stored)
             found = self._against_stored(stored, current, breaks)
-        result.add(self._run.policy, self._name, self.locate([*breaks, *found, *own]))
+        if result.update is not None:  # The lines have moved.
+            result.findings = self.locate(result.findings)
+        result.add(self._run.policy, self._name, self.locate([*found, *own]))
         result.gaps += unverified(*compared)
         if stored is None and not self._updating:
             raise self._missing()
 
     def _without_engine(self, result: Result) -> None:
         """With no GPU, the committed snapshot can still be required, and judged against the ref."""
+        if self._updating and self._writer is not self._capture:
+            return
         if self._updating:
             message = f"{self._label} cannot be written: reading an engine's bindings needs a GPU."
             remedy = "Run the update on a GPU machine, or from the ONNX model with --trt-onnx."
@@ -84,9 +87,16 @@ class ContractCheck:
                 self._run.policy, self._name, self.locate(self._against_ref(released, stored))
             )
 
+    @property
+    def _writer(self) -> Capture:
+        """The file that the snapshot is written from. An ONNX model tells more than its engine."""
+        files = [c for c in self._run.captures.values() if c.model.name == self._name]
+        return next((c for c in files if c.model.source == "onnx"), files[0])
+
     def _missing(self) -> Blocked:
-        arguments = [str(argument) for argument in self._run.config.invocation_params.args]
-        command = shlex.join(["pytest", *arguments, "--trt-update"])
+        arguments = map(str, self._run.config.invocation_params.args)
+        kept = (redact(word) for word in arguments if word != "--trt-require-all")
+        command = shlex.join(["pytest", *kept, "--trt-update"])
         message = f"There is no {self._label} to compare the bindings with."
         remedy = f"Write it, and commit it:\n  {command}"
         return Blocked(RULES["snapshot-missing"].finding(message, remedy=remedy))
@@ -98,7 +108,11 @@ class ContractCheck:
         try:
             released = baseline.snapshot(self._name)
         except snapshots.SnapshotError as error:
-            raise invalid(error) from None
+            remedy = error.remedy or (
+                "The damage is at the ref. The change that mends it needs a waiver for "
+                "snapshot-invalid, since nothing can be compared."
+            )
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error), remedy=remedy)) from None
         if released is None:
             message = f"{baseline.ref.name} has no snapshot of {quote(self._name)}."
             result.add(self._run.policy, self._name, [RULES["model-added"].finding(message)])
@@ -140,13 +154,13 @@ class ContractCheck:
         return found
 
     def _update(self, result: Result, stored: Snapshot | None, current: Snapshot) -> list[Finding]:
-        """Write the snapshot from the model's first file. Its other files have to agree."""
+        """Write the snapshot from one file of the model. Its other files have to agree."""
         if not self._may_write:
-            return compare(self._capture.bindings().contract, current)
-        first = next(c for c in self._run.captures.values() if c.model.name == self._name)
+            return compare(self._capture.contract(), current)
+        first = self._writer
         if first is not self._capture:
             try:
-                written = first.bindings().contract
+                written = first.contract()
             finally:
                 first.stop_worker()
             remedy = (
@@ -158,8 +172,8 @@ class ContractCheck:
         if merged != stored:
             try:
                 snapshots.write(self.path, merged)
-            except OSError as error:
-                message = f"{self._label} cannot be written: {error.strerror}."
+            except (OSError, snapshots.SnapshotError) as error:
+                message = f"{self._label} cannot be written: {getattr(error, 'strerror', error)}."
                 raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
             changes = [] if stored is None else compare(stored, merged)
             listed = tuple(replace(change, model=self._name) for change in changes)

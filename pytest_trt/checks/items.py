@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_trt.capture import Blocked, Capture
-from pytest_trt.checks.result import Result
+from pytest_trt.checks.result import PlanFile, Result
 from pytest_trt.checks.run import RUN, Run
 from pytest_trt.checks.steps import ModelSteps, Step, removed_models
 from pytest_trt.facts.base import UsageError
@@ -77,6 +77,9 @@ class Check(pytest.Item):
             result.add(run.policy, model, [RULES["usage-error"].finding(str(error))])
             result.skipped = str(error)
         result.model = capture.report() if capture else None
+        if capture is not None and (built := capture.known_plan) is not None:
+            stand_in = bool(built.entry.built.not_applied)
+            result.plan = PlanFile(str(built.path), built.entry.sha256, stand_in)
         self.result = result
         result.conclude()
 

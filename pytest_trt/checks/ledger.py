@@ -11,7 +11,17 @@ from msgspec.structs import replace
 from pytest_trt.checks.result import NOT_VERIFIED, Result
 from pytest_trt.checks.review import review
 from pytest_trt.checks.run import Run
-from pytest_trt.facts.findings import Check, Finding, Gap, ModelReport, Outcome, Report, has_error
+from pytest_trt.checks.saving import save_engines
+from pytest_trt.facts.findings import (
+    Check,
+    Finding,
+    Gap,
+    ModelReport,
+    Outcome,
+    Report,
+    Saved,
+    has_error,
+)
 from pytest_trt.facts.text import count
 from pytest_trt.rules.table import RULES
 
@@ -23,19 +33,18 @@ class Ledger:
     def __init__(self, run: Run, planned: list[str]) -> None:
         self._run = run
         self._planned = planned
-        self._selected: set[str] = set()
+        self._selected: set[str] | None = None  # Until the collection is over.
         self._results: dict[str, Result] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._users_gaps: list[Gap] = []
 
     def select(self, ids: Collection[str]) -> None:
-        self._selected.update(ids)
+        self._selected = {*(self._selected or ()), *ids}
 
     def record(self, report: pytest.TestReport) -> None:
         if carried := getattr(report, ATTRIBUTE, None):
             id, result = msgspec.json.decode(carried, type=tuple[str, Result])
             self._results[id], self._outcomes[id] = result, report.outcome
-            self._selected.add(id)
         elif report.skipped and isinstance(report.longrepr, tuple):
             _, marked, reason = report.longrepr[2].partition(NOT_VERIFIED)
             if marked:  # A user's test, skipped by one of our fixtures.
@@ -59,6 +68,9 @@ class Ledger:
         ]
         gaps = [gap for check in checks for gap in self._gaps(check)] + self._users_gaps
         failed = failed or has_error(findings + overall)
+        outcomes = [] if dry_run else list(save_engines(self._run, results, failed=failed))
+        overall += (outcome for outcome in outcomes if isinstance(outcome, Finding))
+        failed = failed or has_error(overall)
         report = Report(
             format_version=1,
             verdict="failed" if failed else "incomplete" if gaps else "passed",
@@ -67,6 +79,7 @@ class Ledger:
             checks=tuple(checks),
             models=tuple(map(self._model, self._run.captures)),
             updates=tuple(result.update for result in results.values() if result.update),
+            saved=tuple(outcome for outcome in outcomes if isinstance(outcome, Saved)),
             against=self._run.config.option.trt_against,
         )
         return report, unshown + overall
@@ -74,12 +87,15 @@ class Ledger:
     def _check(self, id: str) -> Check:
         if id in self._results:
             return Check(id, self._outcomes[id], self._results[id].note)
-        return Check(id, "not-run" if id in self._selected or not self._selected else "deselected")
+        return Check(
+            id, "not-run" if self._selected is None or id in self._selected else "deselected"
+        )
 
     def _gaps(self, check: Check) -> list[Gap]:
         result = self._results.get(check.id)
         if result is None:
-            return [Gap(check.id, check.outcome.replace("-", " "))]
+            unwritten = self._run.config.option.trt_update and check.id.endswith("::contract")
+            return [Gap(check.id, check.outcome.replace("-", " ") + ", so not updated" * unwritten)]
         skipped = result.skipped if check.outcome == "skipped" and not result.needless else None
         return [
             Gap(check.id, reason) for reason in dict.fromkeys([skipped, *result.gaps]) if reason

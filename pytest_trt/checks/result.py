@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import pytest
 from msgspec import field
 
 from pytest_trt.capture import Blocked
+from pytest_trt.facts.base import Record
 from pytest_trt.facts.findings import Finding, ModelReport, Update, has_error
 from pytest_trt.reports.text import render_findings
 from pytest_trt.rules.policy import Policy
@@ -18,6 +20,14 @@ from pytest_trt.rules.table import RULES
 NOT_VERIFIED = "not verified: "
 
 _T = TypeVar("_T")
+
+
+class PlanFile(Record, frozen=True):
+    """The built engine that a check used."""
+
+    path: str
+    sha256: str
+    stand_in: bool
 
 
 class Result(msgspec.Struct):
@@ -30,6 +40,7 @@ class Result(msgspec.Struct):
     note: str = ""
     update: Update | None = None
     model: ModelReport | None = None
+    plan: PlanFile | None = None
 
     def add(self, policy: Policy, model: str | None, findings: Iterable[Finding]) -> None:
         self.findings += policy.apply(model, findings)
@@ -70,7 +81,7 @@ def call_hook(name: str, call: Callable[[], _T]) -> _T:
         import traceback
 
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        message = (
-            f"{name} raised {type(error).__name__}: {error}\nAt {frame.filename}:{frame.lineno}."
-        )
+        message = f"{name} raised {type(error).__name__}: {error}"
+        if not Path(frame.filename).is_relative_to(Path(__file__).parent):
+            message += f"\nAt {frame.filename}:{frame.lineno}."
         raise Blocked(RULES["hook-failed"].finding(message)) from None

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from pytest_trt.checks.run import Run
+from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names
 from pytest_trt.rules.policy import concerns
 from pytest_trt.rules.table import GROUPS, RULES
-from pytest_trt.settings import Waiver
+from pytest_trt.settings import Waiver, find_table
 
 
 def review(
@@ -34,11 +36,26 @@ def review(
             message = f'{baseline.ref.name} does not set {rule} = "{level}".'
             (finding,) = policy.apply(None, [RULES["rule-level-ignored"].finding(message)])
             yield _in_configuration(run, finding, re.escape(rule), 0)
+    yield from policy.apply(None, map(RULES["settings-unused"].finding, _missed_settings(run)))
     owned = run.names | run.project.settings.models.keys()
     if stray := sorted(p.name for p in run.snapshot_folder.glob("*.json") if p.stem not in owned):
         folder = run.label(run.snapshot_folder)
-        message = f"No selected or configured model has {names(stray, len(stray))} in {folder}."
+        message = f"This run does not check {names(stray, len(stray))} in {folder}."
         yield from policy.apply(None, [RULES["snapshot-obsolete"].finding(message)])
+
+
+def _missed_settings(run: Run) -> Iterator[str]:
+    configured = run.project.settings.models
+    plain = [c.model for c in run.captures.values() if c.model.name not in configured]
+    idle = [n for n, s in configured.items() if not (s.engine or s.onnx) and n not in run.names]
+    if plain and idle:
+        bare = names(model.name for model in plain)
+        yield f"The settings of {names(idle)} match no file, and {bare} has none."
+    folders = {model.path.parent for model in plain if model.path.is_relative_to(run.project.root)}
+    for folder in sorted(folders):
+        with contextlib.suppress(UsageError):
+            if (found := find_table(folder)) and found[0] != run.project.file:
+                yield f"{run.label(found[0])} is not read, since pytest was started above it."
 
 
 def _could_have_applied(run: Run, waiver: Waiver, finished: Mapping[str, bool]) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import os
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import final
 
@@ -19,6 +21,7 @@ from pytest_trt.facts.findings import Rule
 from pytest_trt.facts.requests import Preparer
 from pytest_trt.facts.text import quote
 from pytest_trt.files import snapshots
+from pytest_trt.reports.text import inert
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings import Project, load_project
@@ -36,38 +39,41 @@ class Run:
     baseline: Baseline | None
     policy: Policy
     reports: tuple[Path, ...]
+    save_paths: dict[str, Path]  # By id too.
 
     @classmethod
     def from_config(cls, config: pytest.Config) -> Run:
         option, start = config.option, config.invocation_params.dir
 
-        def absolute(path: str) -> Path:
-            return Path(os.path.abspath(start / Path(path).expanduser()))
-
+        reports = tuple(_absolute(config, path) for path in option.trt_report or ())
+        if not hasattr(config, "workerinput"):
+            _remove_old(reports)
         project = load_project(start)
         check_rule_ids(project, _rules(config))
-        plugins = [absolute(path) for path in option.trt_plugin or ()]
-        overrides = models.Overrides(option.trt_build, plugins, option.trt_allow_host_code)
+        timings = _absolute(config, option.trt_timing_cache) if option.trt_timing_cache else None
+        overrides = models.Overrides(
+            option.trt_build, plugin_paths(config), option.trt_allow_host_code, timings
+        )
         selected = models.select(
-            project, start, _patterns(config), overrides, configured=option.trt
+            project, start, _patterns(config, project), overrides, configured=option.trt
         )
         if not selected:
             raise UsageError(
                 "No model is selected. Add --trt-engine=PATH, --trt-onnx=PATH or --trt."
             )
-        if option.trt_build is not None and all(model.source != "onnx" for model in selected):
-            raise UsageError("--trt-build applies to ONNX models, and only engines are selected.")
+        for name in ("build", "save"):
+            if getattr(option, f"trt_{name}") and all(model.source != "onnx" for model in selected):
+                raise UsageError(f"--trt-{name} is for ONNX models, and only engines are selected.")
         if option.trt_timeout is not None and not 0 < option.trt_timeout <= 1e6:
             raise UsageError(f"--trt-timeout={option.trt_timeout:g}: give up to 1000000 seconds.")
         if option.trt_update and option.trt_require_all:
             raise UsageError("--trt-require-all needs the snapshots compared: drop --trt-update.")
-        reports = tuple(map(absolute, option.trt_report or ()))
         for report in reports:
             if report.suffix.lower() not in REPORT_SUFFIXES:
                 raise UsageError(
                     f"--trt-report={report.name}: the name has to end in .json or .md."
                 )
-        chosen = absolute(option.trt_snapshot_dir) if option.trt_snapshot_dir else None
+        chosen = _absolute(config, option.trt_snapshot_dir) if option.trt_snapshot_dir else None
         folder = chosen or project.root / snapshots.FOLDER
         if clash := {folder / f"{model.name}.json" for model in selected}.intersection(reports):
             raise UsageError(f"--trt-report={clash.pop()} would overwrite a snapshot.")
@@ -76,15 +82,38 @@ class Run:
         baseline = option.trt_against and Baseline(option.trt_against, start, project, chosen)
         levels = (baseline or project).settings.rules
         captures = {
-            model.id: Capture(model, option.trt_timeout, lambda: _preparers(config))
+            model.id: Capture(
+                model,
+                option.trt_timeout,
+                partial(preparers, config),
+                baselines=folder / "baselines",
+                show_progress=partial(show_progress, config),
+            )
             for model in selected
         }
         policy = Policy(levels, project.settings.waivers)
-        return cls(config, project, captures, folder, baseline, policy, reports)
+        return cls(
+            config,
+            project,
+            captures,
+            folder,
+            baseline,
+            policy,
+            reports,
+            _save_paths(config, selected),
+        )
 
     @cached_property
     def names(self) -> set[str]:
         return {capture.model.name for capture in self.captures.values()}
+
+    @property
+    def selects_folders(self) -> bool:
+        """Whether a folder or a glob is selected, rather than files one by one."""
+        values = (*(self.config.option.trt_engine or ()), *(self.config.option.trt_onnx or ()))
+        return any(
+            _absolute(self.config, v).is_dir() or ("*" in v and "=" not in v) for v in values
+        )
 
     def snapshot_path(self, model: str) -> Path:
         return self.snapshot_folder / f"{model}.json"
@@ -98,21 +127,72 @@ class Run:
 RUN = pytest.StashKey[Run]()
 
 
-def _patterns(config: pytest.Config) -> list[tuple[models.Source, str]]:
+def _absolute(config: pytest.Config, path: str) -> Path:
+    return Path(os.path.abspath(config.invocation_params.dir / Path(path).expanduser()))
+
+
+def plugin_paths(config: pytest.Config) -> list[Path]:
+    return [_absolute(config, path) for path in config.option.trt_plugin or ()]
+
+
+def show_progress(config: pytest.Config, line: str) -> None:
+    terminal, capture = map(config.pluginmanager.get_plugin, ("terminalreporter", "capturemanager"))
+    if terminal is not None:
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            terminal.write(f"\n{inert(line)} ", flush=True)
+
+
+def _remove_old(reports: tuple[Path, ...]) -> None:
+    """A run that ends before it writes its reports must not leave an earlier verdict standing."""
+    for report in reports:
+        with contextlib.suppress(OSError):
+            if report.is_file() and re.match(
+                rb'## pytest-trt|\{\s*"format_version": \d+,\s*"verdict"', report.read_bytes()
+            ):
+                report.unlink()
+
+
+def _save_paths(config: pytest.Config, selected: list[models.Model]) -> dict[str, Path]:
+    folder = config.option.trt_save
+    paths = {
+        model.id: _absolute(
+            config, f"{folder}/{model.name}.engine" if folder else model.build.save_engine or ""
+        )
+        for model in selected
+        if model.source == "onnx" and (folder or model.build.save_engine)
+    }
+    taken = [*paths.values(), *(model.path for model in selected)]
+    for path in paths.values():
+        if taken.count(path) > 1:
+            raise UsageError(f"An engine would be saved over {path}, which this run also uses.")
+    return paths
+
+
+def _patterns(config: pytest.Config, project: Project) -> list[tuple[models.Source, str]]:
     option = config.option
     patterns: list[tuple[models.Source, str]] = [
         *(("engine", value) for value in option.trt_engine or ()),
         *(("onnx", value) for value in option.trt_onnx or ()),
     ]
-    if patterns or option.trt:
-        return patterns
     # With no option, an id such as model.engine::load selects its own file.
-    return [
-        (source, path)
-        for path, separator, _ in (str(argument).partition("::") for argument in config.args)
-        for source, suffixes in models.SUFFIXES.items()
-        if separator and path.lower().endswith(suffixes)
-    ]
+    for argument in () if patterns or option.trt else map(str, config.args):
+        file, separator, _ = argument.partition("::")
+        for source, suffixes in models.SUFFIXES.items():
+            if separator and file.lower().endswith(suffixes):
+                # An id starts at the project's root, and pytest prints it as if at its rootdir.
+                typed = _absolute(config, file)
+                places = (
+                    typed,
+                    project.root / file,
+                    project.root / os.path.relpath(typed, config.rootpath),
+                )
+                path = next((place for place in places if place.exists()), None)
+                if path is None:
+                    raise UsageError(
+                        f"{file} is not in the project. Add --trt-{source}=PATH to the id."
+                    )
+                patterns.append((source, str(path)))
+    return patterns
 
 
 def _rules(config: pytest.Config) -> dict[str, Rule]:
@@ -129,9 +209,9 @@ def _rules(config: pytest.Config) -> dict[str, Rule]:
     return rules
 
 
-def _preparers(config: pytest.Config) -> tuple[Preparer, ...]:
+def preparers(config: pytest.Config) -> tuple[Preparer, ...]:
     """Return the implementations of `pytest_trt_prepare_runtime`, in the order of their calls."""
-    preparers = []
+    found = []
     for hook in reversed(config.hook.pytest_trt_prepare_runtime.get_hookimpls()):
         module = hook.plugin
         if not inspect.ismodule(module) or module.__file__ is None:
@@ -140,5 +220,5 @@ def _preparers(config: pytest.Config) -> tuple[Preparer, ...]:
                 "module, so that the worker can import it."
             )
         name = hook.function.__name__
-        preparers.append(Preparer(module.__name__, module.__file__, name, hook.argnames))
-    return tuple(preparers)
+        found.append(Preparer(module.__name__, module.__file__, name, hook.argnames))
+    return tuple(found)

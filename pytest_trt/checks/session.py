@@ -9,15 +9,19 @@ from typing import Any
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from pytest_trt.capture import Blocked
 from pytest_trt.checks.items import Check, Checks, plan
 from pytest_trt.checks.ledger import ATTRIBUTE, Ledger
+from pytest_trt.checks.result import call_hook
 from pytest_trt.checks.run import RUN, Run
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Report
 from pytest_trt.facts.text import nearest
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.git import work_tree
+from pytest_trt.models import SUFFIXES
 from pytest_trt.reports.github import workflow_commands
 from pytest_trt.reports.markdown import render_markdown
 from pytest_trt.reports.text import inert, summary_lines
@@ -55,6 +59,10 @@ class Session:
             groups = [group for group in self._groups if file == group.id] or [
                 group for group in self._groups if path in (group.path, config.rootpath / group.id)
             ]
+            if not groups and path.suffix.lower() in SUFFIXES["engine"] + SUFFIXES["onnx"]:
+                raise UsageError(
+                    f"{file} is not selected. Repeat the option for it, or quote the glob."
+                )
             if not groups:
                 others.append(argument)
             for group in groups:
@@ -132,6 +140,11 @@ class Session:
         report, unshown = self._ledger.close(failed=session.exitstatus != 0, dry_run=dry_run)
         if dry_run and report.verdict != "failed":
             return
+        try:
+            call_hook("pytest_trt_report", lambda: config.hook.pytest_trt_report(report=report))
+        except Blocked as blocked:
+            report = replace(report, verdict="failed", findings=(*report.findings, blocked.finding))
+            unshown.append(blocked.finding)
         self._summary, self._verdict = summary_lines(report, unshown), report.verdict
         try:
             self._publish(report)
@@ -140,7 +153,6 @@ class Session:
             self._verdict = "failed"
         if self._verdict == "failed" and session.exitstatus == 0:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        config.hook.pytest_trt_report(report=report)
 
     def _publish(self, report: Report) -> None:
         if os.environ.get("GITHUB_ACTIONS") == "true":

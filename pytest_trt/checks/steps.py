@@ -12,16 +12,18 @@ from pytest_trt.capture import Blocked, Capture
 from pytest_trt.checks.contract import ContractCheck
 from pytest_trt.checks.result import Result, call_hook
 from pytest_trt.checks.run import Run
+from pytest_trt.checks.tactics import check_tactics
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.requests import Array, Case
 from pytest_trt.facts.snapshot import POINTS, Point, Snapshot
-from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.text import count, names, quote
 from pytest_trt.models import triton_folder
 from pytest_trt.rules import needs
+from pytest_trt.rules.build import judge_built
 from pytest_trt.rules.file import judge_prefix
 from pytest_trt.rules.load import judge_loaded, same_release
-from pytest_trt.rules.run import describe_inputs, judge_run, judge_setup
+from pytest_trt.rules.run import describe_inputs, judge_run, judge_settings
 from pytest_trt.rules.table import RULES
 
 Step = Callable[[Result], None]
@@ -47,6 +49,8 @@ class ModelSteps:
             steps["accepts"] = self._accepts
         if settings.target.tensorrt or settings.target.compute_capability:
             steps["target"] = self._target
+        if settings.tactics:
+            steps["tactics"] = partial(check_tactics, self._run, self._capture)
         profiles = self._expected_profiles()
         for profile in range(profiles):
             for point in POINTS:
@@ -78,7 +82,9 @@ class ModelSteps:
         self._add(result, judge_prefix(self._model.id, facts, in_triton=in_triton))
 
     def _build(self, result: Result) -> None:
-        result.note = f"built with {self._capture.built().line}"
+        built, cached = self._capture.built(), self._capture.plan().cached
+        result.note = f"{'found in the cache' if cached else 'built'}; {built.config}"
+        self._add(result, judge_built(built))
 
     def _load(self, result: Result) -> None:
         self._add(result, judge_loaded(self._capture.loaded()))
@@ -154,10 +160,13 @@ class ModelSteps:
         return self._blocks.setdefault(finding.message, Blocked(finding))
 
     def _runnable(self) -> Snapshot:
-        loaded = self._capture.loaded()
-        contract = loaded.bindings.contract
-        if finding := judge_setup(contract, loaded.stripped, self._model.settings.outputs):
+        contract = self._capture.bindings().contract
+        if finding := judge_settings(contract, self._model.settings):
             raise self._once(finding)
+        if self._capture.loaded().stripped is True:
+            raise self._once(
+                RULES["weights-stripped"].finding("The plan has no weights, so it was not run.")
+            )
         if self._halted is not None:
             raise self._halted
         return contract
@@ -199,5 +208,15 @@ class ModelSteps:
 
 def removed_models(run: Run, result: Result) -> None:
     """The check that belongs to no model of this run: none of the ref's has gone."""
-    for model, reason in (run.baseline.removed(run.names) if run.baseline else {}).items():
+    if run.baseline is None:
+        return
+    gone, unclaimed = run.baseline.removed(run.names)
+    if run.selects_folders and unclaimed:
+        # A folder claims to hold all the models. With a new one in it, this looks like a rename.
+        if new := sorted(name for name in run.names if run.baseline.is_new(name)):
+            reason = f"No selected file has this name, and {names(new)} is new."
+            gone |= dict.fromkeys(unclaimed, reason)
+        else:
+            result.gaps.append(f"{names(unclaimed)}, for which no file is selected or configured")
+    for model, reason in gone.items():
         result.add(run.policy, model, [RULES["model-removed"].finding(reason)])

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_trt.cli import commands, doctor
+from pytest_trt.cli import cache, commands, doctor
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import UsageError
 from pytest_trt.rules.table import RULES
@@ -20,6 +20,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status 0: clean. 1: a finding of level error. 2: could not check.",
     )
     parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--version", action="store_true", help="print the version")
     output = argparse.ArgumentParser(add_help=False)
     output.add_argument("--format", choices=("text", "json"), default=argparse.SUPPRESS)
     model = argparse.ArgumentParser(add_help=False, parents=[output])
@@ -45,6 +46,23 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--old-build", metavar="FLAGS", help="for OLD, where --build does not fit")
     command.set_defaults(command=commands.diff)
 
+    actions = add("cache", help="work on timing caches").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    command = actions.add_parser("info", parents=[output], help="say what a cache is and holds")
+    command.add_argument("file", type=Path)
+    command.add_argument("--header-only", action="store_true", help="needs no GPU or TensorRT")
+    command.set_defaults(command=cache.info)
+    command = actions.add_parser("merge", parents=[output], help="add caches' entries to one")
+    command.add_argument("files", type=Path, nargs="+")
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
+    command.add_argument("--ignore-mismatch", action="store_true", help="admit other GPUs' entries")
+    command.set_defaults(command=cache.merge)
+    command = actions.add_parser("diff", parents=[output], help="compare two caches' tactics")
+    command.add_argument("old", type=Path)
+    command.add_argument("new", type=Path)
+    command.set_defaults(command=cache.diff)
+
     add("rules", parents=[output], help="list the rules").set_defaults(command=commands.rules)
 
     command = add("explain", parents=[output], help="say why a rule matters and what to do")
@@ -68,6 +86,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for index in reversed(range(len(words) - 1)):
         if words[index] in ("--build", "--old-build"):
             words[index : index + 2] = ["=".join(words[index : index + 2])]
+    if words == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"pytest-trt {version('pytest-trt')}")
+        return 0
     arguments = _parser().parse_args(words)
     answer = Answer()
     try:

@@ -8,6 +8,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_trt import models
 from pytest_trt.capture import Blocked, Capture
 from pytest_trt.cli.answer import Answer
@@ -19,6 +21,7 @@ from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
 from pytest_trt.reports.text import inert, render_bindings
 from pytest_trt.rules import contract
+from pytest_trt.rules.build import judge_built
 from pytest_trt.rules.file import judge_prefix
 from pytest_trt.rules.load import judge_loaded
 from pytest_trt.rules.policy import Policy, check_rule_ids
@@ -70,15 +73,16 @@ def _contract(
     project: Project, path: Path, arguments: Namespace, build: str | None, answer: Answer
 ) -> tuple[str, Snapshot | None]:
     """Return the model's name, and its contract unless a finding in `answer` says why not."""
-    name = path.stem
+    name = path.stem if path.is_file() else "model"  # A pipe's name is a number.
     try:
         if _kind(path) == "snapshot":
             return name, snapshots.read(path, str(path))
         with _capturing(project, path, arguments, build) as capture:
             name = capture.model.name
             found = judge_prefix(path.name, capture.file(), in_triton=False)
+            found += judge_built(capture.built()) if capture.model.source == "onnx" else []
             answer.findings += Policy().apply(name, found)
-            return name, capture.bindings().contract
+            return name, capture.contract()
     except snapshots.SnapshotError as error:
         finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
     except Blocked as blocked:
@@ -110,10 +114,18 @@ def inspect(arguments: Namespace, answer: Answer) -> None:
             bindings = answer.data["bindings"] = capture.bindings()
             answer.before.append(render_bindings(bindings))
             answer.gaps += (Gap("inspect", note) for note in bindings.diagnostics)
+            if capture.model.source == "onnx":
+                built = capture.built()
+                answer.data["builder_config"] = built.config
+                answer.before.append(inert(str(built.config)))
+                answer.findings += policy.apply(name, judge_built(built))
             if bindings.source == "engine":
                 answer.findings += policy.apply(name, judge_loaded(capture.loaded()))
         except Blocked as blocked:
-            answer.findings += Policy().apply(name, [blocked.finding])
+            finding = blocked.finding
+            if finding.rule == "gpu-missing":
+                finding = replace(finding, remedy="Run on a GPU machine, or pass --header-only.")
+            answer.findings += Policy().apply(name, [finding])
 
 
 def snapshot(arguments: Namespace, answer: Answer) -> None:

@@ -15,7 +15,7 @@ from pytest_trt.facts.captured import Environment, Obstacle
 from pytest_trt.facts.findings import Finding, Gap
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files import snapshots
-from pytest_trt.files.kernel_cache import cache_folder
+from pytest_trt.files.cache import cache_folder
 from pytest_trt.rules.load import judge_obstacle
 from pytest_trt.rules.run import judge_run
 from pytest_trt.runtime import lines

@@ -55,3 +55,19 @@ class RunError(TrtError, RuntimeError):
         super().__init__("\n  ".join((summary, *log)))
         self.summary = summary
         self.log = log
+
+
+class UnsupportedError(TrtError):
+    """This TensorRT cannot do what was asked, or would only pretend to."""
+
+
+class TimingCacheError(RunError):
+    """A timing cache is damaged or foreign or, if `miss`, lacks an entry in strict mode."""
+
+    def __init__(self, summary: str, log: tuple[str, ...] = (), *, miss: bool = False) -> None:
+        super().__init__(summary, log)
+        self.miss = miss
+
+
+class TacticsError(TrtError):
+    """A file of tactics cannot be read."""

@@ -26,6 +26,10 @@ NUMPY_NAMES = {
     "INT64": "int64",
     "BOOL": "bool",
 }
+FORMATS = (
+    *("LINEAR", "CHW2", "CHW4", "CHW16", "CHW32", "CDHW32", "HWC", "HWC8", "HWC16"),
+    *("DHWC", "DHWC8", "DLA_LINEAR", "DLA_HWC4"),
+)
 
 
 class Layout(Record, frozen=True):
@@ -57,7 +61,7 @@ class TensorBinding(Record, frozen=True):
     vectorized_dim: int | Unknown | None
     components_per_element: int | Unknown
     layouts: tuple[Layout, ...]  # One per profile.
-    profiles: tuple[Range, ...]  # One per profile for an input, none for an output.
+    profiles: tuple[Range, ...]  # One per profile. An output's is -1 where the data decides.
     aliased_input: str | None
 
     @property

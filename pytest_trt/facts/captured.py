@@ -73,7 +73,15 @@ class Environment(Record, frozen=True):
 class Failure(Record, frozen=True, tag=True):
     """A step that did not succeed. `options` means that the request was at fault, not the model."""
 
-    kind: Literal["tensorrt", "options", "crashed", "timed-out"]
+    kind: Literal[
+        "tensorrt",
+        "options",
+        "unsupported",
+        "timing-cache",
+        "timing-cache-miss",
+        "crashed",
+        "timed-out",
+    ]
     summary: str
     log: tuple[str, ...] = ()
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.captured import Device, FileFacts, Library
 from pytest_trt.facts.text import quote
 
@@ -97,12 +98,20 @@ class Gap(Record, frozen=True):
 
 
 class Update(Record, frozen=True):
-    """A snapshot that `--trt-update` wrote."""
+    """A snapshot or a baseline that `--trt-update` wrote."""
 
     model: str
     file: str
     created: bool
     changes: tuple[Finding, ...]
+
+
+class Saved(Record, frozen=True):
+    """A built engine that was written, byte for byte as it was checked."""
+
+    model: str
+    file: str
+    sha256: str
 
 
 class Check(Record, frozen=True):
@@ -120,6 +129,7 @@ class ModelReport(Record, frozen=True):
     library: Library | None = None
     device: Device | None = None
     bindings: BindingReport | None = None
+    builder_config: BuilderConfig | None = None
 
 
 class Report(Record, frozen=True):
@@ -132,6 +142,7 @@ class Report(Record, frozen=True):
     checks: tuple[Check, ...]
     models: tuple[ModelReport, ...]
     updates: tuple[Update, ...]
+    saved: tuple[Saved, ...]
     against: str | None
 
     def __str__(self) -> str:

@@ -1,9 +1,9 @@
-"""What is asked of TensorRT: how to start it, what to build and what to run."""
+"""What is asked of TensorRT: how to start it and what to run."""
 
 from __future__ import annotations
 
 from pytest_trt.facts.base import Record
-from pytest_trt.facts.snapshot import Point, Range
+from pytest_trt.facts.snapshot import Point
 
 
 class Preparer(Record, frozen=True):
@@ -24,23 +24,6 @@ class Setup(Record, frozen=True):
     plugins: tuple[str, ...] = ()
     allow_host_code: bool = False
     preparers: tuple[Preparer, ...] = ()
-
-
-class IOFormat(Record, frozen=True):
-    """One entry of trtexec's `--inputIOFormats` or `--outputIOFormats`, as enum names."""
-
-    dtype: str | None
-    formats: tuple[str, ...]
-
-
-class BuildOptions(Record, frozen=True):
-    profiles: tuple[dict[str, Range], ...] = ()
-    flags: dict[str, bool] = {}  # noqa: RUF012  (msgspec copies an empty default)
-    precisions: tuple[str, ...] = ()
-    strongly_typed: bool = False
-    input_formats: tuple[IOFormat, ...] = ()
-    output_formats: tuple[IOFormat, ...] = ()
-    optimization_level: int | None = None
 
 
 class ValueRange(Record, frozen=True):

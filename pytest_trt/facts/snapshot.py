@@ -18,13 +18,12 @@ Location = Literal["DEVICE", "HOST"]
 Point = Literal["min", "opt", "max"]
 POINTS: tuple[Point, ...] = ("min", "opt", "max")
 Shape = tuple[Annotated[int, Meta(ge=DYNAMIC)] | Unknown, ...]
-# A pattern, not a list: a later TensorRT's new data type or format must still be storable.
-EnumName = Annotated[str, Meta(pattern="^([A-Z][A-Z0-9_]*|unknown)$")]
+BuilderSettings = dict[str, int | str | tuple[str, ...]]
 Request = Mapping[str, Sequence[int]]
 
 
 class Range(Record, frozen=True):
-    """What one profile allows for an input: its shape or, for a shape tensor, its values."""
+    """A tensor's shape, or a shape-tensor input's values, at the three points of one profile."""
 
     min: tuple[int, ...]
     opt: tuple[int, ...]
@@ -49,17 +48,26 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
 
     name: str
     mode: Mode
-    dtype: EnumName
+    dtype: str
     shape: Shape
     location: Location
     shape_tensor: bool
-    format: EnumName | tuple[EnumName, ...]  # One per profile only where they differ.
+    format: str | tuple[str, ...]  # One per profile only where they differ.
     aliases: str | None = None
     profiles: tuple[Range, ...] = ()  # Left out where the shape says it all.
 
     @property
     def has_ranges(self) -> bool:
-        return self.mode == "INPUT" and (self.shape_tensor or DYNAMIC in self.shape)
+        open_ended = DYNAMIC in self.shape or UNKNOWN in self.shape
+        return open_ended or (self.mode == "INPUT" and self.shape_tensor)
+
+    @property
+    def observed_shape(self) -> Shape:
+        """The shape, with each size filled in that is the same at every point of every profile."""
+        if self.mode == "INPUT" or not self.profiles:
+            return self.shape
+        shapes = [allowed.at(point) for allowed in self.profiles for point in POINTS]
+        return tuple(s[0] if len(set(s)) == 1 else DYNAMIC for s in zip(*shapes, strict=True))
 
     def range(self, profile: int) -> Range:
         """Return what `profile` allows for this input."""
@@ -75,12 +83,14 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
         return f"{self.mode.lower()} {quote(self.name)} {self.dtype} {dims(self.shape)}"
 
 
-class Snapshot(Record, frozen=True):
+class Snapshot(Record, frozen=True, omit_defaults=True):
     """A model's binding contract, as stored in `trt-snapshots/<model>.json`."""
 
     format_version: Literal[1]
     profile_count: Annotated[int, Meta(ge=1, le=MAX_PROFILES)]
     tensors: tuple[TensorContract, ...]
+    # What differs from the builder's defaults. None for an engine that was built elsewhere.
+    builder_config: BuilderSettings | None = None
 
     @property
     def inputs(self) -> dict[str, TensorContract]:

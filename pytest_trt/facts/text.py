@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _PLAIN = re.compile(r"[\w/-][\w./:+-]*")
 
@@ -39,3 +39,13 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     if close:
         return f"Did you mean {quote(folded[close[0]])}?"
     return f"The choices are: {names(folded.values())}."
+
+
+def matching_key(name: str, keys: Collection[str]) -> str | None:
+    """Return the key that is `name`, or else the first that fits it by one `*`, as in trtexec."""
+    if name in keys:
+        return name
+    patterns = (key for key in keys if key.count("*") == 1)
+    return next(
+        (k for k in patterns if re.fullmatch(re.escape(k).replace(r"\*", ".*"), name)), None
+    )

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | mmap.mmap) -> None:
     """Replace `path`, or the file that it links to, with `data`."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():  # Renaming would replace /dev/stdout itself.
+    if path.exists() and not path.is_file():  # Renaming would replace /dev/stdout itself.
         path.write_bytes(data)
         return
+    target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     # The suffix keeps what a killed writer leaves behind from being taken for a snapshot.
     scratch = target.with_name(f".pytest-trt-{os.urandom(8).hex()}.tmp")

@@ -16,7 +16,7 @@ from pytest_trt.facts.captured import FileFacts
 
 _HEAD = 64
 _MAGICS = (b"ftrt", b"vtrt", b"ptrt")
-_CACHE_MARK = b"\x18\x80\x01\x00"
+_CACHE_MARKS = (b"\x18\x80\x01\x00", b"\x13\x80\x01\x00")  # TensorRT's, and RTX's.
 _CALIBRATION = re.compile(rb"TRT-\d+-\w*Calibration")
 # A ModelProto starts with its IR version, and then the tag of one of its later fields.
 _ONNX = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
@@ -65,8 +65,12 @@ def _plan(head: bytes, size: int) -> FileFacts | None:
             return FileFacts("engine", size, "a plan of TensorRT 5 or older", declared_size=size)
         return None
     # Timing caches share their magic with the plans of TensorRT 7.0 to 8.4.
-    if magic == b"ptrt" and _CACHE_MARK in (head[20:24], head[24:28]):
-        return FileFacts("timing-cache", size, "a TensorRT timing cache")
+    for start in (20, 24) if magic == b"ptrt" else ():
+        if head[start : start + 4] in _CACHE_MARKS:
+            serialization = _number(head, 4 if start == 20 else 8, 4)
+            description = f"a timing cache of serialization version {serialization}"
+            declared = start + _number(head, 8 if start == 20 else 16, 8)
+            return FileFacts("timing-cache", size, description, declared_size=declared)
     if len(head) < (44 if magic == b"ptrt" else 28):
         return _cut_inside_header(size)
     if magic == b"ptrt":

@@ -7,19 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
-from pathlib import Path
 
 from pytest_trt.files.atomic import write_atomically
+from pytest_trt.files.cache import cache_folder, trim
 
 MAX_BYTES = 1 << 30
 _DIGEST_SIZE = hashlib.sha256().digest_size
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("PYTEST_TRT_CACHE_DIR"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-trt"
 
 
 class KernelCache:
@@ -52,9 +45,4 @@ class KernelCache:
         with contextlib.suppress(OSError):
             write_atomically(self.path, digest + data)
             self._digest = digest
-            entries = [(path.stat(), path) for path in self.path.parent.glob("*.bin")]
-            total = 0
-            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-                total += status.st_size
-                if total > MAX_BYTES and path != self.path:
-                    path.unlink(missing_ok=True)
+            trim(self.path.parent, "*.bin", MAX_BYTES)

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import UNKNOWN, TrtError
+from pytest_trt.facts.bindings import FORMATS, NUMPY_NAMES
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Snapshot, TensorContract
-from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.files.atomic import write_atomically
 
 FOLDER = "trt-snapshots"
@@ -39,7 +40,7 @@ def dumps(snapshot: Snapshot) -> str:
 
 def _render(value: Any, indent: str) -> str:
     inner = indent + "  "
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value:
         rows = [f'{inner}"{key}": {_render(item, inner)}' for key, item in value.items()]
         return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
     if isinstance(value, list) and value and isinstance(value[0], dict):
@@ -48,7 +49,11 @@ def _render(value: Any, indent: str) -> str:
 
 
 def write(path: Path, snapshot: Snapshot) -> None:
-    write_atomically(path, dumps(snapshot).encode())
+    data = dumps(snapshot).encode()
+    loads(
+        data, str(path)
+    )  # Never store what we would refuse, such as a data type newer than we are.
+    write_atomically(path, data)
 
 
 def read(path: Path, label: str) -> Snapshot | None:
@@ -122,21 +127,31 @@ def _contradiction(tensor: TensorContract, profiles: int) -> tuple[str, int, str
     """Return the key, the profile and the problem of a tensor that no engine could have."""
     if not isinstance(tensor.format, str) and len(tensor.format) != profiles:
         return "format", 0, f"needs one format, or one for each of {count(profiles, 'profile')}"
+    formats = [tensor.format] if isinstance(tensor.format, str) else tensor.format
+    for key, given, known in (("dtype", [tensor.dtype], NUMPY_NAMES), ("format", formats, FORMATS)):
+        for name in given:
+            if name not in known and name != UNKNOWN:
+                return (
+                    key,
+                    0,
+                    f"has the {key} {quote(name)}, which is not known. {nearest(name, known)}",
+                )
     if tensor.mode == "INPUT" and UNKNOWN in tensor.shape:
         return "shape", 0, "is an input, so none of its sizes can be unknown"
     expected = profiles if tensor.has_ranges else 0
     if len(tensor.profiles) != expected:
         return "shape", 0, f"lists {count(len(tensor.profiles), 'profile')} and needs {expected}"
-    sizes = [size for size in tensor.shape if size is not UNKNOWN]
-    length = math.prod(sizes) if tensor.shape_tensor else len(sizes)
+    sizes = [DYNAMIC if size is UNKNOWN else size for size in tensor.shape]
+    values = tensor.shape_tensor and tensor.mode == "INPUT"
+    length = math.prod(sizes) if values else len(sizes)
     for index, allowed in enumerate(tensor.profiles):
         problem = None
         if not len(allowed.min) == len(allowed.opt) == len(allowed.max) == length:
             problem = f"needs {count(length, 'number')} in each of min, opt and max"
-        elif not allowed.contains(allowed.opt):
+        elif tensor.mode == "INPUT" and not allowed.contains(allowed.opt):
             problem = "needs min <= opt <= max"
-        elif not tensor.shape_tensor and any(
-            low < 0 or not (size == DYNAMIC or low == size == high)
+        elif not values and any(
+            (low < 0 and tensor.mode == "INPUT") or not (size == DYNAMIC or low == size == high)
             for size, low, high in zip(sizes, allowed.min, allowed.max, strict=True)
         ):
             problem = "has a range that its shape does not allow"

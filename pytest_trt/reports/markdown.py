@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_trt.facts.findings import Finding, Report
-from pytest_trt.reports.text import finding_lines, grouped_gaps, inert, model_line
+from pytest_trt.reports.text import change_lines, finding_lines, grouped_gaps, inert, model_line
 
 # GitHub drops a step's summary that is over 1 MiB.
 MAX_CHARACTERS = 200_000
@@ -45,11 +45,7 @@ def render_markdown(report: Report) -> str:
         if finding.waived or finding.rule in ("waiver-added", "rule-level-ignored"):
             title = "For reviewers"
         groups[title].append(_entry(finding))
-    updates = [
-        line
-        for update in report.updates
-        for line in (update.file, *(f"  {c.rule}: {c.headline}" for c in update.changes))
-    ]
+    updates = [line for update in report.updates for line in (update.file, *change_lines(update))]
     parts = [f"## pytest-trt: {_HEADINGS[report.verdict]}"]
     if report.against is not None:
         parts += _section("Compared with", [report.against])
@@ -57,5 +53,6 @@ def render_markdown(report: Report) -> str:
     for title, entries in groups.items():
         parts += _section(title, entries)
     parts += _section("Snapshots written", updates)
+    parts += _section("Engines saved", [f"{s.file}  {s.sha256}" for s in report.saved])
     parts += _section("Not verified", grouped_gaps(report.not_verified))
     return "\n\n".join(parts) + "\n"

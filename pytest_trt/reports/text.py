@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pytest_trt.facts.bindings import BindingReport
-from pytest_trt.facts.findings import Finding, Gap, ModelReport, Report
+from pytest_trt.facts.findings import Finding, Gap, ModelReport, Report, Update
 from pytest_trt.facts.text import count, names, quote
 
 MAX_FINDINGS = 50
@@ -82,13 +82,20 @@ def model_line(report: Report, model: ModelReport) -> str:
     return "; ".join((f"{model.id}: {verdict}", *facts))
 
 
+def change_lines(update: Update) -> Iterator[str]:
+    for change in update.changes:
+        rows = change.message.split("\n") if change.field == "builder_config" else [change.headline]
+        yield from (f"  {change.rule}: {row}" for row in rows)
+
+
 def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
     """Return the end-of-run summary. `unshown` are the findings that no failure has printed."""
     lines = [model_line(report, model) for model in report.models]
     for update in report.updates:
         verb = "Wrote" if update.created else "Updated"
-        lines += ["", f"{verb} {update.file}, the contract of {quote(update.model)}. Commit it."]
-        lines += (f"  {change.rule}: {change.headline}" for change in update.changes)
+        lines += ["", f"{verb} {update.file} for {quote(update.model)}. Commit it."]
+        lines += change_lines(update)
+    lines += (f"Saved {saved.file} (SHA-256 {saved.sha256})." for saved in report.saved)
     if rendered := render_findings(unshown):
         lines += ["", *rendered.split("\n")]
     if report.not_verified:

@@ -6,7 +6,7 @@ position and sizes buffers once.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot, TensorContract
 from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.rules.build import compare_settings
 from pytest_trt.rules.pairing import pair_tensors
 from pytest_trt.rules.shapes import judge_shapes
 from pytest_trt.rules.table import RULES
@@ -32,7 +33,10 @@ def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
     for was in old.tensors:
         if was.name in pairs:
             findings += _properties(was, pairs[was.name], pairs, shared)
-    return findings + judge_shapes(old, new, pairs)
+    findings += judge_shapes(old, new, pairs)
+    if old.builder_config is not None and new.builder_config is not None:
+        findings += compare_settings(old.builder_config, new.builder_config)
+    return findings
 
 
 def _change(rule: str, tensor: str | None, message: str, field: str) -> Finding:
@@ -42,17 +46,24 @@ def _change(rule: str, tensor: str | None, message: str, field: str) -> Finding:
 def _membership(
     old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]
 ) -> Iterator[Finding]:
-    for was in old.tensors:
+    kept = {tensor.name for tensor in pairs.values()}
+
+    def moves(snapshot: Snapshot, index: int, staying: Container[str]) -> str:
+        later = (t.name for t in snapshot.tensors[index + 1 : index + 2] if t.name in staying)
+        return "".join(f", which moves the binding index of {quote(n)} onward" for n in later)
+
+    for index, was in enumerate(old.tensors):
         now = pairs.get(was.name)
         if now is None:
-            yield _change(f"{was.mode.lower()}-removed", was.name, f"{was} is gone", "name")
+            message = f"{was} is gone{moves(old, index, pairs)}"
+            yield _change(f"{was.mode.lower()}-removed", was.name, message, "name")
         elif now.name != was.name:
             message = f"{was.mode.lower()} {quote(was.name)} is now called {quote(now.name)}"
             yield _change("tensor-renamed", was.name, message, "name")
-    kept = {tensor.name for tensor in pairs.values()}
-    for now in new.tensors:
+    for index, now in enumerate(new.tensors):
         if now.name not in kept:
-            yield _change(f"{now.mode.lower()}-added", now.name, f"{now} is new", "name")
+            message = f"{now} is new{moves(new, index, kept)}"
+            yield _change(f"{now.mode.lower()}-added", now.name, message, "name")
 
 
 def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) -> Iterator[Finding]:
@@ -101,11 +112,15 @@ def unverified(*snapshots: Snapshot) -> list[str]:
     for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
         if UNKNOWN in tensor.shape:
             axes = [axis for axis, size in enumerate(tensor.shape) if size is UNKNOWN]
-            gaps[f"the size of {quote(tensor.name)} along axes {dims(axes)} is unknown"] = None
+            gaps[f"whether the engine declares axes {dims(axes)} of {quote(tensor.name)} fixed"] = (
+                None
+            )
         if UNKNOWN in ([tensor.format] if isinstance(tensor.format, str) else tensor.format):
             gaps[f"the format of {quote(tensor.name)} is unknown"] = None
         if tensor.dtype == UNKNOWN:
             gaps[f"the data type of {quote(tensor.name)} is unknown"] = None
+    if len({snapshot.builder_config is None for snapshot in snapshots}) > 1:
+        gaps["the builder's configuration, which only a build from ONNX tells"] = None
     return list(gaps)
 
 
@@ -118,8 +133,11 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
         if was is None:
             return now
         if len(was.shape) == len(now.shape):
-            sizes = zip(was.shape, now.shape, strict=True)
-            now = replace(now, shape=tuple(a if b is UNKNOWN else b for a, b in sizes))
+            # What the engine declared still holds as long as the axis has the size that it had.
+            sizes = zip(was.shape, now.shape, was.observed_shape, now.observed_shape, strict=True)
+            shape = tuple(a if b is UNKNOWN and had == has else b for a, b, had, has in sizes)
+            now = replace(now, shape=shape)
+            now = now if now.has_ranges else replace(now, profiles=())
         formats = tuple(
             was.format_in(index)
             if now.format_in(index) == UNKNOWN and index < old.profile_count
@@ -128,7 +146,8 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
         )
         return replace(now, format=formats[0] if len(set(formats)) == 1 else formats)
 
-    return replace(new, tensors=tuple(map(merge, new.tensors)))
+    settings = old.builder_config if new.builder_config is None else new.builder_config
+    return replace(new, tensors=tuple(map(merge, new.tensors)), builder_config=settings)
 
 
 def bump(findings: Iterable[Finding]) -> Bump:
@@ -137,7 +156,7 @@ def bump(findings: Iterable[Finding]) -> Bump:
         "major"
         if finding.level == "error" or finding.waived
         else "patch"
-        if finding.rule == "profile-opt-changed"
+        if finding.rule in ("profile-opt-changed", "builder-config-changed")
         else "minor"
         for finding in findings
     ]

@@ -112,11 +112,6 @@ def sentence(summary: str) -> str:
     )
 
 
-def judge_build(failure: Failure) -> Finding:
-    rule = "build-options-invalid" if failure.kind == "options" else "build-failed"
-    return RULES[rule].finding(sentence(failure.summary), log=failure.log)
-
-
 def version_parts(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version)[:4])
 

@@ -12,19 +12,20 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import dims, names, nearest, quote
 from pytest_trt.rules.load import OUT_OF_MEMORY, sentence
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings import OutputSettings
+from pytest_trt.settings import ModelSettings, OutputSettings
 
 
-def judge_setup(
-    contract: Snapshot, stripped: bool | Unknown, outputs: Mapping[str, OutputSettings]
-) -> Finding | None:
-    """Return why no run of this engine would mean anything, if that is so."""
-    if stripped is True:
-        return RULES["weights-stripped"].finding("The plan has no weights, so it was not run.")
-    for name in outputs:
-        if name not in contract.outputs:
-            message = f"`outputs` names {quote(name)}. {nearest(name, contract.outputs)}"
-            return RULES["inputs-invalid"].finding(message, tensor=name)
+def judge_settings(contract: Snapshot, settings: ModelSettings) -> Finding | None:
+    """Return a finding if the settings name a tensor that the engine does not have."""
+    sides = (
+        ("inputs", settings.inputs, contract.inputs),
+        ("outputs", settings.outputs, contract.outputs),
+    )
+    for key, named, known in sides:
+        for name in named:
+            if name not in known:
+                message = f"`{key}` names {quote(name)}. {nearest(name, known)}"
+                return RULES["inputs-invalid"].finding(message, tensor=name)
     return None
 
 

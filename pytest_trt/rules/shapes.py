@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC, Range, Snapshot, TensorContract
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Range, Snapshot, TensorContract
 from pytest_trt.facts.text import count, dims, names, quote
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.witness import Alternatives, lost_request, refused, shape_flag
@@ -21,6 +21,13 @@ def judge_shapes(
 ) -> list[Finding]:
     others = Alternatives(old, new, pairs)
     shared = range(min(old.profile_count, new.profile_count))
+    inputs = [(was, pairs[name]) for name, was in old.inputs.items() if name in pairs]
+    same_requests = [
+        (profile, point)
+        for profile in (shared if len(inputs) == len(old.inputs) == len(new.inputs) else ())
+        for point in reversed(POINTS)
+        if all(was.range(profile).at(point) == now.range(profile).at(point) for was, now in inputs)
+    ]
     findings: list[Finding] = []
     # An input's finding, by the kind of change in an output that it explains.
     causes: dict[object, int] = {}
@@ -32,7 +39,11 @@ def judge_shapes(
         if len(was.shape) != len(now.shape):
             findings.append(_rank_changed(was, now))
             continue
+        if was.mode == "OUTPUT" and was.profiles != now.profiles:
+            was, now = _as_observed(was, now)
         changes = _axis_changes(was, now)
+        if was.mode == "OUTPUT" and not changes:
+            findings += _resized(was, now, old, same_requests)
         for rule, axes in changes.items():
             kinds = [_kind(rule, was, now, axis) for axis in axes]
             if was.mode == "INPUT":
@@ -44,9 +55,41 @@ def judge_shapes(
         if was.mode == "INPUT" and was.shape_tensor == now.shape_tensor:
             findings += _profile_changes(was, now, changes, shared, others)
     for index, outputs in followers.items():
-        message = f"{findings[index].message}\nOutputs that follow it: {names(outputs)}."
+        message = f"{findings[index].message}\nOutputs that changed with it: {names(outputs)}."
         findings[index] = replace(findings[index], message=message)
     return findings + list(_profile_count_changes(old, new, others))
+
+
+def _as_observed(was: TensorContract, now: TensorContract) -> tuple[TensorContract, TensorContract]:
+    """Return the pair with its observed sizes in place of the declared ones, where those differ."""
+    axes = zip(was.shape, now.shape, was.observed_shape, now.observed_shape, strict=True)
+    sizes = [
+        (had, has) if had != has and (a == b or UNKNOWN in (a, b)) else (a, b)
+        for a, b, had, has in axes
+    ]
+    return replace(was, shape=tuple(a for a, _ in sizes)), replace(
+        now, shape=tuple(b for _, b in sizes)
+    )
+
+
+def _resized(
+    was: TensorContract, now: TensorContract, old: Snapshot, requests: list[tuple[int, Point]]
+) -> list[Finding]:
+    """Return a finding if a request that both engines list gives a dynamic output another shape."""
+    for profile, point in requests if was.profiles and now.profiles else ():
+        before, after = was.profiles[profile].at(point), now.profiles[profile].at(point)
+        if any(a != b and DYNAMIC not in (a, b) for a, b in zip(before, after, strict=True)):
+            rule = RULES["dimension-changed"]
+            where = f"{quote(was.name)}, at profile {profile}'s {point}"
+            finding = rule.finding(
+                f"{where}: was {dims(before)}, is {dims(after)}\n{rule.why}",
+                tensor=was.name,
+                witness=old.request_at(profile, point),
+                field=point,
+                profile=profile,
+            )
+            return [finding]
+    return []
 
 
 def _axis_changes(was: TensorContract, now: TensorContract) -> _Changes:
@@ -112,7 +155,7 @@ def _profile_changes(
         axes = [axis for axis in range(len(before.min)) if axis not in judged]
         lost = [a for a in axes if after.min[a] > before.min[a] or after.max[a] < before.max[a]]
         if lost:
-            yield _narrowed(was, profile, before, after, lost, others)
+            yield _narrowed(was, now, profile, lost, judged, others)
             continue
         axes = [axis for axis in axes if axis not in opened]
         if won := [
@@ -144,17 +187,25 @@ def _ranges(was: TensorContract, profile: int, before: Range, after: Range, axes
 
 def _narrowed(
     was: TensorContract,
+    now: TensorContract,
     profile: int,
-    before: Range,
-    after: Range,
     axes: list[int],
+    fixed: list[int],
     others: Alternatives,
 ) -> Finding:
+    before, after = was.range(profile), now.range(profile)
+
+    def flag(point: Point) -> str:
+        sizes = [
+            (after if axis in fixed else before).at(point)[axis] for axis in range(len(before.min))
+        ]
+        return shape_flag(point, now.name, sizes)
+
     at_max = any(after.max[axis] < before.max[axis] for axis in axes)
     at_min = any(after.min[axis] > before.min[axis] for axis in axes)
     lost = before.max if at_max else before.min
-    flags = [shape_flag("min", was.name, before.min)] if at_min else []
-    flags += [shape_flag("max", was.name, before.max)] if at_max else []
+    flags = [f"--profile={profile}"] if len(now.profiles) > 1 else []
+    flags += [flag("min")] * at_min + [flag("max")] * at_max
     return RULES["profile-narrowed"].finding(
         f"{_ranges(was, profile, before, after, axes)}\n"
         f"{refused(was, lost)}{others.note(profile, at_max=at_max)}",

@@ -2,7 +2,8 @@
 
 TensorRT ships no type stubs. mypy keeps our code within these protocols, and a test holds each
 member against the API listings of real releases. Only `lines.py` may touch a member that some
-release lacks.
+release lacks. A protocol such as `IBuilderConfig_weak` holds what a class has only on the lines
+that `lines.Line` says have that feature.
 """
 
 from __future__ import annotations
@@ -25,14 +26,14 @@ class Enum(Protocol):
     __members__: Mapping[str, Member]
 
 
-class IRuntimeCache(Protocol):
+class IRuntimeCache_rtx(Protocol):
     def deserialize(self, blob: bytes, /) -> bool: ...
     def serialize(self) -> memoryview | None: ...
 
 
-class IRuntimeConfig(Protocol):
-    def create_runtime_cache(self) -> IRuntimeCache | None: ...
-    def set_runtime_cache(self, cache: IRuntimeCache, /) -> bool: ...
+class IRuntimeConfig_rtx(Protocol):
+    def create_runtime_cache(self) -> IRuntimeCache_rtx | None: ...
+    def set_runtime_cache(self, cache: IRuntimeCache_rtx, /) -> bool: ...
 
 
 class IExecutionContext(Protocol):
@@ -62,6 +63,10 @@ class IVersionedInterface(Protocol):
     interface_info: object
 
 
+class EngineInspector(Protocol):
+    def get_engine_information(self, form: Member, /) -> str: ...
+
+
 class ICudaEngine(Protocol):
     hardware_compatibility_level: Member
     name: str
@@ -70,7 +75,8 @@ class ICudaEngine(Protocol):
     refittable: bool
 
     def create_execution_context(self, how: object, /) -> IExecutionContext | None: ...
-    def create_runtime_config(self) -> IRuntimeConfig | None: ...
+    def create_engine_inspector(self) -> EngineInspector: ...
+    def create_runtime_config(self) -> IRuntimeConfig_rtx | None: ...
     def get_aliased_input_tensor(self, name: str, /) -> str | None: ...
     def get_engine_stat(self, stat: Member, /) -> int: ...
     def get_tensor_components_per_element(self, name: str, profile: int, /) -> int: ...
@@ -136,12 +142,31 @@ class IOptimizationProfile(Protocol):
     def set_shape_input(self, name: str, low: Dims, usual: Dims, high: Dims, /) -> None: ...
 
 
+class ITimingCache(Protocol):
+    def combine(self, other: ITimingCache, ignore_mismatch: bool, /) -> bool: ...
+    def reset(self) -> bool: ...
+    def serialize(self) -> memoryview | None: ...
+
+
 class IBuilderConfig(Protocol):
-    builder_optimization_level: int
+    num_optimization_profiles: int
+    plugins_to_serialize: list[str] | None
+    profile_stream: int
+    progress_monitor: object
 
     def add_optimization_profile(self, profile: IOptimizationProfile, /) -> int: ...
     def clear_flag(self, flag: Member, /) -> None: ...
+    def create_timing_cache(self, data: bytes, /) -> ITimingCache | None: ...
+    def get_flag(self, flag: Member, /) -> bool: ...
+    def get_memory_pool_limit(self, pool: Member, /) -> int: ...
+    def get_preview_feature(self, feature: Member, /) -> bool: ...
+    def get_tactic_sources(self) -> int: ...
+    def get_timing_cache(self) -> object: ...
     def set_flag(self, flag: Member, /) -> None: ...
+    def set_memory_pool_limit(self, pool: Member, size: int, /) -> None: ...
+    def set_preview_feature(self, feature: Member, on: bool, /) -> None: ...
+    def set_tactic_sources(self, mask: int, /) -> bool: ...
+    def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool, /) -> bool: ...
 
 
 class Builder(Protocol):
@@ -183,7 +208,12 @@ class Module(Protocol):
     ExecutionContextAllocationStrategy: Enum
     ILogger: Any
     IOutputAllocator: Any
+    IProgressMonitor: Any
+    LayerInformationFormat: Enum
+    MemoryPoolType: Enum
     NetworkDefinitionCreationFlag: Enum
+    PreviewFeature: Enum
+    TacticSource: Enum
     TensorFormat: Enum
 
     def Builder(self, logger: object, /) -> _Builder: ...
@@ -191,3 +221,73 @@ class Module(Protocol):
     def Runtime(self, logger: object, /) -> _Runtime: ...
     def get_plugin_registry(self) -> IPluginRegistry: ...
     def init_libnvinfer_plugins(self, logger: object, namespace: str, /) -> bool: ...
+
+
+class Module_weak(Protocol):
+    IInt8EntropyCalibrator2: Any
+
+
+class IBuilderConfig_weak(Protocol):
+    int8_calibrator: object
+
+    def get_calibration_profile(self) -> object: ...
+    def set_calibration_profile(self, profile: IOptimizationProfile, /) -> bool: ...
+
+
+class ILayer_weak(Protocol):
+    name: str
+    num_outputs: int
+    precision: Member
+
+    def set_output_type(self, index: int, dtype: Member, /) -> None: ...
+
+
+class TimingCacheKey_editable(Protocol):
+    def parse(self, text: str, /) -> object: ...
+
+
+class TimingCacheValue_editable(Protocol):
+    tacticHash: int
+    timingMSec: float
+
+
+class ITimingCache_editable(Protocol):
+    def query(self, key: object, /) -> TimingCacheValue_editable: ...
+    def queryKeys(self) -> list[object]: ...
+    def update(self, key: object, value: object, /) -> bool: ...
+
+
+class Module_editable(Protocol):
+    TimingCacheKey: TimingCacheKey_editable
+
+    def TimingCacheValue(self, tactic: int, milliseconds: float, /) -> object: ...
+
+
+class Module_selector(Protocol):
+    IAlgorithmSelector: Any
+
+
+class IBuilderConfig_selector(Protocol):
+    algorithm_selector: object
+
+
+class IAlgorithmContext_selector(Protocol):
+    name: str
+    num_inputs: int
+    num_outputs: int
+
+
+class IAlgorithmIOInfo_selector(Protocol):
+    dtype: Member
+    strides: Dims
+
+
+class IAlgorithmVariant_selector(Protocol):
+    implementation: int
+    tactic: int
+
+
+class IAlgorithm_selector(Protocol):
+    algorithm_variant: IAlgorithmVariant_selector
+
+    def get_algorithm_io_info(self, index: int, /) -> IAlgorithmIOInfo_selector: ...

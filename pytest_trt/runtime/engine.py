@@ -10,8 +10,10 @@ from typing import Any, final
 
 from pytest_trt.facts.base import RunError, Unknown
 from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.kernel_cache import KernelCache
+from pytest_trt.files.tactics import parse
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.bindings import read_bindings
 from pytest_trt.runtime.context import Context
@@ -24,7 +26,14 @@ __tracebackhide__ = True
 class Engine:
     """A deserialized plan. `raw` is TensorRT's own ICudaEngine."""
 
-    def __init__(self, host: Host, path: Path, *, allow_host_code: bool = False) -> None:
+    def __init__(
+        self,
+        host: Host,
+        path: Path,
+        *,
+        allow_host_code: bool = False,
+        bindings: BindingReport | None = None,
+    ) -> None:
         self.path = path
         self._host = host
         self._contexts: list[Context] = []
@@ -37,7 +46,7 @@ class Engine:
             self._engine, digest = self._deserialize(runtime)
             messages.require(self._engine is not None, "TensorRT refused the plan")
         self.warnings = tuple(messages.warnings)
-        self.bindings: BindingReport = read_bindings(host, self._live)
+        self.bindings: BindingReport = bindings or read_bindings(host, self._live)
         self._kernels = KernelCache(digest, repr(cuda.find_device()), str(host.line.library))
         with host.log.capture():
             self.stripped: bool | Unknown = host.line.is_stripped(self._live)
@@ -86,6 +95,11 @@ class Engine:
         self._contexts = [*(other for other in self._contexts if not other.closed), context]
         context.select_profile(profile)
         return context
+
+    def tactics(self) -> TacticRecord:
+        """Return each layer's tactic. Without DETAILED profiling verbosity, all are unknown."""
+        information = self._host.line.layer_information(self._live)
+        return parse(information.encode(), "TensorRT's layer information")
 
     def save_kernels(self) -> None:
         """Keep what RTX has compiled so far, for the next run."""

@@ -31,9 +31,12 @@ class Log:
 
     def __init__(self, trt: api.Module) -> None:
         listening: list[Messages] = []
+        transcripts: list[list[str]] = []
 
         class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
             def log(self, severity: api.Member, message: str) -> None:
+                for transcript in transcripts:
+                    transcript.append(message)
                 if severity.name not in ("INTERNAL_ERROR", "ERROR", "WARNING"):
                     return
                 warning = severity.name == "WARNING"
@@ -44,6 +47,7 @@ class Log:
                     print(f"[TensorRT {severity.name}] {message.strip()}", file=sys.stderr)
 
         self._listening = listening
+        self._transcripts = transcripts
         self.logger: object = Logger()
 
     @contextlib.contextmanager
@@ -54,3 +58,12 @@ class Log:
             yield self._listening[-1]
         finally:
             self._listening.pop()
+
+    @contextlib.contextmanager
+    def transcript(self) -> Iterator[list[str]]:
+        """Collect every message inside the block, down to the verbose ones."""
+        self._transcripts.append([])
+        try:
+            yield self._transcripts[-1]
+        finally:
+            self._transcripts.pop()

@@ -12,7 +12,6 @@ import numpy as np
 
 from pytest_trt.facts.base import UNKNOWN, Unknown
 from pytest_trt.facts.bindings import BindingReport, Layout, TensorBinding
-from pytest_trt.facts.requests import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Mode, Range, Shape
 from pytest_trt.facts.text import quote
 from pytest_trt.runtime import api
@@ -29,12 +28,12 @@ def outputs_of(network: api.INetworkDefinition) -> list[api.ITensor]:
 
 
 def read_network(
-    host: Host, network: api.INetworkDefinition, options: BuildOptions
+    host: Host, network: api.INetworkDefinition, given: tuple[dict[str, Range], ...]
 ) -> BindingReport:
     """Return the bindings. This alters the network, which cannot be built afterwards."""
     inputs, outputs = inputs_of(network), outputs_of(network)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
-    profiles = [_ranges(inputs, given) for given in options.profiles or ({},)]
+    profiles = [_ranges(inputs, each) for each in given or ({},)]
     shape_tensors = {tensor.name for tensor in inputs + outputs if tensor.is_shape_tensor}
     aliases = {
         layer.get_output(0).name: cache.name
@@ -49,15 +48,11 @@ def read_network(
     }
     with host.log.capture():
         shapes |= _output_shapes(network, layers, shapes, shape_tensors, profiles)
-    groups: list[tuple[Mode, list[api.ITensor], tuple[IOFormat, ...]]] = [
-        ("INPUT", inputs, options.input_formats),
-        ("OUTPUT", outputs, options.output_formats),
-    ]
     tensors: list[TensorBinding] = []
-    for mode, group, formats in groups:
-        for position, tensor in enumerate(group):
-            name = tensor.name
-            layout = _layout(formats[position % len(formats)].formats if formats else ("LINEAR",))
+    groups: dict[Mode, list[api.ITensor]] = {"INPUT": inputs, "OUTPUT": outputs}
+    for mode, group in groups.items():
+        for tensor in group:
+            name, layout = tensor.name, _layout(host, tensor)
             binding = TensorBinding(
                 index=len(tensors),
                 name=name,
@@ -70,7 +65,7 @@ def read_network(
                 vectorized_dim=layout.vectorized_dim,
                 components_per_element=layout.components_per_element,
                 layouts=(layout,) * len(profiles),
-                profiles=tuple(profile[name] for profile in profiles) if mode == "INPUT" else (),
+                profiles=tuple(profile[name] for profile in profiles),
                 aliased_input=aliases.get(name),
             )
             tensors.append(binding)
@@ -82,19 +77,25 @@ def read_network(
         source="network",
         line=str(host.line.library),
         diagnostics=tuple(
-            f"{quote(tensor.name)}: only the engine can tell its {what}"
+            f"{quote(tensor.name)}: only the engine can tell {what}"
             for tensor in tensors
             for what, unknown in (
-                ("shape", UNKNOWN in tensor.shape),
-                ("layout", tensor.vectorized_dim is UNKNOWN),
+                ("whether it declares a constant size as fixed", UNKNOWN in tensor.shape),
+                ("its layout", tensor.vectorized_dim is UNKNOWN),
             )
             if unknown
         ),
     )
 
 
-def _layout(allowed: tuple[str, ...]) -> Layout:
-    name = allowed[0] if len(set(allowed)) == 1 else UNKNOWN.value
+def _layout(host: Host, tensor: api.ITensor) -> Layout:
+    formats = host.trt.TensorFormat.__members__
+    allowed = [
+        name for name, member in formats.items() if tensor.allowed_formats >> int(member) & 1
+    ]
+    if len(allowed) == len(formats):  # Nobody has chosen, and then an input or output is linear.
+        allowed = ["LINEAR"]
+    name = allowed[0] if len(allowed) == 1 else UNKNOWN.value
     return Layout(name, None, 1) if name == "LINEAR" else Layout(name, UNKNOWN, UNKNOWN)
 
 
@@ -132,7 +133,7 @@ def _output_shapes(
     shape_tensors: set[str],
     profiles: list[dict[str, Range]],
 ) -> dict[str, Shape]:
-    """Return the output shapes, by asking the network at each point of each profile."""
+    """Return the output shapes, and add to `profiles` what they are at each point."""
     inputs, outputs = inputs_of(network), outputs_of(network)
     readers = defaultdict(list)
     for layer in layers if shape_tensors else ():
@@ -159,16 +160,20 @@ def _output_shapes(
     folded = {n: tuple(map(int, s)) for n, s in input_shapes.items() if n not in shape_tensors}
     declared = ask(folded) or loose
     points = ({name: r.at(point) for name, r in p.items()} for p in profiles for point in POINTS)
-    seen = [answer for answer in map(ask, points) if answer is not None]
+    answers = list(map(ask, points))
+    seen = [answer for answer in answers if answer is not None]
 
     def settle(index: int, axis: int) -> int | Unknown:
         sizes = {answer[index][axis] for answer in seen}
         if declared[index][axis] != DYNAMIC:
             return declared[index][axis]
         # One size at every point: the builder may or may not prove that it holds in between.
-        return DYNAMIC if len(sizes) > 1 or DYNAMIC in sizes else UNKNOWN
+        return DYNAMIC if len(sizes) != 1 or DYNAMIC in sizes else UNKNOWN
 
-    return {
-        tensor.name: tuple(settle(index, axis) for axis in range(len(declared[index])))
-        for index, tensor in enumerate(outputs)
-    }
+    shapes: dict[str, Shape] = {}
+    for index, tensor in enumerate(outputs):
+        shapes[tensor.name] = tuple(settle(index, axis) for axis in range(len(declared[index])))
+        at_points = [(answer or declared)[index] for answer in answers]
+        for number, profile in enumerate(profiles):
+            profile[tensor.name] = Range(*at_points[3 * number : 3 * number + 3])
+    return shapes

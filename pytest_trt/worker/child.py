@@ -9,15 +9,18 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
-from pytest_trt.facts.base import RunError, UsageError
+from pytest_trt.facts.base import RunError, TimingCacheError, UnsupportedError, UsageError
 from pytest_trt.facts.captured import Failure, Loaded
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import api, host
 from pytest_trt.runtime.build import build
 from pytest_trt.runtime.context import Context
 from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.output_shapes import with_output_shapes
+from pytest_trt.runtime.timing_cache import TimingCache
 from pytest_trt.runtime.trial import run_case
 from pytest_trt.worker import protocol
 
@@ -25,7 +28,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, show: Callable[[str], object]) -> None:
+        self._show = show
         self.setup = Setup(())
         self.host: host.Host | None = None
         self.loaded: tuple[Engine, Context] | None = None
@@ -35,6 +39,12 @@ class Server:
             return self._do(request)
         except UsageError as error:
             return Failure("options", str(error))
+        except UnsupportedError as error:
+            return Failure("unsupported", str(error))
+        except TimingCacheError as error:
+            return Failure(
+                "timing-cache-miss" if error.miss else "timing-cache", error.summary, error.log
+            )
         except RunError as error:
             return Failure("tensorrt", error.summary, error.log)
         except Exception as error:  # TensorRT's bindings raise all manner of built-in errors.
@@ -48,14 +58,20 @@ class Server:
         if self.host is None:
             raise RunError("TensorRT is not started")
         if isinstance(request, protocol.Build):
-            return protocol.Built(build(self.host, request.onnx, request.options, request.plan))
+            return build(self.host, request.onnx, request.recipe, request.plan, self._show)
+        if isinstance(request, protocol.Caches):
+            return _caches(self.host, request)
         if isinstance(request, protocol.Load):
             engine = Engine(self.host, request.plan, allow_host_code=self.setup.allow_host_code)
-            self.loaded = engine, engine.create_context()
+            context = engine.create_context()
+            engine.bindings = with_output_shapes(self.host, context, engine.bindings)
+            self.loaded = engine, context
             compatibility = engine.hardware_compatibility
             return Loaded(engine.bindings, engine.stripped, compatibility, engine.warnings)
         if self.loaded is None:
             raise RunError("no engine is loaded")
+        if isinstance(request, protocol.Inspect):
+            return protocol.Inspected(self.loaded[0].tactics())
         return run_case(self.loaded[1], self.loaded[0].bindings, request.case)
 
     def _prepare(self, trt: api.Module) -> None:
@@ -70,6 +86,18 @@ class Server:
             getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
 
 
+def _caches(started: host.Host, request: protocol.Caches) -> protocol.Entries:
+    if request.into is None:
+        caches = [TimingCache(started, path) for path in request.paths]
+        found = ({f"0x{key.hex()}": cache.query(key) for key in cache.keys()} for cache in caches)  # noqa: SIM118
+        return protocol.Entries(tuple({k: v for k, v in each.items() if v} for each in found))
+    merged = TimingCache(started, request.into)
+    for path in request.paths:
+        merged.load(path, ignore_mismatch=request.ignore_mismatch)
+    merged.save()
+    return protocol.Entries(())
+
+
 def main() -> NoReturn:
     descriptor, parent = map(int, sys.argv[1:3])
     # A worker that hangs inside TensorRT cannot notice that pytest was killed; the kernel can.
@@ -79,7 +107,7 @@ def main() -> NoReturn:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is expected to cost no disk.
     channel = socket.socket(fileno=descriptor)
     channel.set_inheritable(False)
-    server = Server()
+    server = Server(lambda line: protocol.send(channel, protocol.Progress(line)))
     try:
         while True:
             protocol.send(channel, server.answer(protocol.receive(channel, protocol.Request)))

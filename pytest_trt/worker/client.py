@@ -9,9 +9,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 
 from pytest_trt.facts.captured import Failure
-from pytest_trt.worker.protocol import Reply, Request, receive, send
+from pytest_trt.worker.protocol import Progress, Reply, Request, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pytest_trt.worker.child import main; main()"
@@ -35,13 +37,19 @@ class Worker:
                 start_new_session=True,
             )
 
-    def ask(self, request: Request, timeout: float) -> Reply:
+    def ask(self, request: Request, timeout: float, show: Callable[[str], object] = print) -> Reply:
         """Return the reply. After a failure of kind `crashed` or `timed-out` the worker is gone."""
         start = os.fstat(self._output.fileno()).st_size
+        deadline = time.monotonic() + timeout
         self._channel.settimeout(timeout)
         try:
             send(self._channel, request)
-            reply: Reply = receive(self._channel, Reply)
+            while True:
+                reply: Reply | Progress = receive(self._channel, Reply | Progress)
+                if not isinstance(reply, Progress):
+                    return reply
+                show(reply.line)
+                self._channel.settimeout(max(deadline - time.monotonic(), 0.001))
         except TimeoutError:
             self._kill()
             return Failure("timed-out", f"no answer in {timeout:g} seconds", self._said(start))
@@ -51,7 +59,6 @@ class Worker:
         except BaseException:  # Ctrl-C: the worker is busy, and nobody will read its answer.
             self._kill()
             raise
-        return reply
 
     def close(self) -> None:
         self._channel.close()  # The worker takes this as its cue to save its kernels and leave.

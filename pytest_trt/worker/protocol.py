@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import Record
-from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import Built, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Environment, Failure, Loaded, Ran
-from pytest_trt.facts.requests import BuildOptions, Case, Setup
+from pytest_trt.facts.requests import Case, Setup
+from pytest_trt.facts.tactics import TacticRecord
 
 _LENGTH = struct.Struct("<Q")
 
@@ -23,7 +24,7 @@ class Start(Record, frozen=True, tag=True):
 
 class Build(Record, frozen=True, tag=True):
     onnx: Path
-    options: BuildOptions
+    recipe: Recipe
     plan: Path
 
 
@@ -39,15 +40,37 @@ class Started(Record, frozen=True, tag=True):
     environment: Environment
 
 
-class Built(Record, frozen=True, tag=True):
-    bindings: BindingReport
+class Progress(Record, frozen=True, tag=True):
+    """Not the reply yet: how far a build is."""
+
+    line: str
 
 
-Request = Start | Build | Load | Run
-Reply = Started | Built | Loaded | Ran | Failure
+class Inspect(Record, frozen=True, tag=True):
+    pass
 
 
-def send(channel: socket.socket, message: Request | Reply) -> None:
+class Inspected(Record, frozen=True, tag=True):
+    tactics: TacticRecord
+
+
+class Caches(Record, frozen=True, tag=True):
+    """List the entries of timing caches or, with `into`, merge them."""
+
+    paths: tuple[Path, ...]
+    into: Path | None = None
+    ignore_mismatch: bool = False
+
+
+class Entries(Record, frozen=True, tag=True):
+    caches: tuple[dict[str, TimingCacheValue], ...]
+
+
+Request = Start | Build | Load | Run | Inspect | Caches
+Reply = Started | Built | Loaded | Ran | Inspected | Entries | Failure
+
+
+def send(channel: socket.socket, message: Request | Reply | Progress) -> None:
     data = msgspec.msgpack.encode(message, enc_hook=str)
     channel.sendall(_LENGTH.pack(len(data)) + data)
 

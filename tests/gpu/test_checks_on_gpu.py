@@ -30,7 +30,7 @@ def test_a_healthy_model_passes_and_agrees_with_its_network(pytester, gate, monk
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     verdict = gate(*options, "--trt-gpu=optional")
     assert verdict.data["models"][0]["bindings"]["source"] == "network"
-    assert (verdict.status, verdict.rules()) == (0, [])
+    assert (verdict.status, verdict.rules()) == (0, []), verdict.output
     if name != "clamped":  # There the network leaves a size unknown, which the update has to keep.
         stored.unlink()
     gate(*options, "--trt-gpu=optional", "--trt-update")
@@ -158,6 +158,40 @@ def test_the_target_is_established_by_loading(pytester, gate, relu):
     assert gate(*UPDATE).data["verdict"] == "passed"
     configuration.write_text('models.m.target.compute-capability = "7.2"')
     assert gate(*UPDATE).ids("failed") == ["m.engine::target"]
+
+
+def test_a_build_is_cached_and_the_checked_file_is_saved(pytester, gate):
+    zoo.CONVOLUTION.save(pytester.path / "m.onnx")
+    flags = f"{zoo.CONVOLUTION.flags} --memPoolSize=workspace:1G --noTF32 --saveEngine=out/m.engine"
+    options = ("--trt-onnx=m.onnx", f"--trt-build=trtexec --onnx=m.onnx {flags}")
+    first, second = gate(*options, "--trt-update"), gate(*options)
+    assert (first.data["verdict"], second.data["verdict"]) == ("passed", "passed")
+    notes = [verdict.data["checks"][1]["note"].partition(";")[0] for verdict in (first, second)]
+    assert notes == ["built", "found in the cache"]
+    assert first.data["saved"] == second.data["saved"] != []
+    assert gate("--trt-engine=out/m.engine").errors == []
+
+
+def test_a_stand_in_is_never_run(pytester, gate):
+    zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
+    (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.3"')
+    options = ("--trt-onnx=m.onnx", "--trt-build=--fp16", "--trt-update", "-k", "not target")
+    verdict = gate(*options)
+    if "precision-not-applied" not in verdict.rules():
+        pytest.skip("this TensorRT applies --fp16")
+    assert (verdict.errors, verdict.ids("failed")) == (["build-options-invalid"], ["m.onnx::load"])
+    assert gate(*options, "-k", "contract").status == 0
+
+
+def test_tactics_of_an_engine_built_elsewhere(pytester, gate):
+    spec = zoo.HEALTHY["detailed"]
+    spec.build(pytester.path / "m.engine")
+    (pytester.path / "pytest-trt.toml").write_text('models.m.tactics = "compare"')
+    assert gate(*UPDATE).status == 0
+    assert gate("--trt-engine=m.engine").rules() == []
+    other = zoo.Spec(spec.graph.replace("Softmax", "LogSoftmax"), spec.flags, weights=spec.weights)
+    other.build(pytester.path / "m.engine")
+    assert gate("--trt-engine=m.engine").rules() == ["tactic-changed"]
 
 
 def test_commands_on_an_engine(pytester, command, relu):

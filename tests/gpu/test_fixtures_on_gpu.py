@@ -1,12 +1,15 @@
-"""The fixtures, as users' tests meet them. The tests themselves are in users_tests.py."""
+"""The fixtures, as users' tests meet them. The tests themselves are in tests/users/."""
 
 from pathlib import Path
 
 import pytest
 from support import faults, zoo
 
+from pytest_trt.runtime import host
+
 pytestmark = [pytest.mark.gpu, pytest.mark.builder]
 
+USERS = Path(__file__).parents[1] / "users"
 MODELS = ("relu", "two-profiles", "shared-dimension", "types", "shape-tensor", "scalar")
 
 
@@ -16,10 +19,22 @@ def test_users_tests_pass(pytester, gate):
         zoo.HEALTHY[name].save(pytester.path / f"{name}.onnx")
         tables.append(f'[models.{name}]\nonnx = "{name}.onnx"\nbuild = "{zoo.HEALTHY[name].flags}"')
     pytester.makefile(".toml", **{"pytest-trt": "\n".join(tables)})
-    pytester.makepyfile(test_users=Path(__file__).with_name("users_tests.py").read_text())
+    pytester.makepyfile(test_users=(USERS / "fixtures.py").read_text())
     verdict = gate("--trt", "-k", "test_users", "-rs", isolated=True)
     assert verdict.status == 0, verdict.output
     assert "skipped" not in verdict.output
+
+
+def test_the_builder(pytester):
+    pytester.makepyfile(test_users=(USERS / "builder.py").read_text())
+    assert pytester.runpytest_subprocess().parseoutcomes().keys() == {"passed"}
+
+
+def test_timing_caches_and_tactics_on_full_tensorrt(pytester):
+    if host.installed()[0] != "tensorrt":
+        pytest.skip("needs full TensorRT")
+    pytester.makepyfile(test_users=(USERS / "full_tensorrt.py").read_text())
+    assert pytester.runpytest_subprocess().ret == 0
 
 
 def test_a_data_dependent_output_goes_through_an_allocator(pytester, gate):

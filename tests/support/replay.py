@@ -50,7 +50,7 @@ def stand_in(path, recording):
 class ReplayWorker:
     requests = []  # noqa: RUF012  (of all workers, for tests to count)
 
-    def ask(self, request, timeout):
+    def ask(self, request, timeout, show=None):
         self.requests.append(request)
         if isinstance(request, protocol.Start):
             rtx = request.setup.libraries[0] == "tensorrt_rtx"

@@ -35,11 +35,12 @@ class Spec:
 _BUILD = """
 import sys
 from pathlib import Path
+from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import build, host, lines
 from pytest_trt.trtexec import parse_flags
 started, _ = host.start(Setup(lines.MODULES, to_build=True), lambda trt: None)
-build.build(started, Path(sys.argv[1]), parse_flags(sys.argv[2]), Path(sys.argv[3]))
+build.build(started, Path(sys.argv[1]), Recipe(parse_flags(sys.argv[2])), Path(sys.argv[3]))
 """
 
 
@@ -115,6 +116,11 @@ HEALTHY = {
         f"(float[N,S] x) => (float[A,B] y) {{ a = {INT % 0} e = {INT % 2} k = {INT % 1}"
         " y = Slice(x, a, e, k) }",
         shapes("x:1x4", "x:2x8", "x:4x16"),
+    ),
+    "detailed": Spec(
+        "(float[2,256] x) => (float[2,256] y) { m = MatMul(x, w) y = Softmax(m) }",
+        "--profilingVerbosity=detailed",
+        weights=(256, 256),
     ),
     "embedding": Spec(
         "(int64[N] ids) => (float[N,8] y) { y = Gather(w, ids) }",

@@ -2,7 +2,7 @@
 # It runs on GitHub's own runners with a read-only token, so pull requests from forks are safe.
 name: Contract
 
-on: pull_request
+on: [pull_request, merge_group]
 
 permissions:
   contents: read

@@ -26,6 +26,13 @@ jobs:
           fetch-depth: 0
           lfs: true
           persist-credentials: false
+      - id: base
+        name: Find where this branch left the default one
+        env:
+          DEFAULT: ${{ github.event.repository.default_branch }}
+        run: |
+          commit=$(git merge-base HEAD "origin/$DEFAULT")
+          echo "commit=$commit" >>"$GITHUB_OUTPUT"
       - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
       - run: .venv/bin/python export.py
       # Entries are keyed inside by engine, GPU and TensorRT, so any earlier cache is safe to restore.
@@ -37,7 +44,7 @@ jobs:
       - uses: YOUR-ORG/pytest-trt@main
         with:
           python: .venv/bin/python
-          against: origin/${{ github.event.repository.default_branch }}
+          against: ${{ steps.base.outputs.commit }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -22,7 +22,7 @@ jobs:
         name: Find the previous release
         run: |
           earlier=$(git tag --list 'v*' --merged HEAD --no-contains HEAD --sort=-version:refname)
-          tag=${earlier%%$'\n'*}
+          tag=$(grep --invert-match --max-count=1 -e - <<<"$earlier" || true)  # No pre-release.
           echo "tag=${tag:-none}" >>"$GITHUB_OUTPUT"
       - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
       - run: .venv/bin/python export.py

@@ -1,0 +1,48 @@
+"""The `tactics` check: the builder's choices against those recorded for this GPU and TensorRT."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from pytest_trt.capture import Blocked, Capture
+from pytest_trt.checks.result import Result
+from pytest_trt.checks.run import Run
+from pytest_trt.facts.findings import Update
+from pytest_trt.facts.text import count
+from pytest_trt.files.tactics import write_tactics
+from pytest_trt.rules.build import compare_tactics
+from pytest_trt.rules.table import RULES
+
+
+def check_tactics(run: Run, capture: Capture, result: Result) -> None:
+    model = capture.model
+    current = capture.tactics()
+    unknown = sum(not tactic.is_known for tactic in current.layers.values())
+    if unknown == len(current.layers):
+        remedy = (
+            "Build it with --profilingVerbosity=detailed, or take `tactics` out of its settings."
+        )
+        raise Blocked(RULES["unsupported"].finding("The engine names no tactic.", remedy=remedy))
+    result.note = str(current)
+    if unknown:
+        result.gaps.append(
+            f"the tactics of {count(unknown, 'layer')}, which TensorRT does not name"
+        )
+    path, stored = capture.recorded_tactics()
+    label = run.label(path)
+    changes = [] if stored is None else compare_tactics(stored, current)
+    if run.config.option.trt_update:
+        if stored != current:
+            try:
+                write_tactics(path, current)
+            except OSError as error:
+                message = f"{label} cannot be written: {error.strerror}."
+                raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
+            listed = tuple(replace(change, model=model.name) for change in changes)
+            result.update = Update(model.name, label, stored is None, listed)
+    elif stored is None:
+        raise Blocked(RULES["baseline-missing"].finding(f"There is no {label} to compare with."))
+    else:
+        if model.settings.tactics == "replay":  # Then the build is not the reproducible one.
+            changes = [replace(change, level="error") for change in changes]
+        result.add(run.policy, model.name, [replace(change, file=label) for change in changes])

@@ -1,0 +1,176 @@
+"""Built engines, kept by everything that went into them."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import mmap
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import Record, UsageError
+from pytest_trt.facts.build import Built, Recipe
+from pytest_trt.facts.captured import Environment
+from pytest_trt.facts.requests import Setup
+from pytest_trt.files.atomic import write_atomically
+from pytest_trt.files.cache import cache_folder, trim
+
+DEFAULT_GIB = 10.0
+# In ONNX's protobuf, the entry {key: "location", value: ...} of a tensor's external data.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x00-\x7f]|[\x80-\xff][\x00-\x7f])")
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content, or an empty string if it cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+    except OSError:
+        return ""
+    return digest.hexdigest()
+
+
+def external_data(onnx: Path) -> list[Path]:
+    """Return the files that hold the model's weights. A stray match only adds to the key."""
+    with onnx.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        names = {
+            data[
+                match.end() : match.end() + sum((b & 0x7F) << 7 * i for i, b in enumerate(match[1]))
+            ]
+            for match in _LOCATION.finditer(data)
+        }
+    paths = (onnx.parent / os.fsdecode(name) for name in sorted(names) if b"\0" not in name)
+    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113  (never raises)
+
+
+def content_key(onnx: Path, recipe: Recipe, setup: Setup) -> str:
+    """Return a digest of all that goes into a build, but for TensorRT and the GPU."""
+    options = recipe.options
+    files: Iterable[str | Path | None] = (
+        onnx,
+        *external_data(onnx),
+        *setup.plugins,
+        *options.plugins_to_serialize,
+        *(preparer.path for preparer in setup.preparers),
+        options.calibration_cache,
+        # A timing cache grows with every build, and only in strict mode does it decide the outcome.
+        options.timing_cache if options.flags.get("ERROR_ON_TIMING_CACHE_MISS") else None,
+        # How we build is part of the recipe.
+        *sorted(Path(__file__).parents[1].glob("runtime/*.py")),
+    )
+    digests = [file_digest(Path(file)) for file in files if file is not None]
+    # Where files lie does not matter.
+    placeless = replace(
+        options, plugins=(), save_engine=None, profile_stream=options.profile_stream and 1
+    )
+    parts = (digests, replace(recipe, options=placeless), os.environ.get("NVIDIA_TF32_OVERRIDE"))
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def _limit() -> int:
+    text = os.environ.get("PYTEST_TRT_CACHE_GIB") or str(DEFAULT_GIB)
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        raise UsageError(f"PYTEST_TRT_CACHE_GIB={text} has to be a number of GiB, such as 10.")
+    return int(float(text) * (1 << 30))
+
+
+class Entry(Record, frozen=True):
+    built: Built
+    sha256: str
+
+
+class Plan:
+    """A built plan on disk. It stays there until `close`."""
+
+    def __init__(self) -> None:
+        self._resources = contextlib.ExitStack()
+        self.cached = False
+
+    @classmethod
+    def uncached(cls, build: Callable[[Path], Built]) -> Plan:
+        plan = cls()
+        with plan._resources as resources:
+            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="pytest-trt-"))
+            plan.path = Path(folder, "model.plan")
+            plan.entry = Entry(build(plan.path), file_digest(plan.path))
+            plan._resources = resources.pop_all()
+        return plan
+
+    @classmethod
+    def obtain(
+        cls, key: str, environment: Environment, recipe: Recipe, build: Callable[[Path], Built]
+    ) -> Plan:
+        """Return the cached plan, or have `build` write it. Of many processes, only one builds."""
+        name = hashlib.sha256(
+            f"{key} {environment.library} {environment.device!r}".encode()
+        ).hexdigest()
+        folder, limit = cache_folder() / "engines", _limit()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = (folder / f"{name[:2]}.lock").open("wb")  # Few enough never to need deleting.
+        except OSError:
+            return cls.uncached(build)
+        plan = cls()
+        plan.path = folder / f"{name}.plan"
+        timings = recipe.options.timing_cache
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            plan.cached = limit > 0 and plan._hold()
+            # Whoever names a timing cache that is not there yet wants it filled.
+            if plan.cached and timings and not plan.entry.built.timing_cache_ignored:
+                plan.cached = Path(timings).exists()
+            if not plan.cached:
+                plan._store(build)
+                for gone in trim(folder, "*.plan", limit):
+                    gone.with_suffix(".json").unlink(missing_ok=True)
+        return plan
+
+    path: Path
+    entry: Entry
+
+    def _hold(self) -> bool:
+        """Take up the entry at `path`, if it is there and whole."""
+        try:
+            fcntl.flock(self._resources.enter_context(self.path.open("rb")), fcntl.LOCK_SH)
+            self.entry = msgspec.json.decode(
+                self.path.with_suffix(".json").read_bytes(), type=Entry
+            )
+        except (OSError, msgspec.DecodeError):
+            return False
+        with contextlib.suppress(OSError):
+            os.utime(self.path)
+        return self.entry.sha256 == file_digest(self.path)
+
+    def _store(self, build: Callable[[Path], Built]) -> None:
+        partial = self.path.with_suffix(".partial.plan")  # If we are killed, `trim` finds it.
+        try:
+            self.entry = Entry(build(partial), file_digest(partial))
+            fcntl.flock(self._resources.enter_context(partial.open("rb")), fcntl.LOCK_SH)
+            partial.replace(self.path)
+        finally:
+            partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # Then the next run builds again.
+            write_atomically(self.path.with_suffix(".json"), self.entry.to_json().encode())
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def save_plan(source: Path, sha256: str, target: Path) -> None:
+    """Copy a plan to `target`, provided that it still is the one that was checked."""
+    with (
+        source.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise OSError(0, "the built engine has changed since it was checked")
+        write_atomically(target, data)

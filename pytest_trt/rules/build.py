@@ -1,0 +1,88 @@
+"""Judge a build, its configuration and its tactics."""
+
+from __future__ import annotations
+
+from pytest_trt.facts.build import Built
+from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.snapshot import BuilderSettings
+from pytest_trt.facts.tactics import Tactic, TacticRecord
+from pytest_trt.facts.text import count, names, quote
+from pytest_trt.rules.load import sentence
+from pytest_trt.rules.table import RULES
+
+_FAILURES = {
+    "options": "build-options-invalid",
+    "timing-cache": "timing-cache-unusable",
+    "timing-cache-miss": "timing-cache-miss",
+    "unsupported": "unsupported",
+}
+_SHOWN = 10
+
+
+def judge_failed_build(failure: Failure) -> Finding:
+    rule = RULES[_FAILURES.get(failure.kind, "build-failed")]
+    return rule.finding(sentence(failure.summary), log=failure.log)
+
+
+def judge_built(built: Built) -> list[Finding]:
+    findings = []
+    if built.not_applied:
+        message = (
+            f"{built.config.line} cannot apply {names(built.not_applied)}.\n"
+            "The engine only stands in for TensorRT 10's bindings, and is never run or saved."
+        )
+        findings.append(RULES["precision-not-applied"].finding(message))
+    if built.timing_cache_ignored:
+        findings.append(RULES["timing-cache-ignored"].finding(built.timing_cache_ignored))
+    return findings
+
+
+def refuse_stand_in(built: Built) -> Finding:
+    return RULES["build-options-invalid"].finding(
+        f"{built.config.line} cannot apply {names(built.not_applied)}, so running this engine "
+        "would not test the one that you ship.",
+        remedy="Check it with TensorRT 10, or select only the contract with -k contract.",
+    )
+
+
+def compare_settings(old: BuilderSettings, new: BuilderSettings) -> list[Finding]:
+    def show(settings: BuilderSettings, name: str) -> str:
+        value = settings.get(name, "the default")
+        return " ".join(value) if isinstance(value, tuple) else str(value)
+
+    rows = [
+        f"{quote(name)}: was {show(old, name)}, is {show(new, name)}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+    rule = RULES["builder-config-changed"]
+    return [rule.finding("\n".join(rows), field="builder_config")] if rows else []
+
+
+def _differ(was: Tactic, now: Tactic) -> bool:
+    pairs = (
+        (getattr(was, name), getattr(now, name))
+        for name in ("id", "kernel", "implementation", "formats")
+    )
+    return any(one != other for one, other in pairs if {one, other}.isdisjoint((None, ())))
+
+
+def compare_tactics(old: TacticRecord, new: TacticRecord) -> list[Finding]:
+    """Return one finding for all the layers whose tactic differs, or that only one record has.
+
+    >>> assert compare_tactics(read_tactics("tactics.json"), built.tactics) == []
+    """
+    rows = []
+    for name in old.layers | new.layers:
+        was, now = old.layers.get(name), new.layers.get(name)
+        if was is None or now is None:
+            rows.append(f"{quote(name)} is {'new' if was is None else 'gone'}")
+        elif _differ(was, now):
+            change = f"was {was}, is {now}" if str(was) != str(now) else "has other formats"
+            rows.append(f"{quote(name)}: {change}")
+    if not rows:
+        return []
+    more = [f"and {len(rows) - _SHOWN:,} more"] if len(rows) > _SHOWN else []
+    head = f"The builder chose differently for {count(len(rows), 'layer')}."
+    return [RULES["tactic-changed"].finding("\n".join([head, *rows[:_SHOWN], *more]))]

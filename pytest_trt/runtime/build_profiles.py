@@ -1,0 +1,66 @@
+"""Fit a build's profiles to the network's inputs."""
+
+from __future__ import annotations
+
+import math
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.snapshot import DYNAMIC, Range
+from pytest_trt.facts.text import dims, matching_key, nearest, quote
+from pytest_trt.runtime import api
+
+
+def resolve(
+    inputs: list[api.ITensor], profiles: tuple[dict[str, Range], ...]
+) -> tuple[dict[str, Range], ...]:
+    """Return the profiles by input name, with wildcards expanded.
+
+    This refuses what trtexec would pass over or guess: it builds a missing shape as all ones.
+    """
+    listed = "The inputs are " + ", ".join(f"{quote(t.name)} {dims(t.shape)}" for t in inputs) + "."
+    known = [tensor.name for tensor in inputs]
+    resolved = []
+    for index, given in enumerate(profiles or ({},)):
+        keys = {name: key for name in known if (key := matching_key(name, given)) is not None}
+        for key in given.keys() - keys.values():
+            raise UsageError(f"{quote(key)} is not an input. {nearest(key, known)} {listed}")
+        resolved.append({name: given[key] for name, key in keys.items()})
+        for tensor in inputs:
+            name, allowed = quote(tensor.name), resolved[-1].get(tensor.name)
+            if allowed is None and (tensor.is_shape_tensor or DYNAMIC in tuple(tensor.shape)):
+                what = "values" if tensor.is_shape_tensor else "shapes"
+                raise UsageError(
+                    f"Profile {index} gives no {what} for {name}. Name it in --minShapes, "
+                    f"--optShapes and --maxShapes. {listed}"
+                )
+            if allowed is None:
+                continue
+            if len(allowed.min) != len(allowed.max) or not allowed.contains(allowed.opt):
+                raise UsageError(f"{name} needs one rank and min <= opt <= max, not {allowed}.")
+            if not _suits(tensor, allowed):
+                raise UsageError(
+                    f"{name} cannot take {allowed}. {listed} If an axis should be dynamic (-1), "
+                    "export it so"
+                )
+    return tuple(resolved) if profiles else ()
+
+
+def _suits(tensor: api.ITensor, allowed: Range) -> bool:
+    shape = tuple(tensor.shape)
+    if tensor.is_shape_tensor:
+        return len(allowed.min) == math.prod(shape)
+    return len(allowed.min) == len(shape) and all(
+        low >= 0 and (size == DYNAMIC or low == size == high)
+        for size, low, high in zip(shape, allowed.min, allowed.max, strict=True)
+    )
+
+
+def create(
+    builder: api.Builder, inputs: list[api.ITensor], ranges: dict[str, Range]
+) -> api.IOptimizationProfile:
+    profile = builder.create_optimization_profile()
+    for tensor in inputs:
+        if allowed := ranges.get(tensor.name):
+            setter = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
+            setter(tensor.name, allowed.min, allowed.opt, allowed.max)
+    return profile

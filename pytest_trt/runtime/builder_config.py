@@ -1,0 +1,155 @@
+"""Put build options into an IBuilderConfig, and read one back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_trt.facts.base import UNKNOWN, UsageError
+from pytest_trt.facts.build import PRECISION_FLAGS, BuilderConfig, BuildOptions, redact
+from pytest_trt.facts.snapshot import BuilderSettings
+from pytest_trt.runtime import api
+from pytest_trt.runtime.host import Host
+from pytest_trt.runtime.lines import CONFIG_PROPERTIES
+
+# These say how a build is carried out, and leave the engine as it is.
+_PROCEDURAL = ("ERROR_ON_TIMING_CACHE_MISS", "EDITABLE_TIMING_CACHE", "MONITOR_MEMORY")
+_SETS = ("flags", "tactic_sources", "preview_features")
+
+
+def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions) -> None:
+    """Set all but profiles and precision. TensorRT drops some values, so each is read back."""
+    trt, line = host.trt, host.line
+
+    def require(honoured: bool, what: str) -> None:
+        if not honoured:
+            raise UsageError(
+                f"{line.library} cannot honour {redact(what)}. Take it out, or build with the "
+                "TensorRT that production uses."
+            )
+
+    def members(
+        enum: api.Enum, wanted: Mapping[str, Any], kind: str
+    ) -> list[tuple[api.Member, Any]]:
+        for name, value in wanted.items():  # What a TensorRT lacks is as good as turned off.
+            require(name in enum.__members__ or value is False, f"the {kind} {name}")
+        return [(enum.__members__[n], v) for n, v in wanted.items() if n in enum.__members__]
+
+    with host.log.capture():
+        for field in CONFIG_PROPERTIES:
+            if (value := getattr(options, field)) is not None:
+                require(line.set_config(config, field, value), f"{field} = {value}")
+        flags = {name: on for name, on in options.flags.items() if name not in PRECISION_FLAGS}
+        for flag, on in members(trt.BuilderFlag, flags, "builder flag"):
+            (config.set_flag if on else config.clear_flag)(flag)
+        for flag, on in members(trt.BuilderFlag, flags, "builder flag"):
+            require(
+                config.get_flag(flag) == on and (not on or line.heeds(flag.name)),
+                f"the builder flag {flag.name}",
+            )
+        for source, on in members(trt.TacticSource, options.tactic_sources, "tactic source"):
+            mask = config.get_tactic_sources() & ~(1 << int(source)) | on << int(source)
+            require(config.set_tactic_sources(mask), f"the tactic source {source.name}")
+        for feature, on in members(trt.PreviewFeature, options.preview_features, "preview feature"):
+            config.set_preview_feature(feature, on)
+            require(
+                config.get_preview_feature(feature) == on, f"the preview feature {feature.name}"
+            )
+        for pool, size in members(trt.MemoryPoolType, options.memory_pools, "memory pool"):
+            config.set_memory_pool_limit(pool, size)
+            require(config.get_memory_pool_limit(pool) == size, f"{size:,} bytes for {pool.name}")
+        if options.plugins_to_serialize:
+            config.plugins_to_serialize = list(options.plugins_to_serialize)
+        if options.profile_stream is not None:
+            config.profile_stream = options.profile_stream
+
+
+def _values(host: Host, config: api.IBuilderConfig) -> dict[str, Any]:
+    trt = host.trt
+
+    def canonical(enum: api.Enum) -> list[api.Member]:
+        # STRIP_PLAN and WEIGHTLESS share a number in TensorRT 10.
+        return [member for name, member in sorted(enum.__members__.items()) if name != "WEIGHTLESS"]
+
+    def name(member: api.Member) -> str:
+        return member.name.replace("WEIGHTLESS", "STRIP_PLAN")
+
+    sources = config.get_tactic_sources()
+    with host.log.capture():
+        return {
+            "flags": [name(f) for f in canonical(trt.BuilderFlag) if config.get_flag(f)],
+            "tactic_sources": [
+                s.name for s in canonical(trt.TacticSource) if sources >> int(s) & 1
+            ],
+            "preview_features": [
+                f.name for f in canonical(trt.PreviewFeature) if config.get_preview_feature(f)
+            ],
+            "memory_pools": {
+                p.name: config.get_memory_pool_limit(p) for p in canonical(trt.MemoryPoolType)
+            },
+            **{field: host.line.get_config(config, field) for field in CONFIG_PROPERTIES},
+        }
+
+
+def read_config(
+    host: Host,
+    config: api.IBuilderConfig,
+    untouched: api.IBuilderConfig,
+    options: BuildOptions,
+    *,
+    stand_in: bool,
+) -> BuilderConfig:
+    """Return what `config` holds. `untouched` is a new one, which tells this machine's defaults."""
+    values, defaults = _values(host, config), _values(host, untouched)
+    # TensorRT takes these defaults from the GPU. A size that was asked for always counts.
+    for pool, size in values["memory_pools"].items():
+        if size == defaults["memory_pools"][pool] and pool not in options.memory_pools:
+            values["memory_pools"][pool] = "default"
+    if values["l2_limit_for_tiling"] == defaults["l2_limit_for_tiling"] != UNKNOWN:
+        defaults["l2_limit_for_tiling"] = "default"
+        if options.l2_limit_for_tiling is None:
+            values["l2_limit_for_tiling"] = "default"
+    remote = values["remote_auto_tuning_config"]
+    if remote not in ("", UNKNOWN):
+        values["remote_auto_tuning_config"] = redact(remote) if "://" in remote else "***"
+    plugins = list(config.plugins_to_serialize or ())
+    # What TensorRT 10 would read back, so that the gate with no GPU and the real build agree.
+    meant = [flag for flag in PRECISION_FLAGS if stand_in and options.flags.get(flag)]
+    document = values | {
+        "line": str(host.line.library),
+        "plugins_to_serialize": plugins,
+        "optimization_profile_count": config.num_optimization_profiles,
+        "has_calibration_profile": host.line.has_calibration_profile(config),
+        "has_progress_monitor": config.progress_monitor is not None,
+        "has_timing_cache": host.line.has_timing_caches and config.get_timing_cache() is not None,
+        "is_profile_stream_set": bool(config.profile_stream),
+        "settings": _settings(values | {"flags": values["flags"] + meant}, defaults, plugins),
+        "diagnostics": [
+            f"{field}: {host.line.library} has no such setting"
+            for field in CONFIG_PROPERTIES
+            if values[field] == UNKNOWN
+        ],
+    }
+    return msgspec.convert(document, BuilderConfig)
+
+
+def _settings(
+    values: dict[str, Any], defaults: dict[str, Any], plugins: list[str]
+) -> BuilderSettings:
+    settings: BuilderSettings = {}
+    for field in _SETS:
+        now, usually = set(values[field]), set(defaults[field])
+        if changed := sorted((now ^ usually).difference(_PROCEDURAL)):
+            settings[field] = tuple(f"{'+' if name in now else '-'}{name}" for name in changed)
+    for pool, size in values["memory_pools"].items():
+        if size != "default":
+            settings[f"{pool.lower()}_limit"] = size
+    settings |= {
+        field: values[field] for field in CONFIG_PROPERTIES if values[field] != defaults[field]
+    }
+    if plugins:
+        settings["plugins_to_serialize"] = tuple(Path(plugin).name for plugin in plugins)
+    return settings

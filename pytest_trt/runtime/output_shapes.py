@@ -1,0 +1,65 @@
+"""Work out each output's shape at the min, opt and max of every profile, with no enqueue."""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import RunError
+from pytest_trt.facts.bindings import BindingReport, TensorBinding
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Range
+from pytest_trt.runtime import api
+from pytest_trt.runtime.bindings import shape_of
+from pytest_trt.runtime.buffers import HostBuffer
+from pytest_trt.runtime.context import Context
+from pytest_trt.runtime.dtypes import numpy_dtype
+from pytest_trt.runtime.host import Host
+
+_Shapes = dict[str, tuple[int, ...]]
+
+
+def with_output_shapes(host: Host, context: Context, report: BindingReport) -> BindingReport:
+    """Return `report` with the outputs' profiles. The context is left with shapes set."""
+    seen: list[list[_Shapes]] = []
+    for profile in reversed(range(report.profile_count)):
+        context.select_profile(profile)
+        seen.insert(0, [_at(host, context.raw, report, profile, point) for point in POINTS])
+
+    def complete(tensor: TensorBinding) -> TensorBinding:
+        declared = tuple(map(int, tensor.shape))
+        # An engine declares its output shapes for profile 0 alone: with one profile for batch 2
+        # and one for batch 4, it calls the batch axis a fixed 2.
+        found = [shapes[tensor.name] for points in seen for shapes in points if shapes]
+        shape = tuple(
+            size if all(other[axis] == size for other in found) else DYNAMIC
+            for axis, size in enumerate(declared)
+        )
+        ranges = (Range(*(shapes.get(tensor.name, shape) for shapes in points)) for points in seen)
+        return replace(tensor, shape=shape, profiles=tuple(ranges))
+
+    tensors = (complete(t) if t.mode == "OUTPUT" else t for t in report.tensors)
+    return replace(report, tensors=tuple(tensors))
+
+
+def _at(
+    host: Host, context: api.IExecutionContext, report: BindingReport, profile: int, point: Point
+) -> _Shapes:
+    """Return nothing if the graph cannot take this point: the run there will say so."""
+    values: dict[str, HostBuffer] = {}
+    with host.log.capture() as messages:
+        for tensor in report.inputs:
+            sizes = tensor.profiles[profile].at(point)
+            if tensor.is_shape_tensor:
+                data = np.array(sizes, numpy_dtype(tensor.dtype)).view(np.uint8)
+                values[tensor.name] = HostBuffer(max(data.size, 1))
+                values[tensor.name].write(data)
+                context.set_tensor_address(tensor.name, values[tensor.name].address)
+            else:
+                context.set_input_shape(tensor.name, sizes)
+        try:
+            shapes = {tensor.name: shape_of(context, tensor) for tensor in report.outputs}
+        except RunError:
+            shapes = {}
+        for name in values:
+            context.set_tensor_address(name, 0)
+    return {} if messages.errors else shapes

@@ -1,0 +1,157 @@
+"""Timing-cache files under their lock, and what needs full TensorRT, on the double."""
+
+import fcntl
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import pytest
+from support import zoo
+from support.plans import ROOT, public
+
+from pytest_trt import TimingCacheError
+from pytest_trt.files import timing_cache
+from pytest_trt.runtime import host
+
+needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+
+
+def cache_bytes(entries, gpu="this"):
+    """Return a cache with a real header, and the double's content."""
+    body = b"\x18\x80\x01\x00" + json.dumps([gpu, entries]).encode()
+    return b"ptrt\xef\0\0\0" + len(body).to_bytes(8, "little") + bytes(4) + body
+
+
+def entries(data):
+    return json.loads(data[24:])[1] if data else {}
+
+
+def add(path, writer, die=False):
+    if die:
+        os.fsync = lambda descriptor: os.kill(os.getpid(), 9)
+    for round in range(5):
+        key = f"{writer}.{round}"
+        timing_cache.update(path, lambda stored, key=key: cache_bytes(entries(stored) | {key: 1}))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_sixteen_writers_and_a_killed_one_lose_nothing(tmp_path):
+    path, fork = tmp_path / "t.cache", multiprocessing.get_context("fork")
+    writers = [fork.Process(target=add, args=(path, index, index == 8)) for index in range(17)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert [writer.exitcode for writer in writers] == [0] * 8 + [-9] + [0] * 8
+    assert len(entries(timing_cache.read(path))) == 16 * 5
+
+
+def test_the_lock_is_the_one_that_trtexec_and_polygraphy_take(tmp_path):
+    theirs = (
+        f"import fcntl; fcntl.lockf(open('t.cache.lock', 'wb+'), {fcntl.LOCK_EX | fcntl.LOCK_NB})"
+    )
+
+    def they_get_it():
+        return subprocess.run([sys.executable, "-c", theirs], cwd=tmp_path).returncode == 0
+
+    during = []
+    timing_cache.update(tmp_path / "t.cache", lambda stored: during.append(they_get_it()) or stored)
+    assert (during, they_get_it()) == ([False], True)
+
+
+@pytest.mark.parametrize("name", ["ser239-openrlhf.cache", "ser243-trt11.2-gb300-bark.cache"])
+def test_real_caches_whole_and_cut(pytester, command, name):
+    data, path = public(f"timing-caches/{name}").read_bytes(), pytester.path / "t.cache"
+    path.write_bytes(data)
+    verdict = command("cache", "info", path)
+    assert (verdict.status, verdict.data["entries"], len(verdict.data["not_verified"])) == (
+        0,
+        None,
+        1,
+    )
+    assert name[3:6] in verdict.data["file"]["description"]
+    assert command("cache", "diff", path, path).status == 0
+    assert command("cache", "merge", path, "-o", "out.cache").status == 2
+    assert not (pytester.path / "out.cache").exists()
+
+    path.write_bytes(data[:-9])
+    assert command("cache", "info", path).errors == ["timing-cache-unusable"]
+    with pytest.raises(TimingCacheError, match="damaged"):
+        timing_cache.update(path, lambda stored: data)
+    assert path.read_bytes() == data[:-9]
+
+
+@needs_rtx
+@pytest.mark.parametrize("version", ["10.3.0", "10.16.1", "11.4.0"])
+class TestOnTheDouble:
+    @pytest.fixture(autouse=True)
+    def _version(self, monkeypatch, version):
+        monkeypatch.setenv("DOUBLE", version)
+
+    def test_the_fixtures(self, pytester):
+        pytester.makepyfile(test_users=(ROOT / "tests/users/full_tensorrt.py").read_text())
+        result = pytester.runpytest_subprocess("-p", "support.double", "-W", "ignore")
+        assert result.parseoutcomes().keys() == {"passed"}
+
+    def test_the_tactics_check(self, pytester, gate, monkeypatch, version):
+        zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
+
+        def check(mode, *arguments):
+            (pytester.path / "pytest-trt.toml").write_text(f'models.m.tactics = "{mode}"')
+            options = ("-p", "support.double", "--trt-onnx=m.onnx", "-k", "tactics")
+            return gate(*options, *arguments, isolated=True)
+
+        assert check("compare").errors == ["baseline-missing"]
+        (update,) = check("compare", "--trt-update").data["updates"]
+        assert update["file"].endswith(f"-tensorrt-{version}/tactics.json")
+        monkeypatch.setenv("FASTEST_TACTIC", "2")
+        monkeypatch.setenv("PYTEST_TRT_CACHE_GIB", "0")
+        verdict = check("compare")
+        assert (verdict.status, verdict.rules()) == (0, ["tactic-changed"])
+        assert check("replay").rules() == []
+
+
+@needs_rtx
+def test_the_cache_commands_on_the_double(pytester):
+    one, two, three = (f"0x{digit * 32}" for digit in "123")
+    (pytester.path / "a").write_bytes(cache_bytes({one: [1, 0.5], two: [1, 0.5]}))
+    (pytester.path / "b").write_bytes(cache_bytes({two: [2, 0.5], three: [1, 0.5]}))
+    (pytester.path / "foreign").write_bytes(cache_bytes({}, gpu="another"))
+
+    def cache(*arguments):
+        program = "from support import double; double.install(); import pytest_trt.__main__"
+        result = pytester.run(sys.executable, "-c", program, "cache", *arguments, "--format=json")
+        return result.ret, json.loads(str(result.stdout))
+
+    status, diff = cache("diff", "a", "b")
+    assert (status, diff["removed"], diff["changed"], diff["added"]) == (0, [one], [two], [three])
+    assert cache("merge", "a", "b", "-o", "out")[0] == 0
+    assert cache("info", "out")[1]["entries"] == 3
+    before = (pytester.path / "foreign").read_bytes()
+    status, refused = cache("merge", "a", "-o", "foreign")
+    assert (status, (pytester.path / "foreign").read_bytes()) == (1, before)
+    assert "another GPU" in refused["findings"][0]["message"]
+    assert cache("merge", "foreign", "-o", "out")[0] == 1
+    assert cache("merge", "foreign", "-o", "out", "--ignore-mismatch")[0] == 0
+
+
+@needs_rtx
+def test_weak_typing_and_secrets_on_the_double(pytester):
+    zoo.relu().save(pytester.path / "m.onnx")
+    (pytester.path / "int8.cache").write_text("TRT-101601-EntropyCalibration2\nx: 3c010a14\n")
+    pytester.makepyfile(f"""
+        import pytest
+        from pytest_trt import UsageError
+
+        def test_it(trt_builder):
+            line = "{zoo.BATCH} --int8 --remoteAutoTuningConfig=ssh://me:secret@board"
+            config = trt_builder.build("m.onnx", line + " --calib=int8.cache").config
+            assert (config.has_calibration_profile, config.flags) == (True, ("INT8", "TF32"))
+            assert config.settings["remote_auto_tuning_config"] == "ssh://***@board"
+            assert "secret" not in config.to_json()
+            with pytest.raises(UsageError, match="has to be an INT8 calibration cache"):
+                trt_builder.build("m.onnx", line + " --calib=m.onnx")
+    """)
+    pytester.runpytest_subprocess("-p", "support.double").assert_outcomes(passed=1)
