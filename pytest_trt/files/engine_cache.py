@@ -91,6 +91,9 @@ class Entry(Record, frozen=True):
 class Plan:
     """A built plan on disk. It stays there until `close`."""
 
+    path: Path
+    entry: Entry
+
     def __init__(self) -> None:
         self._resources = contextlib.ExitStack()
         self.cached = False
@@ -134,9 +137,6 @@ class Plan:
                     gone.with_suffix(".json").unlink(missing_ok=True)
         return plan
 
-    path: Path
-    entry: Entry
-
     def _hold(self) -> bool:
         """Take up the entry at `path`, if it is there and whole."""
         try:
@@ -153,8 +153,8 @@ class Plan:
     def _store(self, build: Callable[[Path], Built]) -> None:
         partial = self.path.with_suffix(".partial.plan")  # If we are killed, `trim` finds it.
         try:
+            fcntl.flock(self._resources.enter_context(partial.open("wb")), fcntl.LOCK_SH)
             self.entry = Entry(build(partial), file_digest(partial))
-            fcntl.flock(self._resources.enter_context(partial.open("rb")), fcntl.LOCK_SH)
             partial.replace(self.path)
         finally:
             partial.unlink(missing_ok=True)
