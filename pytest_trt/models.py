@@ -97,7 +97,7 @@ def select(
 def single(project: Project, path: Path, source: Source, overrides: Overrides) -> Model:
     """Return the model of one file, for commands that run nothing on it."""
     choice = _name(project, Path(os.path.abspath(path)), source)[0]
-    return _model(project, choice, overrides, with_samples=False)
+    return _model(project, choice, overrides, to_run=False)
 
 
 def _expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
@@ -196,16 +196,17 @@ def _ids(choices: list[_Choice], root: Path) -> list[str]:
 
 
 def _model(
-    project: Project, choice: _Choice, overrides: Overrides, *, with_samples: bool = True
+    project: Project, choice: _Choice, overrides: Overrides, *, to_run: bool = True
 ) -> Model:
     settings = project.settings.models.get(choice.name, ModelSettings())
+    saved = choice.path if to_run else None  # A command saves nothing.
     try:
         if choice.source != "onnx":
             build = BuildOptions()
         elif overrides.build is None:
-            build = parse_flags(settings.build, project.root)
+            build = parse_flags(settings.build, project.root, saved)
         else:
-            build = parse_flags(overrides.build)
+            build = parse_flags(overrides.build, model=saved)
     except UsageError as error:
         raise UsageError(f"{quote(choice.name)}: {error}") from None
     if overrides.timing_cache is not None:
@@ -216,7 +217,7 @@ def _model(
         if not plugin.is_file():
             raise UsageError(f"The plugin library {plugin} does not exist.")
     samples: list[Path] = []
-    if with_samples and settings.samples is not None:
+    if to_run and settings.samples is not None:
         samples = _expand(project.root, settings.samples, (".npz",))
         if not samples:
             where = f"{project.file}: models.{quote(choice.name)}"

@@ -25,7 +25,7 @@ MAX_BYTES = 4 << 20
 class Target(Record, frozen=True, rename="kebab"):
     """Where the model runs in production. Strings, since TOML reads 10.10 as 10.1."""
 
-    tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}$")] | None = None
+    tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}(\.x)?$")] | None = None
     compute_capability: Annotated[str, Meta(pattern=r"^\d+\.\d$")] | None = None
 
 
@@ -184,5 +184,6 @@ def _explain(value: Any, kind: Any, where: str) -> str | None:
     elif where.endswith(".reason"):
         return f"{where.lstrip('.')}: a waiver needs a reason that reviewers can read."
     elif ".target." in where:
-        return f'{where.lstrip(".")}: write a version in quotes and with dots, as in "8.7".'
+        example = "10.3" if where.endswith("tensorrt") else "8.7"
+        return f'{where.lstrip(".")}: write a version in quotes, in the form of "{example}".'
     return next(filter(None, (_explain(item, of, at) for at, item, of in parts)), fault)

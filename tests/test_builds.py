@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from conftest import validator
 from support import zoo
-from support.plans import ROOT
+from support.plans import ROOT, plan_bytes
 from support.replay import stand_in
 
 from pytest_trt.facts.build import BuildOptions, redact
 from pytest_trt.runtime import host
+from pytest_trt.worker import client
 
 pytestmark = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 
@@ -137,7 +138,7 @@ def test_a_timing_cache_on_rtx_is_not_pretended(pytester, check):
 class TestStandIn:
     @pytest.fixture(autouse=True)
     def _target(self, pytester):
-        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.3"')
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.x"')
 
     def test_precision_flags_pass_with_a_finding_and_nothing_is_saved(self, pytester, check):
         verdict = check("--fp16 --int8 --calib=absent.cache --saveEngine=m.engine", "--trt-update")
@@ -177,13 +178,28 @@ class TestSaving:
 
     def test_a_place_that_does_not_do(self, check):
         assert check("--saveEngine=m.onnx").status == 4
+        assert check("--onnx=other.onnx --saveEngine=other.engine").status == 4
         assert check("--saveEngine=m.onnx/m.engine").errors == ["save-failed"]
+        assert check("--saveEngine=trt-snapshots").errors == ["save-failed"]
+
+    @pytest.mark.parametrize("content", [b"the model's weights", plan_bytes("10.5.0.18")])
+    def test_only_a_plan_of_the_same_product_is_replaced(self, pytester, check, content):
+        (pytester.path / "precious").write_bytes(content)
+        assert check("--saveEngine=precious").errors == ["save-failed"]
+        assert (pytester.path / "precious").read_bytes() == content
+
+    def test_both_places_are_written_and_rewritten(self, check):
+        for _ in range(2):
+            saved = check("--onnx=a/m.onnx --saveEngine=b.plan", "--trt-save=out").data["saved"]
+            assert [entry["file"] for entry in saved] == ["out/m.engine", "b.plan"]
 
 
-def test_a_long_build_shows_its_progress(pytester, check):
+def test_a_long_build_shows_its_progress(pytester, check, monkeypatch):
+    monkeypatch.setattr(client, "QUIET_SECONDS", 0.01)
     pytester.makeconftest("""
         def pytest_trt_prepare_runtime():
             from pytest_trt.runtime import progress
             progress.INTERVAL_SECONDS = 0
     """)
-    assert "m.onnx: 0 s: Building engine" in check().output
+    output = check().output
+    assert ("s: Building engine" in output, "m.onnx: still at work after" in output) == (True, True)

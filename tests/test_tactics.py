@@ -82,6 +82,8 @@ def test_comparison():
     )
     vague = replace(old, layers=old.layers | {"b": Tactic(), "a": Tactic("0x1", "named")})
     assert compare_tactics(old, vague) == []
+    nameless = TacticRecord.of("inspector", [("a", Tactic())])
+    assert [finding.rule for finding in compare_tactics(nameless, nameless)] == ["unsupported"]
     new = TacticRecord.of(
         "selector", [("a", Tactic("0x1")), ("a", Tactic("0x9")), ("c", Tactic("0x3"))]
     )

@@ -97,3 +97,16 @@ def test_dla_and_layers():
     assert options.layer_output_types == {"a:0": ("HALF", "INT32")}
     assert options.memory_pools == {"DLA_MANAGED_SRAM": 1 << 19}
     assert parse_flags("--useDLACore=0 --allowGPUFallback").flags == {"GPU_FALLBACK": True}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "&&&& RUNNING TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=m.onnx --noTF32 --refit",
+        "# Build it.\ntrtexec --noTF32 --refit  # for now",
+        "trtexec --noTF32 \\ --refit; echo done",
+        "\ufeff--noTF32\xa0--refit\r\n",
+    ],
+)
+def test_lines_as_they_are_copied(line):
+    assert parse_flags(line) == BuildOptions(flags={"TF32": False, "REFIT": True})

@@ -39,7 +39,7 @@ class Run:
     baseline: Baseline | None
     policy: Policy
     reports: tuple[Path, ...]
-    save_paths: dict[str, Path]  # By id too.
+    save_paths: dict[Path, str]  # The id of the model that is saved there.
 
     @classmethod
     def from_config(cls, config: pytest.Config) -> Run:
@@ -152,19 +152,20 @@ def _remove_old(reports: tuple[Path, ...]) -> None:
                 report.unlink()
 
 
-def _save_paths(config: pytest.Config, selected: list[models.Model]) -> dict[str, Path]:
+def _save_paths(config: pytest.Config, selected: list[models.Model]) -> dict[Path, str]:
     folder = config.option.trt_save
-    paths = {
-        model.id: _absolute(
-            config, f"{folder}/{model.name}.engine" if folder else model.build.save_engine or ""
-        )
-        for model in selected
-        if model.source == "onnx" and (folder or model.build.save_engine)
-    }
-    taken = [*paths.values(), *(model.path for model in selected)]
-    for path in paths.values():
-        if taken.count(path) > 1:
-            raise UsageError(f"An engine would be saved over {path}, which this run also uses.")
+    paths: dict[Path, str] = {}
+    for model in (model for model in selected if model.source == "onnx"):
+        wanted = (folder and f"{folder}/{model.name}.engine", model.build.save_engine)
+        for path in dict.fromkeys(_absolute(config, path) for path in wanted if path):
+            if path in paths:
+                raise UsageError(
+                    f"{paths[path]} and {model.id} would both be saved as {path}. "
+                    "With --trt-save=DIR, each model gets its own file."
+                )
+            if any(path == other.path for other in selected):
+                raise UsageError(f"{model.id} would be saved over {path}, which this run checks.")
+            paths[path] = model.id
     return paths
 
 

@@ -15,7 +15,7 @@ from pytest_trt.rules.table import RULES
 def save_engines(
     run: Run, results: Mapping[str, Result], *, failed: bool
 ) -> Iterator[Saved | Finding]:
-    for id, target in run.save_paths.items():
+    for target, id in run.save_paths.items():
         own: Sequence[Result] = [r for check, r in results.items() if check.startswith(f"{id}::")]
         plans = {result.plan for result in own if result.plan is not None}
         label, model = run.label(target), run.captures[id].model.name

@@ -31,7 +31,9 @@ def _headers(paths: list[Path], answer: Answer) -> list[FileFacts] | None:
         try:
             headers.append(timing_cache.check(path))
         except TimingCacheError as error:
-            answer.findings.append(RULES["timing-cache-unusable"].finding(error.summary))
+            remedy = None if "damaged" in error.summary else "Name the file of --timingCacheFile."
+            finding = RULES["timing-cache-unusable"].finding(error.summary, remedy=remedy)
+            answer.findings.append(finding)
     return None if answer.findings else headers
 
 
@@ -57,7 +59,9 @@ def info(arguments: Namespace, answer: Answer) -> None:
         return
     answer.data |= {"file": headers[0], "entries": None}
     answer.before.append(inert(f"{arguments.file}: {headers[0]}, {count(headers[0].size, 'byte')}"))
-    if arguments.header_only:
+    if not headers[0].size:
+        answer.findings.append(RULES["file-empty"].finding(f"{arguments.file} holds no cache."))
+    if arguments.header_only or answer.findings:
         return
     reply = _ask(protocol.Caches((arguments.file.absolute(),)))
     if isinstance(reply, protocol.Entries):

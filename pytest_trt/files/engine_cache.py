@@ -21,6 +21,7 @@ from pytest_trt.facts.captured import Environment
 from pytest_trt.facts.requests import Setup
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.cache import cache_folder, trim
+from pytest_trt.files.headers import read_header
 
 DEFAULT_GIB = 10.0
 # In ONNX's protobuf, the entry {key: "location", value: ...} of a tensor's external data.
@@ -166,7 +167,12 @@ class Plan:
 
 
 def save_plan(source: Path, sha256: str, target: Path) -> None:
-    """Copy a plan to `target`, provided that it still is the one that was checked."""
+    """Copy the plan that was checked to `target`, over nothing but a plan of the same product."""
+    if target.exists() and not target.is_file():
+        raise OSError(0, "that is not a file")
+    old = read_header(target) if target.exists() else None
+    if old and old.size and (old.kind != "engine" or old.rtx != read_header(source).rtx):
+        raise OSError(0, f"it would replace {old}")
     with (
         source.open("rb") as stream,
         mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,

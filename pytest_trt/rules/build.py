@@ -73,6 +73,9 @@ def compare_tactics(old: TacticRecord, new: TacticRecord) -> list[Finding]:
 
     >>> assert compare_tactics(read_tactics("tactics.json"), built.tactics) == []
     """
+    if not all(any(t.is_known for t in record.layers.values()) for record in (old, new)):
+        remedy = "Build with --profilingVerbosity=detailed."
+        return [RULES["unsupported"].finding("One of the records names no tactic.", remedy=remedy)]
     rows = []
     for name in old.layers | new.layers:
         was, now = old.layers.get(name), new.layers.get(name)

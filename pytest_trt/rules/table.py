@@ -145,7 +145,7 @@ _group(
      "Ship only what a run reports as saved."),
     ("save-failed", "error", "A built engine could not be saved.",
      "The file that should ship is missing or old.",
-     "Make the folder writable, or free some space."),
+     "Save it elsewhere, make room for it, or take --saveEngine out."),
 )
 _group(
     "Declared needs",
@@ -253,7 +253,7 @@ _group(
      "Run ldd on it, and rebuild it against the installed TensorRT."),
     ("unsupported", "error", "This TensorRT, or this engine, cannot do what was asked.",
      "We never report success for a call that does nothing.",
-     "Use a TensorRT that can, or take the setting out."),
+     "Use a TensorRT that can, or do without it."),
     ("hook-failed", "error", "One of your pytest_trt hooks raised an error.",
      "What it should have set up or checked did not happen.",
      "Mend the hook."),

@@ -9,6 +9,8 @@ from pytest_trt.facts.snapshot import DYNAMIC, Range
 from pytest_trt.facts.text import dims, matching_key, nearest, quote
 from pytest_trt.runtime import api
 
+__tracebackhide__ = True
+
 
 def resolve(
     inputs: list[api.ITensor], profiles: tuple[dict[str, Range], ...]

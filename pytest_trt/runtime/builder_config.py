@@ -15,6 +15,8 @@ from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.lines import CONFIG_PROPERTIES
 
+__tracebackhide__ = True
+
 # These say how a build is carried out, and leave the engine as it is.
 _PROCEDURAL = ("ERROR_ON_TIMING_CACHE_MISS", "EDITABLE_TIMING_CACHE", "MONITOR_MEMORY")
 _SETS = ("flags", "tactic_sources", "preview_features")
@@ -59,7 +61,8 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
                 config.get_preview_feature(feature) == on, f"the preview feature {feature.name}"
             )
         for pool, size in members(trt.MemoryPoolType, options.memory_pools, "memory pool"):
-            config.set_memory_pool_limit(pool, size)
+            if 0 <= size < 2**63:
+                config.set_memory_pool_limit(pool, size)
             require(config.get_memory_pool_limit(pool) == size, f"{size:,} bytes for {pool.name}")
         if options.plugins_to_serialize:
             config.plugins_to_serialize = list(options.plugins_to_serialize)

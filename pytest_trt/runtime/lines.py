@@ -14,6 +14,8 @@ from pytest_trt.facts.tactics import Method
 from pytest_trt.facts.text import names
 from pytest_trt.runtime import api
 
+__tracebackhide__ = True
+
 FULL, RTX, LEAN, DISPATCH = "tensorrt", "tensorrt_rtx", "tensorrt_lean", "tensorrt_dispatch"
 MODULES = (FULL, RTX, LEAN, DISPATCH)
 # Our name for a setting, its IBuilderConfig property and its enum. Older releases lack some.
@@ -132,7 +134,7 @@ class Line:
         raise UsageError(
             f"{names(given)} would do nothing in a strongly typed build with {self.library}: "
             "precision comes from the model's own types. Convert the ONNX model and drop the flag "
-            'or, to check only the contract for TensorRT 10, set target = { tensorrt = "10" }.'
+            'or, for a built-in check of the contract alone, set target = { tensorrt = "10" }.'
         )
 
     def heeds(self, flag: str) -> bool:
@@ -173,6 +175,7 @@ class Line:
         if self.is_strongly_typed(options):
             raise UsageError(
                 f"{tensor.name!r} is {tensor.dtype.name} in the model, and a strongly typed build "
-                f"with {self.library} cannot make it {dtype}. Change the type in the ONNX model."
+                f"with {self.library} cannot make it {dtype}. Change the type in the ONNX model, "
+                "or build with TensorRT 10."
             )
         tensor.dtype = self.trt.DataType.__members__[dtype]

@@ -13,6 +13,8 @@ from pytest_trt.files.headers import read_header
 from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
 
+__tracebackhide__ = True
+
 _T = TypeVar("_T")
 _FLOATS = ("FLOAT", "HALF", "BF16")
 

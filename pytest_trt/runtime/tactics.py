@@ -15,6 +15,8 @@ from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.timing_cache import TimingCache
 
+__tracebackhide__ = True
+
 
 def _tactic(context: api.IAlgorithmContext_selector, algorithm: api.IAlgorithm_selector) -> Tactic:
     tensors = map(algorithm.get_algorithm_io_info, range(context.num_inputs + context.num_outputs))

@@ -14,6 +14,8 @@ from pytest_trt.facts.text import nearest, quote
 from pytest_trt.trtexec import flags
 from pytest_trt.trtexec.shapes import Profiles
 
+__tracebackhide__ = True
+
 _KNOWN = (
     *flags.SWITCHES,
     *flags.VALUED,
@@ -26,9 +28,13 @@ _SHELL = re.compile(r"\d?>.*|&>.*|\|&?|&&?|\|\||;")
 
 
 def _words(text: str) -> list[str]:
+    # A line from trtexec's own log, or with the spaces of a web page.
+    text = re.sub(r"^\s*&&&&.*?#", "", text.lstrip("\ufeff").replace("\xa0", " "))
+    text = re.sub(r"(^|\s)#.*", " ", text)
+    # Lines are continued with a backslash, or on Windows with a caret or a backtick.
+    text = re.sub(r"[\\^`][ \t]*\r?\n|\s\\\s", " ", text)
     try:
-        # Lines are continued with a backslash, or on Windows with a caret or a backtick.
-        words = shlex.split(re.sub(r"[\\^`][ \t]*\r?\n", " ", text.lstrip("\ufeff")))
+        words = shlex.split(re.sub(r";(\s|$)", " ; ", text))
     except ValueError as error:
         raise UsageError(f"The build flags cannot be split into words: {error}.") from None
     program = next(
@@ -50,8 +56,8 @@ def _words(text: str) -> list[str]:
     return words[:end]
 
 
-def parse_flags(text: str, base: Path | None = None) -> BuildOptions:
-    """Return the options in `text`, with paths taken from `base`.
+def parse_flags(text: str, base: Path | None = None, model: Path | None = None) -> BuildOptions:
+    """Return the options in `text`, for `model`, with paths taken from `base`.
 
     Flags that only concern running or logging are passed over. Any other that we would not honour
     is an error.
@@ -59,8 +65,11 @@ def parse_flags(text: str, base: Path | None = None) -> BuildOptions:
     fields: dict[str, Any] = {}
     profiles = Profiles()
     seen: set[str] = set()
+    named = ""
     for word in _words(text):
         flag, has_value, value = word.partition("=")
+        if flag == "--onnx":
+            named = Path(value).name
         if flag in flags.IGNORED:
             continue
         if flag in flags.REFUSED:
@@ -86,6 +95,11 @@ def parse_flags(text: str, base: Path | None = None) -> BuildOptions:
             except ValueError as error:
                 raise UsageError(f"{flag}: {error}") from None
         seen.add(flag)
+    if model is not None and "save_engine" in fields and named not in ("", model.name):
+        raise UsageError(
+            f"This line builds {quote(named)}, and would save {quote(model.name)} under that "
+            "engine's name. Correct --onnx, or take --saveEngine out."
+        )
     if "dla_core" in fields and "--allowGPUFallback" not in seen:
         _merge(fields, {"flags": {"DIRECT_IO": True}})  # As trtexec: a reformat would need the GPU.
     return BuildOptions(profiles=profiles.finish(), **fields)

@@ -230,6 +230,7 @@ REFUSED = {
     **dict.fromkeys(("--uff", "--deploy", "--model"), f"{_GONE} Export the model as ONNX."),
     **dict.fromkeys(("--maxBatch", "--batch"), f"{_GONE} Use --minShapes and --maxShapes."),
     **dict.fromkeys(("--minTiming", "--explicitPrecision"), f"{_GONE} Take it out."),
+    "--fp32": "trtexec has none, since FP32 is the default. Take it out.",
     "--strictTypes": f"{_GONE} Use --precisionConstraints=obey.",
     "--heuristic": f"{_GONE} Use --builderOptimizationLevel=2.",
     "--loadEngine": "Check an existing engine with --trt-engine.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import selectors
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from pytest_trt.worker.protocol import Progress, Reply, Request, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pytest_trt.worker.child import main; main()"
+QUIET_SECONDS = 10.0
 _GRACE_SECONDS = 10
 _LAST_WORDS_BYTES = 2000
 
@@ -37,7 +39,9 @@ class Worker:
                 start_new_session=True,
             )
 
-    def ask(self, request: Request, timeout: float, show: Callable[[str], object] = print) -> Reply:
+    def ask(
+        self, request: Request, timeout: float, show: Callable[[str], object] | None = None
+    ) -> Reply:
         """Return the reply. After a failure of kind `crashed` or `timed-out` the worker is gone."""
         start = os.fstat(self._output.fileno()).st_size
         deadline = time.monotonic() + timeout
@@ -45,11 +49,17 @@ class Worker:
         try:
             send(self._channel, request)
             while True:
+                # TensorRT reports nothing while it parses, nor during some long steps.
+                while (
+                    show and deadline - time.monotonic() > QUIET_SECONDS and not self._has_spoken()
+                ):
+                    show(f"still at work after {time.monotonic() - deadline + timeout:.0f} s")
+                self._channel.settimeout(max(deadline - time.monotonic(), 0.001))
                 reply: Reply | Progress = receive(self._channel, Reply | Progress)
                 if not isinstance(reply, Progress):
                     return reply
-                show(reply.line)
-                self._channel.settimeout(max(deadline - time.monotonic(), 0.001))
+                if show:
+                    show(reply.line)
         except TimeoutError:
             self._kill()
             return Failure("timed-out", f"no answer in {timeout:g} seconds", self._said(start))
@@ -59,6 +69,11 @@ class Worker:
         except BaseException:  # Ctrl-C: the worker is busy, and nobody will read its answer.
             self._kill()
             raise
+
+    def _has_spoken(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._channel, selectors.EVENT_READ)
+            return bool(selector.select(QUIET_SECONDS))
 
     def close(self) -> None:
         self._channel.close()  # The worker takes this as its cue to save its kernels and leave.

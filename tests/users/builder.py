@@ -95,6 +95,7 @@ def test_every_setting_is_read_back(trt_builder, relu):
         ({"profiles": PROFILES, "profiling_verbosity": "loud"}, "profiling_verbosity"),
         ({"profiles": PROFILES, "optimization_level": 99}, "cannot honour optimization_level"),
         ({"profiles": PROFILES, "flags": {"FAST": True}}, "cannot honour the builder flag FAST"),
+        ({"profiles": PROFILES, "memory_pools": {"WORKSPACE": -1}}, "cannot honour -1 bytes"),
         ({"profiles": PROFILES, "strict": True}, "No miss could fail"),
     ],
 )
@@ -107,6 +108,12 @@ def test_a_parser_error_names_the_node(trt_builder, tmp_path):
     spec = zoo.Spec('(float[2] x) => (float[2] y) { ["odd one"] y = Frobnicate(x) }')
     with pytest.raises(RunError, match=r"node 0 'odd one' \(Frobnicate\)"):
         trt_builder.build(spec.save(tmp_path / "m.onnx"))
+
+
+def test_numpy_shapes_and_tensorrts_enums(trt_builder, relu):
+    flags = {trt_builder.trt.BuilderFlag.TF32: False}
+    built = trt_builder.build(relu, options="", flags=flags, profiles=[{"x": np.full((3, 2), 3)}])
+    assert built.config.settings == {"flags": ("-TF32",)}
 
 
 def test_save(trt_builder, relu, tmp_path):
