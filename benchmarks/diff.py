@@ -13,7 +13,7 @@ PROFILES = 16
 
 
 def snapshot(tensors, narrowed):
-    """Half of the tensors are inputs. Every profile of the first `narrowed` of them is smaller."""
+    """Half of the tensors are inputs. Every profile of the first `narrowed` tensors is smaller."""
 
     def tensor(index):
         mode = "INPUT" if index < tensors // 2 else "OUTPUT"
@@ -22,9 +22,7 @@ def snapshot(tensors, narrowed):
             Range((1, 8, 1, 64), (4, 8, 32, 64), (top, 8, 64 + p, 64)) for p in range(PROFILES)
         ]
         fixed = ("HALF", (-1, 8, -1, 64), "DEVICE", False, "LINEAR", None)
-        return TensorContract(
-            f"layer.{index}", mode, *fixed, tuple(ranges) if mode == "INPUT" else ()
-        )
+        return TensorContract(f"layer.{index}", mode, *fixed, tuple(ranges))
 
     return Snapshot(1, PROFILES, tuple(map(tensor, range(tensors))))
 

@@ -136,7 +136,7 @@ class Session:
         config, option = session.config, session.config.option
         if hasattr(config, "workerinput"):
             return
-        dry_run = option.collectonly or option.setuponly or option.setupplan
+        dry_run = option.collectonly or option.setuponly or option.setupplan or option.showfixtures
         report, unshown = self._ledger.close(failed=session.exitstatus != 0, dry_run=dry_run)
         if dry_run and report.verdict != "failed":
             return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -93,10 +94,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     arguments = _parser().parse_args(words)
     answer = Answer()
+    gc.disable()  # A large snapshot is many small lists with no cycle, and slow to scan.
     try:
         arguments.command(arguments, answer)
     except UsageError as error:
         answer.findings.append(RULES["usage-error"].finding(str(error)))
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.enable()
     return answer.deliver(as_json=arguments.format == "json")

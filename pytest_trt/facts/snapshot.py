@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from operator import le
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -22,7 +23,7 @@ BuilderSettings = dict[str, int | str | tuple[str, ...]]
 Request = Mapping[str, Sequence[int]]
 
 
-class Range(Record, frozen=True):
+class Range(Record, frozen=True, gc=False):
     """A tensor's shape, or a shape-tensor input's values, at the three points of one profile."""
 
     min: tuple[int, ...]
@@ -30,12 +31,11 @@ class Range(Record, frozen=True):
     max: tuple[int, ...]
 
     def at(self, point: Point) -> tuple[int, ...]:
-        return {"min": self.min, "opt": self.opt, "max": self.max}[point]
+        return self.min if point == "min" else self.opt if point == "opt" else self.max
 
     def contains(self, sizes: Sequence[int]) -> bool:
-        return len(sizes) == len(self.min) and all(
-            low <= size <= high for low, size, high in zip(self.min, sizes, self.max, strict=True)
-        )
+        ranked = len(sizes) == len(self.min)
+        return ranked and all(map(le, self.min, sizes)) and all(map(le, sizes, self.max))
 
     def __str__(self) -> str:
         if self.min == self.max:

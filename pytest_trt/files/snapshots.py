@@ -144,15 +144,16 @@ def _contradiction(tensor: TensorContract, profiles: int) -> tuple[str, int, str
     sizes = [DYNAMIC if size is UNKNOWN else size for size in tensor.shape]
     values = tensor.shape_tensor and tensor.mode == "INPUT"
     length = math.prod(sizes) if values else len(sizes)
+    fixed = [(axis, size) for axis, size in enumerate(sizes) if size != DYNAMIC]
     for index, allowed in enumerate(tensor.profiles):
         problem = None
         if not len(allowed.min) == len(allowed.opt) == len(allowed.max) == length:
             problem = f"needs {count(length, 'number')} in each of min, opt and max"
         elif tensor.mode == "INPUT" and not allowed.contains(allowed.opt):
             problem = "needs min <= opt <= max"
-        elif not values and any(
-            (low < 0 and tensor.mode == "INPUT") or not (size == DYNAMIC or low == size == high)
-            for size, low, high in zip(sizes, allowed.min, allowed.max, strict=True)
+        elif not values and (
+            (tensor.mode == "INPUT" and min(allowed.min, default=0) < 0)
+            or any(not allowed.min[axis] == size == allowed.max[axis] for axis, size in fixed)
         ):
             problem = "has a range that its shape does not allow"
         if problem:

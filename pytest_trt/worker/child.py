@@ -1,4 +1,4 @@
-"""The worker itself: one TensorRT, one engine and one context."""
+"""The worker itself: it starts TensorRT, and answers one request at a time."""
 
 from __future__ import annotations
 
@@ -10,19 +10,16 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from pytest_trt.facts.base import RunError, TimingCacheError, UnsupportedError, UsageError
-from pytest_trt.facts.captured import Failure, Loaded
+from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import api, host
-from pytest_trt.runtime.build import build
-from pytest_trt.runtime.context import Context
-from pytest_trt.runtime.engine import Engine
-from pytest_trt.runtime.output_shapes import with_output_shapes
-from pytest_trt.runtime.timing_cache import TimingCache
-from pytest_trt.runtime.trial import run_case
 from pytest_trt.worker import protocol
+
+if TYPE_CHECKING:
+    from pytest_trt.worker.bench import Bench
 
 _PR_SET_PDEATHSIG = 1
 
@@ -32,7 +29,7 @@ class Server:
         self._show = show
         self.setup = Setup(())
         self.host: host.Host | None = None
-        self.loaded: tuple[Engine, Context] | None = None
+        self.bench: Bench | None = None
 
     def answer(self, request: protocol.Request) -> protocol.Reply:
         try:
@@ -57,22 +54,12 @@ class Server:
             return protocol.Started(environment)
         if self.host is None:
             raise RunError("TensorRT is not started")
-        if isinstance(request, protocol.Build):
-            return build(self.host, request.onnx, request.recipe, request.plan, self._show)
-        if isinstance(request, protocol.Caches):
-            return _caches(self.host, request)
-        if isinstance(request, protocol.Load):
-            engine = Engine(self.host, request.plan, allow_host_code=self.setup.allow_host_code)
-            context = engine.create_context()
-            engine.bindings = with_output_shapes(self.host, context, engine.bindings)
-            self.loaded = engine, context
-            compatibility = engine.hardware_compatibility
-            return Loaded(engine.bindings, engine.stripped, compatibility, engine.warnings)
-        if self.loaded is None:
-            raise RunError("no engine is loaded")
-        if isinstance(request, protocol.Inspect):
-            return protocol.Inspected(self.loaded[0].tactics())
-        return run_case(self.loaded[1], self.loaded[0].bindings, request.case)
+        if self.bench is None:
+            # NumPy is slow to import, and a cached build with no GPU needs none.
+            from pytest_trt.worker.bench import Bench
+
+            self.bench = Bench(self.host, self.setup, self._show)
+        return self.bench.do(request)
 
     def _prepare(self, trt: api.Module) -> None:
         """Import the conftest files that prepare the runtime, and call their hook."""
@@ -84,18 +71,6 @@ class Server:
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
             getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
-
-
-def _caches(started: host.Host, request: protocol.Caches) -> protocol.Entries:
-    if request.into is None:
-        caches = [TimingCache(started, path) for path in request.paths]
-        found = ({f"0x{key.hex()}": cache.query(key) for key in cache.keys()} for cache in caches)  # noqa: SIM118
-        return protocol.Entries(tuple({k: v for k, v in each.items() if v} for each in found))
-    merged = TimingCache(started, request.into)
-    for path in request.paths:
-        merged.load(path, ignore_mismatch=request.ignore_mismatch)
-    merged.save()
-    return protocol.Entries(())
 
 
 def main() -> NoReturn:
@@ -112,6 +87,6 @@ def main() -> NoReturn:
         while True:
             protocol.send(channel, server.answer(protocol.receive(channel, protocol.Request)))
     except (EOFError, ConnectionError):
-        if server.loaded is not None:
-            server.loaded[0].save_kernels()
+        if server.bench is not None and server.bench.loaded is not None:
+            server.bench.loaded[0].save_kernels()
     os._exit(0)  # Tearing TensorRT down takes time, and the kernel frees everything anyway.

@@ -66,7 +66,8 @@ class Entries(Record, frozen=True, tag=True):
     caches: tuple[dict[str, TimingCacheValue], ...]
 
 
-Request = Start | Build | Load | Run | Inspect | Caches
+Work = Build | Load | Run | Inspect | Caches
+Request = Start | Work
 Reply = Started | Built | Loaded | Ran | Inspected | Entries | Failure
 
 
