@@ -56,6 +56,12 @@ def forced_library() -> str | None:
     return name
 
 
+def libraries() -> tuple[str, ...]:
+    """Return the modules to try where no plan decides."""
+    forced = forced_library()
+    return (forced,) if forced else lines.MODULES
+
+
 class Capture:
     def __init__(
         self,
@@ -102,9 +108,9 @@ class Capture:
 
     def setup(self) -> Setup:
         onnx = self.model.source == "onnx"
-        libraries = lines.MODULES if onnx else lines.for_plan(self.file().rtx)
+        usual = lines.MODULES if onnx else lines.for_plan(self.file().rtx)
         return Setup(
-            libraries=(self._library,) if self._library else libraries,
+            libraries=(self._library,) if self._library else usual,
             model=self.model.name,
             to_build=onnx,
             plugins=tuple(map(str, self.model.plugins)),

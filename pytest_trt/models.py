@@ -59,6 +59,10 @@ class _Choice:
     named: bool  # By the user, who thereby vouches that files with this name are one model.
 
 
+def is_model_file(path: Path) -> bool:
+    return any(path.suffix.lower() in suffixes for suffixes in SUFFIXES.values())
+
+
 def triton_folder(path: Path) -> Path | None:
     """Return the model's folder if `path` is `<model>/<version>/<file>` in a Triton repository."""
     folder = path.parent.parent

@@ -10,7 +10,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
-from pytest_trt.models import SUFFIXES
+from pytest_trt.models import is_model_file
 from pytest_trt.settings import Project, convert, find_table
 
 
@@ -74,9 +74,7 @@ class Baseline:
                 stored |= self._stored(path.parent)
         gone, unclaimed = {}, []
         files = {
-            file.stem: file
-            for file in self.ref.files
-            if file.suffix.lower() in SUFFIXES["engine"] + SUFFIXES["onnx"] and not file.exists()
+            file.stem: file for file in self.ref.files if is_model_file(file) and not file.exists()
         }
         for model, path in stored.items():
             if model in selected:

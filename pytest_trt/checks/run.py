@@ -50,9 +50,11 @@ class Run:
             _remove_old(reports)
         project = load_project(start)
         check_rule_ids(project, _rules(config))
-        timings = _absolute(config, option.trt_timing_cache) if option.trt_timing_cache else None
         overrides = models.Overrides(
-            option.trt_build, plugin_paths(config), option.trt_allow_host_code, timings
+            option.trt_build,
+            plugin_paths(config),
+            option.trt_allow_host_code,
+            timing_cache_path(config),
         )
         selected = models.select(
             project, start, _patterns(config, project), overrides, configured=option.trt
@@ -133,6 +135,11 @@ def _absolute(config: pytest.Config, path: str) -> Path:
 
 def plugin_paths(config: pytest.Config) -> list[Path]:
     return [_absolute(config, path) for path in config.option.trt_plugin or ()]
+
+
+def timing_cache_path(config: pytest.Config) -> Path | None:
+    chosen = config.option.trt_timing_cache
+    return _absolute(config, chosen) if chosen else None
 
 
 def show_progress(config: pytest.Config, line: str) -> None:

@@ -19,7 +19,7 @@ def save_engines(
         own: Sequence[Result] = [r for check, r in results.items() if check.startswith(f"{id}::")]
         plans = {result.plan for result in own if result.plan is not None}
         label, model = run.label(target), run.captures[id].model.name
-        reason, level = None, "warning"
+        reason, rule = None, RULES["engine-not-saved"]
         if failed:
             reason = "the run failed"
         elif not plans:
@@ -27,17 +27,17 @@ def save_engines(
         elif any(plan.stand_in for plan in plans):
             reason = "it only stands in for the target's engine"
         elif len({plan.sha256 for plan in plans}) > 1:
-            reason, level = "xdist's workers checked different builds; use --dist loadfile", "error"
+            reason = "xdist's workers checked different builds; use --dist loadfile"
+            rule = RULES["save-failed"]
         else:
             plan = plans.pop()
             try:
                 save_plan(Path(plan.path), plan.sha256, target)
                 yield Saved(model, label, plan.sha256)
             except OSError as error:
-                reason, level = f"{error.strerror}", "error"
+                reason, rule = f"{error.strerror}", RULES["save-failed"]
         if reason is not None:
             old = " An older file is still there." if target.exists() else ""
-            rule = RULES["engine-not-saved" if level == "warning" else "save-failed"]
             yield from run.policy.apply(
                 model, [rule.finding(f"{label} was not written: {reason}.{old}")]
             )

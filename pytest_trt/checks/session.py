@@ -21,7 +21,7 @@ from pytest_trt.facts.findings import Report
 from pytest_trt.facts.text import nearest
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.git import work_tree
-from pytest_trt.models import SUFFIXES
+from pytest_trt.models import is_model_file
 from pytest_trt.reports.github import workflow_commands
 from pytest_trt.reports.markdown import render_markdown
 from pytest_trt.reports.text import inert, summary_lines
@@ -59,7 +59,7 @@ class Session:
             groups = [group for group in self._groups if file == group.id] or [
                 group for group in self._groups if path in (group.path, config.rootpath / group.id)
             ]
-            if not groups and path.suffix.lower() in SUFFIXES["engine"] + SUFFIXES["onnx"]:
+            if not groups and is_model_file(path):
                 raise UsageError(
                     f"{file} is not selected. Repeat the option for it, or quote the glob."
                 )

@@ -7,7 +7,7 @@ import filecmp
 from argparse import Namespace
 from pathlib import Path
 
-from pytest_trt.capture import STEP_SECONDS, forced_library
+from pytest_trt.capture import STEP_SECONDS, libraries
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import TimingCacheError, UsageError
 from pytest_trt.facts.captured import Failure, FileFacts
@@ -19,7 +19,6 @@ from pytest_trt.reports.text import inert
 from pytest_trt.rules.build import judge_failed_build
 from pytest_trt.rules.load import judge_death, judge_obstacle
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import lines
 from pytest_trt.worker import client, protocol
 
 
@@ -39,8 +38,7 @@ def _headers(paths: list[Path], answer: Answer) -> list[FileFacts] | None:
 
 def _ask(request: protocol.Caches) -> protocol.Entries | Finding:
     """Have a worker open the caches: a damaged one may crash TensorRT."""
-    forced = forced_library()
-    setup = Setup((forced,) if forced else lines.MODULES, to_build=True)
+    setup = Setup(libraries(), to_build=True)
     with contextlib.closing(client.Worker()) as worker:
         reply = worker.ask(protocol.Start(setup), STEP_SECONDS)
         if isinstance(reply, protocol.Started):
