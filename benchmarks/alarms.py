@@ -1,6 +1,6 @@
 """False alarms, caught slowdowns and the accuracy of our p50, on ResNet-50 and BERT.
 
-usage: alarms.py FOLDER [RUNS [SLOWED_RUNS]]    (for each model; needs a GPU and TensorRT-RTX)
+usage: alarms.py FOLDER [RUNS [resnet50 | bert]]    (needs a GPU and TensorRT-RTX)
 """
 
 import json
@@ -15,6 +15,7 @@ from measure import ENVIRONMENT, PYTEST, goal, run
 from models import OPT, build_engine
 
 HERE = Path(__file__).parent.absolute()
+AT_ONCE = 10
 SETTINGS = """
 [models.{name}]
 engine = "{name}.engine"
@@ -57,7 +58,9 @@ def gate(folder, name, index, *arguments):
     start = time.perf_counter()
     subprocess.run(command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
     data = json.loads(report.read_text())
-    print(f"{name} {index}: {data['verdict']} in {time.perf_counter() - start:.0f} s", flush=True)
+    timed = (str(m["value"]) for m in data["measurements"] if m["unit"] == "ms")
+    seconds = time.perf_counter() - start
+    print(f"{name} {index}: {data['verdict']} in {seconds:.0f} s", *timed, flush=True)
     return data
 
 
@@ -71,52 +74,45 @@ def alarmed(report):
     return report["verdict"] == "failed" or bool(report["findings"])
 
 
-def prepare(folder, name):
-    build_engine(folder.parent, name, folder / f"{name}.engine", "--profilingVerbosity=detailed")
-    return gate(folder, name, "update", "--trt-update", "-k", "not budget")
+def gates(folder, name, runs, *arguments):
+    """Several share the GPU, as under xdist, and each latency check has to get it to itself."""
+    reports = []
+    for first in range(0, runs, AT_ONCE):
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            wave = range(runs)[first : first + AT_ONCE]
+            reports += pool.map(lambda index: gate(folder, name, index, *arguments), wave)
+    return reports
 
 
-def main(models, runs, slowed_runs):
-    folder = models / "alarms"
+def main(models, runs, name):
+    folder = models / f"alarms-{name}"
     folder.mkdir(parents=True, exist_ok=True)
-    tables = (SETTINGS.format(name=name, inputs=INPUTS[name]) for name in OPT)
-    (folder / "pytest-trt.toml").write_text("".join(tables))
-    # Several gates share the GPU, as under xdist, and each latency check has to get it to itself.
-    with ThreadPoolExecutor(6) as pool:
-        first = list(pool.map(lambda name: prepare(folder, name), OPT))
-        first += (gate(folder, name, "update", "--trt-update", "-k", "budget") for name in OPT)
-        if sum(map(alarmed, first)):
-            sys.exit("The baseline could not be recorded.")
-        jobs = [(name, index) for name in OPT for index in range(runs)]
-        reports = dict(zip(jobs, pool.map(lambda job: gate(folder, *job), jobs), strict=True))
-    for name in OPT:
-        own = [reports[name, index] for index in range(runs)]
-        print(name, "\n".join(f"  {c['id']}: {c['note'][:150]}" for c in own[0]["checks"][6:]))
-        print("  not verified:", {gap["reason"] for r in own for gap in r["not_verified"]})
-        goal(f"{name}: alarms in {runs} runs", sum(map(alarmed, own)), 0)
-        shapes = json.dumps(OPT[name])
-        loops = [sys.executable, HERE / "bare_latency.py", folder / f"{name}.engine", shapes]
-        bares, extras = zip(*(json.loads(run(loops)[1]) for _ in range(3)), strict=True)
-        bare, extra = statistics.median(bares), statistics.median(extras)
-        ours = [p50(report) for report in own]
-        print(f"  p50: ours {min(ours):.4f} to {max(ours):.4f} ms, the bare loop's {sorted(bares)}")
-        off = 100 * abs(statistics.median(ours) / bare - 1)
-        goal(f"{name}: our p50 of {statistics.median(ours):.4f} off the bare loop's", off, 3, "%")
+    (folder / "pytest-trt.toml").write_text(SETTINGS.format(name=name, inputs=INPUTS[name]))
+    plan = folder / f"{name}.engine"
+    build_engine(models, name, plan, "--profilingVerbosity=detailed")
+    if alarmed(gate(folder, name, "update", "--trt-update")):
+        sys.exit("The baseline could not be recorded.")
 
-        (folder / "slower.py").write_text(SLOWER.format(extra))
-        only = ("-p", "slower", "-k", "latency")
-        slowed = [gate(folder, name, index, *only) for index in range(slowed_runs)]
-        growth = statistics.median(map(p50, slowed)) / statistics.median(ours) - 1
-        caught = sum(
-            r["findings"] != [] and r["findings"][0]["rule"] == "budget-exceeded" for r in slowed
-        )
-        goal(
-            f"{name}: {growth:.1%} slower, missed in {slowed_runs} runs",
-            slowed_runs - caught,
-            slowed_runs // 20,
-        )
+    unchanged = gates(folder, name, runs)
+    print(*(f"  {c['id']}: {c['note'][:150]}" for c in unchanged[0]["checks"][6:]), sep="\n")
+    print("  not verified:", {gap["reason"] for r in unchanged for gap in r["not_verified"]})
+    goal(f"{name}: alarms in {runs} runs", sum(map(alarmed, unchanged)), 0)
+
+    loop = [sys.executable, HERE / "bare_latency.py", plan, json.dumps(OPT[name])]
+    bares, extras = zip(*(json.loads(run(loop)[1]) for _ in range(3)), strict=True)
+    ours = [p50(report) for report in unchanged]
+    usual = statistics.median(ours)
+    print(f"  p50: ours {min(ours):.4f} to {max(ours):.4f} ms, the bare loop's {sorted(bares)}")
+    off = 100 * abs(usual / statistics.median(bares) - 1)
+    goal(f"{name}: our p50 of {usual:.4f} off the bare loop's", off, 3, "%")
+
+    (folder / "slower.py").write_text(SLOWER.format(statistics.median(extras)))
+    slowed = gates(folder, name, runs, "-p", "slower", "-k", "latency")
+    growth = statistics.median(map(p50, slowed)) / usual - 1
+    missed = sum([f["rule"] for f in r["findings"]] != ["budget-exceeded"] for r in slowed)
+    goal(f"{name}: {growth:.1%} slower, missed in {runs} runs", missed, runs // 20)
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[2]) if len(sys.argv) > 2 else 20
-    main(Path(sys.argv[1]).absolute(), runs, int(sys.argv[3]) if len(sys.argv) > 3 else runs)
+    for model in sys.argv[3:] or OPT:
+        main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if len(sys.argv) > 2 else 20, model)

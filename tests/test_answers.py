@@ -5,6 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
+from support.replay import stand_in
 
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
 
@@ -274,3 +275,18 @@ class TestSweep:
         verdict = lab.check()
         assert (verdict.outcomes["m.engine::sweep"], gaps(verdict)) == ("skipped", [])
         assert lab.check("--trt-shapes=x:9x3").errors == ["inputs-invalid"]
+
+    def test_without_its_reference_it_says_that_it_compared_no_values(self, lab):
+        lab.engine("wrong-at-three"), lab.onnx("embedding")
+        lab.configure('sweep = true\nreference = "ref.onnx"')
+        verdict = lab.check()
+        assert verdict.errors == ["reference-unusable"]
+        assert "the values, since the reference check has failed" in gaps(verdict)
+
+
+def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    (pytester.path / "pytest-trt.toml").write_text('models.m = { sweep = true, reference = "g" }')
+    verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional")
+    assert "m.engine::sweep" in verdict.gaps
+    assert "has failed" not in verdict.output

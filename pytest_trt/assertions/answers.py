@@ -90,16 +90,20 @@ def _fail(findings: Sequence[Finding]) -> None:
         raise AssertionError(render_findings(findings)) from None
 
 
+def _engine(subject: Subject) -> Engine:
+    engine = subject.engine if isinstance(subject, Context) else subject
+    if not isinstance(engine, Engine):
+        raise TypeError(f"This needs trt_engine or trt_context, not a {type(subject).__name__}.")
+    return engine
+
+
 def _assert(
     subject: Subject,
     inputs: Inputs,
     options: Mapping[str, Any],
     trial: Callable[[Rig], Outcome],
 ) -> None:
-    context = subject if isinstance(subject, Context) else None
-    engine = subject.engine if isinstance(subject, Context) else subject
-    if not isinstance(engine, Engine):
-        raise TypeError(f"This needs trt_engine or trt_context, not a {type(subject).__name__}.")
+    engine, context = _engine(subject), subject if isinstance(subject, Context) else None
     if not isinstance(inputs, Mapping | None):
         raise TypeError('Inputs go by name, as in {"images": batch}.')
     bindings = engine.bindings
@@ -119,7 +123,7 @@ def _assert(
     _fail(outcome.findings)
     if context is not None:
         context.select_profile(profile)
-    _warn(outcome.gaps, 4)
+    _warn([f"anything, since {outcome.note}"] if outcome.needless else outcome.gaps, 4)
 
 
 def _warn(gaps: Sequence[str], depth: int) -> None:
@@ -181,7 +185,7 @@ def assert_matches_reference(
         if path.suffix.lower() == ".onnx":
             computed = FromOnnx(path, label)
         else:
-            engine = subject.engine if isinstance(subject, Context) else subject
+            engine = _engine(subject)
             overrides = models.Overrides(None, engine.host.plugins, engine.allow_host_code)
             model = models.single(Project(path.parent, None, Settings()), path, "engine", overrides)
             computed = FromEngine(Capture(model), label, rig)
@@ -276,7 +280,7 @@ def assert_within_budget(
     figures: list[Measurement] = []
 
     def trial(rig: Rig) -> Outcome:
-        engine = subject.engine if isinstance(subject, Context) else subject
+        engine = _engine(subject)
 
         def fresh() -> Measured:
             profiles = range(engine.bindings.profile_count)

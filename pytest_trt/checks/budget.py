@@ -48,8 +48,7 @@ class Budgets:
             result.note = outcome.note
             result.add(self._run.policy, self._model.name, outcome.findings)
         else:
-            self._trials.attempt(result, trial)
-            result.gaps.clear()  # A budget is measured whole, whatever it finds.
+            self._trials.attempt(result, trial, whole=True)
             if not result.findings:
                 result.gaps += undecided(result.measurements)
 

@@ -54,7 +54,8 @@ class Trials:
             capture.built() if self._model.source == "onnx" else None,
         )
 
-    def attempt(self, result: Result, trial: Callable[[], Outcome]) -> None:
+    def attempt(self, result: Result, trial: Callable[[], Outcome], *, whole: bool = False) -> None:
+        """Run a trial, which stops at its first finding unless it is always done `whole`."""
         self._runs.runnable()
         try:
             outcome = trial()
@@ -67,7 +68,7 @@ class Trials:
             result.skipped = fault.findings[0].headline
         if fresh := [f for f in outcome.findings if f.rule not in self._runs.reported]:
             result.add(self._run.policy, self._model.name, fresh)
-            if not has_error(result.findings):
+            if not whole and not has_error(result.findings):
                 result.gaps.append("whatever follows the first finding")
         elif outcome.findings:
             result.skipped = f"{outcome.findings[0].rule}, reported by a run check"
@@ -145,6 +146,8 @@ class Trials:
         settings = given if isinstance(given, Sweep) else Sweep() if given is True else Sweep(given)
 
         def trial() -> Outcome:
+            if not self._reference_holds:
+                result.gaps.append("the values, since the reference check has failed")
             with self._computed() if self._reference_holds else contextlib.nullcontext() as model:
 
                 def compare(feed: Feed, outputs: Arrays) -> list[Finding]:
@@ -157,8 +160,6 @@ class Trials:
                     return sweeper.only(parse_shapes("--trt-shapes", replay))
                 return sweeper.sweep(settings)
 
-        if not self._reference_holds:
-            result.gaps.append("the values, since the reference check has failed")
         self.attempt(result, trial)
 
     def _replay(self, shapes: Shapes) -> str:

@@ -82,6 +82,7 @@ MODELS = {
     "rounds": _rounding(10),
     "rounds-detailed": replace(_rounding(10), flags=f"{ROWS} {DETAILED}"),
     "relu": zoo.relu(),
+    "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),
     "mixes-rows": _single(f"k = {zoo.INT % 0} m = ReduceMean(x, k) y = Add(x, m)"),
     "empty-at-four": _single(

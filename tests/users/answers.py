@@ -50,6 +50,14 @@ def test_the_sweep(load):
         trt.assert_sweep(faulty, replay={"x": (8, 3)})
 
 
+def test_an_assertion_with_nothing_to_verify_says_so(load):
+    engine = load("one-row")
+    with pytest.warns(pytest.PytestWarning, match="no profile takes a batch"):
+        trt.assert_batch_consistent(engine)
+    with pytest.warns(pytest.PytestWarning, match="one fixed shape"):
+        trt.assert_sweep(engine)
+
+
 @pytest.mark.parametrize(
     ("assertion", "fault", "rule"),
     [
