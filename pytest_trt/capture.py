@@ -226,7 +226,7 @@ class Capture:
         """Load the engine in a new worker that has the GPU to itself, and measure it."""
         with self._running():
             self._link.start()
-            request = protocol.Measure(self.plan_path, feeds, timed)
+            request = protocol.Measure(self.plan_path, feeds, timed, self.model.settings.kernels)
             try:
                 return self._link.ask(request, Measured, "measuring", MEASURE_SECONDS, alone=True)
             finally:

@@ -19,7 +19,7 @@ from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.demands import Budget, OutputSettings, Reference, Sweep, SweepCount
 from pytest_trt.facts.findings import Level
 from pytest_trt.facts.precision import Precision
-from pytest_trt.facts.requests import ValueRange
+from pytest_trt.facts.requests import Kernels, ValueRange
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.git import work_tree
 
@@ -51,6 +51,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     repeatability: bool | Literal["close"] = False
     sweep: bool | SweepCount | Sweep = False
     guard_bytes: bool = False
+    kernels: Kernels | None = None
     budget: Budget = Budget()
     triton: str | None = None
     deepstream: str | None = None

@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from support.replay import stand_in
 
+from pytest_trt.runtime import host
+
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
 
 
 def note(verdict, name):
-    return next(c["note"] for c in verdict.data["checks"] if c["id"] == f"m.engine::{name}")
+    text = next(c["note"] for c in verdict.data["checks"] if c["id"] == f"m.engine::{name}")
+    return text.removesuffix(", on generic and on specialized kernels")
 
 
 def gaps(verdict):
@@ -206,6 +209,39 @@ class TestBatches:
         lab.configure('batch-consistency = true\nsamples = "*.npz"')
         verdict = lab.check()
         assert (verdict.errors, gaps(verdict)) == ([], [])
+
+
+class TestKernels:
+    @pytest.fixture(autouse=True)
+    def _faulty(self, lab):
+        if lab.real and host.installed()[0] != "tensorrt_rtx":
+            pytest.skip("only TensorRT-RTX specializes kernels")
+        lab.engine("wrong-when-specialized"), lab.onnx("relu")
+
+    def test_a_fault_of_the_specialized_ones_is_found_and_named(self, lab):
+        lab.configure('reference = "ref.onnx"\nbatch-consistency = true')
+        verdict = lab.check()
+        assert verdict.errors == ["reference-mismatch", "batch-inconsistent"]
+        for finding in verdict.data["findings"]:
+            assert "passed on TensorRT-RTX's generic kernels" in finding["message"]
+            assert 'kernels = "generic"' in finding["remedy"]
+
+    def test_an_application_can_keep_to_one_kind(self, lab):
+        lab.configure('reference = "ref.onnx"\nkernels = "generic"')
+        assert lab.check().errors == []
+        lab.configure('reference = "ref.onnx"\nkernels = "specialized"')
+        assert "generic" not in lab.check().finding("reference-mismatch")["message"]
+
+    def test_an_update_does_not_accept_it(self, lab):
+        lab.configure('reference = "golden"')
+        assert lab.check("--trt-update").errors == ["reference-mismatch"]
+        assert np.load(lab.path / "golden/m-profile0-max.npz")["y"].all()
+
+    def test_the_sweep_can_replay_it(self, lab):
+        lab.configure('sweep = true\nreference = { path = "ref.onnx", points = ["min"] }')
+        finding = lab.check().finding("reference-mismatch")
+        assert (finding["witness"], "Replay it" in finding["remedy"]) == ({"x": [2, 3]}, True)
+        assert lab.check("--trt-shapes=x:2x3").errors == ["reference-mismatch"]
 
 
 def test_state_that_survives_another_shape(lab):

@@ -10,7 +10,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ from pytest_trt.facts.costs import Costs, Measured, Measurement
 from pytest_trt.facts.demands import Budget, OutputSettings, Sweep
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import PRECISIONS, Precision, coarsest, precision_of
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.arrays import Expected
 from pytest_trt.files.gpu_lock import gpu_lock
@@ -102,20 +103,27 @@ def _assert(
     inputs: Inputs,
     options: Mapping[str, Any],
     trial: Callable[[Rig], Outcome],
+    *,
+    once: bool = False,
 ) -> None:
     engine, context = _engine(subject), subject if isinstance(subject, Context) else None
     if not isinstance(inputs, Mapping | None):
         raise TypeError('Inputs go by name, as in {"images": batch}.')
     bindings = engine.bindings
-    precision, outputs = _demands([tensor.name for tensor in bindings.outputs], options)
+    tolerances = dict(options)
+    kernels = tolerances.pop("kernels", None)
+    if kernels not in (None, *get_args(Kernels)):
+        raise UsageError(f'kernels={kernels!r} is neither "generic" nor "specialized".')
+    precision, outputs = _demands([tensor.name for tensor in bindings.outputs], tolerances)
     given = dict(inputs or {})
     for name, array in given.items():
         checked.check_type(checked.input_named(bindings, name), array)
     feeder = Feeder(bindings, {"inputs": lambda: given} if given else {})
     profile = context.profile if context else 0
     with contextlib.closing(Driver(engine, context)) as driver:
+        rig = Rig(driver, feeder, engine.stripped, outputs, precision, engine.built, kernels)
         try:
-            outcome = trial(Rig(driver, feeder, engine.stripped, outputs, precision, engine.built))
+            outcome = trial(rig) if once else rig.on_all_kernels(lambda: trial(rig))
         except Faulty as fault:
             outcome = Outcome(fault.findings)
         except Blocked as blocked:
@@ -261,7 +269,12 @@ def assert_sweep(
 
 
 def assert_within_budget(
-    subject: Subject, inputs: Inputs = None, *, baseline: StrPath | None = None, **limits: Any
+    subject: Subject,
+    inputs: Inputs = None,
+    *,
+    baseline: StrPath | None = None,
+    kernels: Kernels | None = None,
+    **limits: Any,
 ) -> list[Measurement]:
     """Assert limits as the `budget` key takes them, and return what was measured.
 
@@ -286,7 +299,7 @@ def assert_within_budget(
             profiles = range(engine.bindings.profile_count)
             feeds: list[Arrays] = [rig.feeder.point(profile, "opt").arrays for profile in profiles]
             with gpu_lock(cuda.device_uuid()).hold(alone=True):
-                return measure(engine.reload, feeds, timed="latency" in checks)
+                return measure(engine.reload, feeds, kernels, timed="latency" in checks)
 
         def size() -> int:
             return engine.path.stat().st_size
@@ -296,5 +309,5 @@ def assert_within_budget(
         figures.extend(figure for verdict in verdicts for figure in verdict.figures)
         return Outcome([f for verdict in verdicts for f in verdict.findings], undecided(figures))
 
-    _assert(subject, inputs, {}, trial)
+    _assert(subject, inputs, {"kernels": kernels}, trial, once=True)
     return figures

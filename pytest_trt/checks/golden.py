@@ -58,7 +58,7 @@ def _case(run: Run, model: Model, path: Path, rig: Rig, feed: Feed, result: Resu
     else:
         obstacle, outcome = None, compare(rig, feed, outputs, stored, label)
     users_own = stored is not None and stored.inputs is None  # The truth, not our recording of it.
-    if users_own or not records(run, model, path):
+    if users_own or rig.second_pass or not records(run, model, path):
         if obstacle is not None:
             raise Blocked(obstacle)
         return outcome

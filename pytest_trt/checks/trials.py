@@ -52,6 +52,7 @@ class Trials:
             settings.outputs,
             settings.precision,
             capture.built() if self._model.source == "onnx" else None,
+            settings.kernels,
         )
 
     def attempt(self, result: Result, trial: Callable[[], Outcome], *, whole: bool = False) -> None:
@@ -77,6 +78,9 @@ class Trials:
         if outcome.needless:
             result.skipped, result.needless = outcome.note, True
 
+    def _answers(self, result: Result, trial: Callable[[], Outcome]) -> None:
+        self.attempt(result, lambda: self.rig.on_all_kernels(trial))
+
     def reference(self, result: Result) -> None:
         reference = self._reference
         assert reference is not None
@@ -99,7 +103,7 @@ class Trials:
                     return computed.check(self.rig, feeds)
             return check_golden(self._run, self._model, place, self.rig, feeds, result)
 
-        self.attempt(result, trial)
+        self._answers(result, trial)
         self._reference_holds = not has_error(result.findings)
 
     @property
@@ -128,18 +132,18 @@ class Trials:
 
     def batch(self, result: Result) -> None:
         named = self._settings.batch_consistency
-        self.attempt(result, lambda: check_batches(self.rig, () if named is True else named or ()))
+        self._answers(result, lambda: check_batches(self.rig, () if named is True else named or ()))
 
     def repeat(self, result: Result) -> None:
         close = self._settings.repeatability == "close"
-        self.attempt(result, lambda: check_repeatability(self.rig, close=close))
+        self._answers(result, lambda: check_repeatability(self.rig, close=close))
 
     def guard(self, result: Result) -> None:
         def trial() -> Outcome:
             runs = sum(bool(self.rig.run(feed, guard=True)) for feed in self.rig.feeder.cases())
             return Outcome(note=f"the guard bytes are intact after {count(runs, 'run')}")
 
-        self.attempt(result, trial)
+        self._answers(result, trial)
 
     def sweep(self, result: Result) -> None:
         given, replay = self._settings.sweep, self._run.config.option.trt_shapes
@@ -160,7 +164,7 @@ class Trials:
                     return sweeper.only(parse_shapes("--trt-shapes", replay))
                 return sweeper.sweep(settings)
 
-        self.attempt(result, trial)
+        self._answers(result, trial)
 
     def _replay(self, shapes: Shapes) -> str:
         model = self._model

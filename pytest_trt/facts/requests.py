@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.snapshot import Point
+
+# TensorRT-RTX runs a new shape on generic kernels, and swaps in specialized ones at some point.
+Kernels = Literal["generic", "specialized"]
 
 
 class Preparer(Record, frozen=True):

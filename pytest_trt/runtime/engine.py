@@ -11,6 +11,7 @@ from pytest_trt.facts.base import RunError, Unknown
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built
 from pytest_trt.facts.precision import LayerPrecisions
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
@@ -44,7 +45,7 @@ class Engine:
         self.built: Built | None = None  # Known where we have built it.
         self.resources = contextlib.ExitStack()  # Released after the engine.
         self._contexts: list[Context] = []
-        self._eager: api.IRuntimeConfig_rtx | None = None
+        self._configs: dict[Kernels, api.IRuntimeConfig_rtx | None] = {}
         # Lean's Runtime segfaults when it is used without a driver, so the GPU comes first.
         cuda.activate()
         with host.log.capture() as messages:
@@ -93,11 +94,15 @@ class Engine:
         >>> with engine.create_context(profile=1) as context:
         ...     outputs = context.run(images=batch)
         """
+        return self.create_context_with("specialized" if eager else None, profile)
+
+    def create_context_with(self, kernels: Kernels | None, profile: int = 0) -> Context:
+        """Return a context in which TensorRT-RTX runs only "generic" or "specialized" kernels."""
         self.bindings.for_profile(profile)
         cuda.activate()
         static = self.host.trt.ExecutionContextAllocationStrategy.__members__["STATIC"]
         with self.host.log.capture() as messages:
-            raw = self._live.create_execution_context(self._config(eager) or static)
+            raw = self._live.create_execution_context(self._config(kernels) or static)
         if raw is None or messages.errors:
             raise messages.error("the engine was deserialized, and gives no execution context")
         context = Context(self, raw)
@@ -105,10 +110,12 @@ class Engine:
         context.select_profile(profile)
         return context
 
-    def _config(self, eager: bool) -> api.IRuntimeConfig_rtx | None:
-        if self._cache is not None and eager and self._eager is None:
-            self._eager = self.host.line.eager_config(self._live, self._cache[1])
-        return self._eager if eager else self._cache and self._cache[0]
+    def _config(self, kernels: Kernels | None) -> api.IRuntimeConfig_rtx | None:
+        if self._cache is None or kernels is None:
+            return self._cache and self._cache[0]
+        if kernels not in self._configs:
+            self._configs[kernels] = self.host.line.config_for(kernels, self._live, self._cache[1])
+        return self._configs[kernels]
 
     def reload(self) -> Engine:
         """Return another copy of this engine, loaded from its file, to be measured."""
@@ -142,7 +149,8 @@ class Engine:
         while self._contexts:
             self._contexts.pop().close()
         self.save_kernels()
-        self._cache = self._eager = None
+        self._configs.clear()
+        self._cache = None
         self._engine = None
         self.resources.close()
 

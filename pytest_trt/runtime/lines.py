@@ -10,6 +10,7 @@ from typing import cast
 from pytest_trt.facts.base import UNKNOWN, Unknown, UnsupportedError, UsageError
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.captured import Library
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import Method
 from pytest_trt.facts.text import names
 from pytest_trt.runtime import api
@@ -98,13 +99,14 @@ class Line:
         weights = engine.get_engine_stat(self.trt.EngineStat.__members__["TOTAL_WEIGHTS_SIZE"])
         return scratch + max(weights, 0)
 
-    def eager_config(
-        self, engine: api.ICudaEngine, cache: api.IRuntimeCache_rtx
+    def config_for(
+        self, kernels: Kernels, engine: api.ICudaEngine, cache: api.IRuntimeCache_rtx
     ) -> api.IRuntimeConfig_rtx | None:
-        """Return a config under which RTX compiles a shape's kernels before it runs them."""
+        """Return a config under which RTX runs these kernels, from the first enqueue on."""
+        name = "EAGER" if kernels == "specialized" else "NONE"
         strategies = cast(api.Module_rtx, self.trt).DynamicShapesKernelSpecializationStrategy
         if config := engine.create_runtime_config():
-            config.dynamic_shapes_kernel_specialization_strategy = strategies.__members__["EAGER"]
+            config.dynamic_shapes_kernel_specialization_strategy = strategies.__members__[name]
             config.set_runtime_cache(cache)
         return config
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pytest_trt.facts.base import RunError
 from pytest_trt.facts.costs import Latency, Measured, Memory, Timing
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.runtime import cuda
 from pytest_trt.runtime.context import Context
 from pytest_trt.runtime.dtypes import Array
@@ -30,14 +31,17 @@ _SERIAL = re.compile(r"_myl\d+_\d+$|(?<=^__mye)\d+.*")
 
 
 def measure(
-    load: Callable[[], Engine], feeds: Sequence[dict[str, Array]], *, timed: bool
+    load: Callable[[], Engine],
+    feeds: Sequence[dict[str, Array]],
+    kernels: Kernels | None,
+    *,
+    timed: bool,
 ) -> Measured:
     """Load an engine, and measure it with each profile's inputs. The GPU has to be ours alone."""
     cuda.activate()
     before = cuda.free_memory()
     with contextlib.closing(load()) as engine:
-        # Otherwise RTX starts on generic kernels, and swaps them for faster ones at some point.
-        context, used = engine.create_context(eager=True), 0
+        context, used = engine.create_context_with(kernels or "specialized"), 0
 
         def run(profile: int) -> None:
             context.select_profile(profile)

@@ -9,7 +9,7 @@ from pytest_trt.facts.base import UNKNOWN, InputError, RunError, UnsupportedErro
 from pytest_trt.facts.bindings import TensorBinding
 from pytest_trt.facts.captured import Failure, OutputFacts, Ran
 from pytest_trt.facts.precision import LayerPrecisions
-from pytest_trt.facts.requests import Case
+from pytest_trt.facts.requests import Case, Kernels
 from pytest_trt.facts.snapshot import Request
 from pytest_trt.runtime import cuda, inputs
 from pytest_trt.runtime.context import Context
@@ -26,15 +26,18 @@ class Driver:
     def __init__(self, engine: Engine, context: Context | None = None) -> None:
         self.engine = engine
         self._given = context
-        self._own: tuple[bool, Context] | None = None
+        self._own: tuple[Kernels | None, Context] | None = None
 
-    def context(self, *, eager: bool = False) -> Context:
-        eager = eager and self.engine.host.line.library.rtx  # No other line has another way.
-        if self._given is not None and not eager:
+    @property
+    def rtx(self) -> bool:
+        return self.engine.host.line.library.rtx
+
+    def context(self, kernels: Kernels | None = None) -> Context:
+        if self._given is not None and kernels is None:
             return self._given
-        if self._own is None or self._own[0] != eager:
+        if self._own is None or self._own[0] != kernels:
             self.close()
-            self._own = eager, self.engine.create_context(eager=eager)
+            self._own = kernels, self.engine.create_context_with(kernels)
         return self._own[1]
 
     def run_case(self, case: Case) -> Ran:
@@ -45,12 +48,17 @@ class Driver:
         return replace(self.execute(profile, arrays)[0], inputs=tuple(facts))
 
     def execute(
-        self, profile: int, arrays: dict[str, Array], *, guard: bool = False, eager: bool = False
+        self,
+        profile: int,
+        arrays: dict[str, Array],
+        *,
+        guard: bool = False,
+        kernels: Kernels | None = None,
     ) -> tuple[Ran, dict[str, Array]]:
         """Return the facts of one run, but for its inputs, and the outputs."""
         report, readiness = self.engine.bindings, None
         try:
-            context = self.context(eager=eager)
+            context = self.context(kernels)
             context.select_profile(profile)
             with context.guarding(guard):
                 context.bind(arrays)
@@ -86,7 +94,7 @@ class Driver:
 
     def takes(self, profile: int, request: Request) -> bool:
         """Return whether TensorRT can work out the outputs' shapes. Nothing is enqueued."""
-        context = self.context()
+        context = self._own[1] if self._own else self.context()
         context.select_profile(profile)
         context.unbind()
         return bool(shapes_at(self.engine.host, context.raw, self.engine.bindings, request))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pytest_trt.capture import Capture
 from pytest_trt.facts.captured import Failure, Ran
 from pytest_trt.facts.precision import LayerPrecisions
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.snapshot import Request
 from pytest_trt.trials.feeds import Arrays
 from pytest_trt.worker import protocol
@@ -15,10 +16,15 @@ class RemoteDriver:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
 
+    @property
+    def rtx(self) -> bool:
+        library = self._capture.environment().library
+        return library is not None and library.rtx
+
     def execute(
-        self, profile: int, arrays: Arrays, *, guard: bool = False, eager: bool = False
+        self, profile: int, arrays: Arrays, *, guard: bool = False, kernels: Kernels | None = None
     ) -> tuple[Ran, Arrays]:
-        request = protocol.Execute(profile, pack(arrays), guard, eager)
+        request = protocol.Execute(profile, pack(arrays), guard, kernels)
         reply = self._capture.drive(request, protocol.Executed, f"running profile {profile}")
         if isinstance(reply, Failure):
             return Ran(profile, (), failure=reply), {}

@@ -19,12 +19,11 @@ def check_repeatability(rig: Rig, first: Feed | None = None, *, close: bool = Fa
     standard = rig.standard() if close else Standard(None, rig.outputs)
     repeats = 0
     for feed in [first] if first else (rig.feeder.point(profile, "opt") for profile in profiles):
-        # Left to itself, RTX swaps in other kernels at some point, and those round differently.
-        expected = rig.run(feed, eager=True)
+        expected = rig.run(feed)
         for after, between in _disturbances(rig, feed):
             if between is not None:
-                rig.run(between, eager=True)
-            again, against = rig.run(feed, eager=True), f"its first run, when repeated {after},"
+                rig.run(between)
+            again, against = rig.run(feed), f"its first run, when repeated {after},"
             repeats += 1
             if found := rig.judge(
                 "not-repeatable", again, expected, standard, against=against, feed=feed

@@ -16,6 +16,7 @@ from pytest_trt.facts.captured import Ran
 from pytest_trt.facts.demands import OutputSettings
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.precision import LayerPrecisions, Precision, coarsest, precision_of
+from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.snapshot import Request
 from pytest_trt.facts.text import quote
 from pytest_trt.rules.closeness import Standard, mismatches
@@ -23,10 +24,21 @@ from pytest_trt.rules.run import doubt, judge_run
 from pytest_trt.rules.table import RULES
 from pytest_trt.trials.feeds import Arrays, Feed, Feeder
 
+_ONLY_SPECIALIZED = (
+    "It passed on TensorRT-RTX's generic kernels, and failed on the specialized ones that replace "
+    "them after a shape's first requests."
+)
+_AVOID_SPECIALIZED = (
+    "Try another release of TensorRT-RTX. Or set the kernel specialization strategy to NONE in "
+    'your application, and kernels = "generic" here.'
+)
+
 
 class Driver(Protocol):
+    @property
+    def rtx(self) -> bool: ...
     def execute(
-        self, profile: int, arrays: Arrays, *, guard: bool = False, eager: bool = False
+        self, profile: int, arrays: Arrays, *, guard: bool = False, kernels: Kernels | None = None
     ) -> tuple[Ran, Arrays]: ...
     def takes(self, profile: int, request: Request) -> bool: ...
     def precisions(self) -> LayerPrecisions: ...
@@ -51,7 +63,7 @@ class Outcome:
 
 @dataclass
 class Rig:
-    """`declared` is the precision that the user has stated, and `built` our own build, if any."""
+    """The user may have `declared` a precision and `chosen` kernels. `built` is our own build."""
 
     driver: Driver
     feeder: Feeder
@@ -59,16 +71,47 @@ class Rig:
     outputs: Mapping[str, OutputSettings] = field(default_factory=dict)
     declared: Precision | None = None
     built: Built | None = None
+    chosen: Kernels | None = None
+    second_pass: bool = field(default=False, init=False)
 
     @property
     def bindings(self) -> BindingReport:
         return self.feeder.bindings
 
-    def run(self, feed: Feed, *, guard: bool = False, eager: bool = False) -> Arrays:
+    @cached_property
+    def _passes(self) -> tuple[Kernels | None, ...]:
+        if not self.driver.rtx or not any(t.contract.has_ranges for t in self.bindings.inputs):
+            return (None,)
+        return (self.chosen,) if self.chosen else ("generic", "specialized")
+
+    def on_all_kernels(self, trial: Callable[[], Outcome]) -> Outcome:
+        """Run a trial once for each kind of kernel that can answer a request in production.
+
+        Left to RTX, which of them a check meets would depend on a race with its compiler.
+        """
+        first = trial()
+        if len(self._passes) == 1 or first.findings or first.needless:
+            return first
+        self.second_pass = True
+        try:
+            second = trial()
+        finally:
+            self.second_pass = False
+        note = f"{first.note}, on generic and on specialized kernels" if first.note else ""
+        return Outcome(second.findings, list(dict.fromkeys(first.gaps + second.gaps)), note)
+
+    def _blamed(self, finding: Finding, alternative: str = "") -> Finding:
+        if not self.second_pass or finding.rule in ("precision-unknown", "gpu-memory-exhausted"):
+            return finding
+        message = f"{finding.message}\n{_ONLY_SPECIALIZED}"
+        return replace(finding, message=message, remedy=_AVOID_SPECIALIZED + alternative)
+
+    def run(self, feed: Feed, *, guard: bool = False) -> Arrays:
         """Return the outputs, or raise Faulty."""
-        ran, outputs = self.driver.execute(feed.profile, feed.arrays, guard=guard, eager=eager)
+        kernels = self._passes[self.second_pass]
+        ran, outputs = self.driver.execute(feed.profile, feed.arrays, guard=guard, kernels=kernels)
         if findings := judge_run(replace(ran, inputs=feed.facts), self.stripped, self.outputs):
-            raise Faulty(findings, fatal=not ran.gpu_usable)
+            raise Faulty(list(map(self._blamed, findings)), fatal=not ran.gpu_usable)
         return outputs
 
     @cached_property
@@ -116,7 +159,7 @@ class Rig:
         if guessed and not any(mismatches(outputs, expected, Standard("FP16", self.outputs))):
             rule = "precision-unknown"
         where = f"In {feed}.{doubt(feed.facts)}"
-        return [
+        findings = (
             RULES[rule].finding(
                 "\n".join(
                     (
@@ -130,4 +173,6 @@ class Rig:
                 profile=feed.profile,
             )
             for each in found
-        ]
+        )
+        tolerate = "\nIf that much error is fine, set a tolerance in the model's `outputs`."
+        return [self._blamed(each, tolerate * (rule != "not-repeatable")) for each in findings]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from pytest_trt.facts.base import RunError
@@ -36,7 +37,8 @@ class Bench:
             from pytest_trt.runtime.measure import measure
 
             feeds = [unpack(feed) for feed in request.feeds]
-            return measure(lambda: self._engine(request.plan, True), feeds, timed=request.timed)
+            load = partial(self._engine, request.plan, measured=True)
+            return measure(load, feeds, request.kernels, timed=request.timed)
         if self.driver is None:
             raise RunError("no engine is loaded")
         return _drive(self.driver, request)
@@ -60,7 +62,7 @@ def _drive(driver: Driver, request: protocol.EngineWork) -> protocol.Reply:
     if isinstance(request, protocol.Execute):
         arrays = unpack(request.arrays)
         ran, outputs = driver.execute(
-            request.profile, arrays, guard=request.guard, eager=request.eager
+            request.profile, arrays, guard=request.guard, kernels=request.kernels
         )
         return protocol.Executed(ran, pack(outputs))
     if isinstance(request, protocol.Probe):

@@ -14,7 +14,7 @@ from pytest_trt.facts.build import Built, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Measured
 from pytest_trt.facts.precision import LayerPrecisions, Precision
-from pytest_trt.facts.requests import Array, Case, Setup
+from pytest_trt.facts.requests import Array, Case, Kernels, Setup
 from pytest_trt.facts.tactics import TacticRecord
 
 _LENGTH = struct.Struct("<Q")
@@ -44,7 +44,7 @@ class Execute(Record, frozen=True, tag=True):
     profile: int
     arrays: dict[str, Array]
     guard: bool
-    eager: bool
+    kernels: Kernels | None
 
 
 class Executed(Record, frozen=True, tag=True):
@@ -71,6 +71,7 @@ class Measure(Record, frozen=True, tag=True):
     plan: Path
     feeds: tuple[dict[str, Array], ...]
     timed: bool
+    kernels: Kernels | None
 
 
 class Refer(Record, frozen=True, tag=True):

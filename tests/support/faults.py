@@ -42,6 +42,28 @@ KEEPS_STATE = _enqueue("""
         planted.rows = rows
         return done
 """)
+# TensorRT-RTX 1.4 has such a fault of its own, but only on large models and on Hopper.
+WRONG_WHEN_SPECIALIZED = """
+def pytest_trt_prepare_runtime(trt):
+    from cuda.bindings import driver
+
+    create, real = trt.ICudaEngine.create_execution_context, trt.IExecutionContext.execute_async_v3
+    strategies = {}
+
+    def created(self, config):
+        context = create(self, config)
+        strategies[id(context)] = config.dynamic_shapes_kernel_specialization_strategy.name
+        return context
+
+    def planted(self, stream):
+        done = real(self, stream)
+        if strategies[id(self)] == "EAGER" and self.get_tensor_shape("y")[0] > 1:
+            driver.cuMemsetD8Async(self.get_tensor_address("y"), 0, 4, stream)
+        return done
+
+    trt.ICudaEngine.create_execution_context = created
+    trt.IExecutionContext.execute_async_v3 = planted
+"""
 CRASHES_AT_THREE = _enqueue(
     "return ctypes.string_at(0) if self.get_tensor_shape('x')[0] == 3 else real(self, argument)"
 )

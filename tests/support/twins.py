@@ -142,6 +142,7 @@ MODELS = {
 PLANTED = {
     "overruns": faults.OVERRUNS,
     "keeps-state": faults.KEEPS_STATE,
+    "wrong-when-specialized": faults.WRONG_WHEN_SPECIALIZED,
     "crashes-at-three": faults.CRASHES_AT_THREE,
     "data-dependent": faults.DATA_DEPENDENT,
 }

@@ -79,6 +79,14 @@ def test_faults_in_the_runtime(load, trt_builder, monkeypatch, assertion, fault,
         assertion(engine)
 
 
+def test_one_kind_of_kernel(load):
+    engine = load("relu")
+    trt.assert_repeatable(engine, kernels="generic")
+    assert trt.assert_within_budget(engine, latency_p50="1s", kernels="generic")[0].value > 0
+    with pytest.raises(trt.UsageError, match="neither"):
+        trt.assert_sweep(engine, kernels="lazy")
+
+
 def test_budgets(load):
     engine = load("heavy")
     figures = trt.assert_within_budget(engine, device_memory="2GiB", latency_p50="1s")
