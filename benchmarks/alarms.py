@@ -1,6 +1,6 @@
 """False alarms, caught slowdowns and the accuracy of our p50, on ResNet-50 and BERT.
 
-usage: alarms.py FOLDER [RUNS [resnet50 | bert]]    (needs a GPU and TensorRT-RTX)
+usage: alarms.py FOLDER [RUNS [resnet50 | bert | bert-pooled]]    (needs a GPU and TensorRT-RTX)
 """
 
 import json
@@ -32,10 +32,7 @@ precisions = {{ FP32 = "+1%" }}
 latency-p50 = "+5%"
 latency-p99 = "+50%"
 """
-INPUTS = {
-    "resnet50": "",
-    "bert": "inputs.input_ids = { min = 0, max = 30521 }\ninputs.attention_mask = { min = 1, max = 1 }",
-}
+TOKENS = "inputs = { input_ids = { min = 0, max = 30521 }, attention_mask = { min = 1, max = 1 } }"
 # Real work on the engine's stream, as much as makes an enqueue a tenth slower.
 SLOWER = """
 def pytest_trt_prepare_runtime(trt):
@@ -87,7 +84,8 @@ def gates(folder, name, runs, *arguments):
 def main(models, runs, name):
     folder = models / f"alarms-{name}"
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "pytest-trt.toml").write_text(SETTINGS.format(name=name, inputs=INPUTS[name]))
+    inputs = TOKENS if "input_ids" in OPT[name] else ""
+    (folder / "pytest-trt.toml").write_text(SETTINGS.format(name=name, inputs=inputs))
     plan = folder / f"{name}.engine"
     build_engine(models, name, plan, "--profilingVerbosity=detailed")
     if alarmed(gate(folder, name, "update", "--trt-update")):
@@ -98,7 +96,10 @@ def main(models, runs, name):
     print("  not verified:", {gap["reason"] for r in unchanged for gap in r["not_verified"]})
     goal(f"{name}: alarms in {runs} runs", sum(map(alarmed, unchanged)), 0)
 
-    loop = [sys.executable, HERE / "bare_latency.py", plan, json.dumps(OPT[name])]
+    # Like our timed runs, the three that count restore their kernels.
+    (cache := folder / "bare.cache").unlink(missing_ok=True)
+    loop = [sys.executable, HERE / "bare_latency.py", plan, json.dumps(OPT[name]), cache]
+    print(f"  p50 of a bare loop that compiles its kernels: {json.loads(run(loop)[1])[0]:.4f} ms")
     bares, extras = zip(*(json.loads(run(loop)[1]) for _ in range(3)), strict=True)
     ours = [p50(report) for report in unchanged]
     usual = statistics.median(ours)
@@ -114,5 +115,5 @@ def main(models, runs, name):
 
 
 if __name__ == "__main__":
-    for model in sys.argv[3:] or OPT:
+    for model in sys.argv[3:] or ("resnet50", "bert"):
         main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if len(sys.argv) > 2 else 20, model)

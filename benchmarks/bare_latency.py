@@ -1,6 +1,6 @@
 """A bare CUDA-event loop. Prints its p50, and the bytes of a memset that adds a tenth to it.
 
-usage: bare_latency.py PLAN SHAPES_AS_JSON
+usage: bare_latency.py PLAN SHAPES_AS_JSON RUNTIME_CACHE    (which is written if it is not there)
 """
 
 import json
@@ -20,6 +20,10 @@ engine = runtime.deserialize_cuda_engine(Path(sys.argv[1]).read_bytes())
 config = engine.create_runtime_config()
 strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
 config.dynamic_shapes_kernel_specialization_strategy = strategy
+cache, stored = config.create_runtime_cache(), Path(sys.argv[3])
+if stored.exists():
+    assert cache.deserialize(stored.read_bytes())
+config.set_runtime_cache(cache)
 context = engine.create_execution_context(config)
 for name, shape in json.loads(sys.argv[2]).items():
     assert context.set_input_shape(name, shape)
@@ -49,4 +53,6 @@ p50(300)
 usual, extra = p50(1000), 100 << 20
 for _ in range(4):
     extra = min(int(extra * 0.1 * usual / (p50(150, extra) - usual)) & ~0xFFF, 2 << 30)
+if not stored.exists():
+    stored.write_bytes(cache.serialize())
 print(json.dumps([usual, extra]))

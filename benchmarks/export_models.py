@@ -1,10 +1,12 @@
 """Write resnet50.onnx (FP16) and bert.onnx (4 layers, FP32), with random weights, into a folder.
 
+bert-pooled.onnx, which is written if it is named, also has BERT's pooler.
 Needs torch, torchvision and transformers.
 """
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -33,21 +35,21 @@ def resnet50(path):
     export(model, (images,), path, ["images"], ["logits"], {0: "batch"})
 
 
-def bert(path):
+def bert(path, pooled=False):
     import transformers
 
     class Encoder(torch.nn.Module):
         def __init__(self):
             super().__init__()
             config = transformers.BertConfig(num_hidden_layers=4, attn_implementation="eager")
-            self.model = transformers.BertModel(config)
+            self.model = transformers.BertModel(config, add_pooling_layer=pooled)
 
         def forward(self, input_ids, attention_mask):
             output = self.model(input_ids=input_ids, attention_mask=attention_mask)
-            return output.last_hidden_state, output.pooler_output
+            return (output.last_hidden_state, output.pooler_output)[: 1 + pooled]
 
     ones = torch.ones(2, 16, dtype=torch.long)
-    inputs, outputs = ["input_ids", "attention_mask"], ["hidden", "pooled"]
+    inputs, outputs = ["input_ids", "attention_mask"], ["hidden", "pooled"][: 1 + pooled]
     export(Encoder(), (ones, ones.clone()), path, inputs, outputs, {0: "batch", 1: "sequence"})
 
 
@@ -55,5 +57,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
+    writers = {"resnet50": resnet50, "bert": bert, "bert-pooled": partial(bert, pooled=True)}
     for name in sys.argv[2:] or ("resnet50", "bert"):
-        {"resnet50": resnet50, "bert": bert}[name](folder / f"{name}.onnx")
+        writers[name](folder / f"{name}.onnx")

@@ -1,10 +1,9 @@
 """Many engines, and a very large one. Needs a GPU, TensorRT-RTX, pytest-xdist and Polygraphy.
 
-usage: fleet.py FOLDER [resnets | resnets-alone] [small] [large]
-
-resnets-alone leaves Polygraphy out.
+usage: fleet.py FOLDER [retrained] [resized] [polygraphy] [small] [large]
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -36,7 +35,10 @@ def gate(folder, engines, *arguments, cache=None):
     """Return the seconds of one run. With no `cache` it is cold. It writes the snapshots too."""
     command = [*(XDIST if arguments else PYTEST), f"--trt-engine={engines}", "--trt-update"]
     with tempfile.TemporaryDirectory() as cold:
-        return run([*command, *arguments], folder, PYTEST_TRT_CACHE_DIR=str(cache or cold))[0]
+        # The driver keeps compiled code too.
+        root = cache or cold
+        caches = {"PYTEST_TRT_CACHE_DIR": f"{root}/ours", "CUDA_CACHE_PATH": f"{root}/driver"}
+        return run([*command, *arguments], folder, **caches)[0]
 
 
 def save(path, graph, weights, **keywords):
@@ -46,7 +48,8 @@ def save(path, graph, weights, **keywords):
     return path
 
 
-def resnets(models, folder, polygraphy=True):
+def sixteen(models, folder, side=lambda index: 224):
+    """Build 16 ResNet-50s, each with weights of its own and images of `side` pixels."""
     source = exported(models, "resnet50")
 
     def variant(index):
@@ -54,29 +57,35 @@ def resnets(models, folder, polygraphy=True):
         for tensor in model.graph.initializer[:8]:
             weights = onnx.numpy_helper.to_array(tensor) * np.float16(1 - index / 100)
             tensor.CopyFrom(onnx.numpy_helper.from_array(weights, tensor.name))
+        for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+            axis.dim_value = side(index)
         onnx.save(model, folder / f"{index}.onnx")
-        return build(folder / f"{index}.onnx", flags("resnet50"), folder / f"{index}.engine")
+        shapes = flags("resnet50").replace("224", str(side(index)))
+        return build(folder / f"{index}.onnx", shapes, folder / f"{index}.engine")
 
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(16) as pool:
         print(*set(pool.map(variant, range(16))))
-    one = min(gate(folder, "0.engine") for _ in range(2))
+
+
+def resnets(models, folder, **keywords):
+    sixteen(models, folder, **keywords)
+    one = gate(folder, "0.engine")
+    before = sum(os.times()[2:4])
     fleet = gate(folder, ".", "-n", "8")
-    print(f"cold: one engine {one:.1f} s, 16 engines with -n 8 {fleet:.1f} s")
+    busy = (sum(os.times()[2:4]) - before) / fleet
+    print(f"cold: one engine {one:.1f} s, 16 with -n 8 {fleet:.1f} s on {busy:.1f} busy cores")
     goal("16 engines with -n 8 / one engine", fleet / one, 3)
-    if not polygraphy:
-        return
-    options = [
-        "--model-type=engine",
-        "--trt",
-        "--validate",
-        "--input-shapes",
-        "images:[8,3,224,224]",
-    ]
+
+
+def polygraphy(models, folder):
+    sixteen(models, folder)
+    options = ["--model-type=engine", "--trt", "--validate", "--input-shapes"]
+    options.append("images:[8,3,224,224]")
     loop = sum(
         run([*POLYGRAPHY, "run", plan, *options], POLYGRAPHY_USE_TENSORRT_RTX="1")[0]
         for plan in folder.glob("*.engine")
     )
-    print(f"a loop over Polygraphy, batch 8 only: {loop:.1f} s, {loop / fleet:.1f} times ours")
+    print(f"the 16 retrained engines in a loop over Polygraphy, batch 8 only: {loop:.1f} s")
 
 
 def small(models, folder):
@@ -110,8 +119,10 @@ def large(models, folder):
 
 
 PARTS = {
-    "resnets": resnets,
-    "resnets-alone": partial(resnets, polygraphy=False),
+    "retrained": resnets,
+    # With other image sizes, the engines have next to no kernel in common.
+    "resized": partial(resnets, side=lambda index: 160 + (index + 8) % 16 * 8),
+    "polygraphy": polygraphy,
     "small": small,
     "large": large,
 }
@@ -119,6 +130,6 @@ PARTS = {
 if __name__ == "__main__":
     models = Path(sys.argv[1]).absolute()
     models.mkdir(parents=True, exist_ok=True)
-    for part in sys.argv[2:] or ("resnets", "small", "large"):
+    for part in sys.argv[2:] or PARTS:
         with tempfile.TemporaryDirectory(dir=models) as scratch:
             PARTS[part](models, Path(scratch))
