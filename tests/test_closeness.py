@@ -68,6 +68,43 @@ def test_few_detections_and_masked_logits_hide_nothing():
     assert "1.3 times as large" in complaint(VALUES * 1.3, precision="int8")
 
 
+@pytest.mark.parametrize("options", [{}, {"precision": "FP16"}, {"cosine": 0.9999}])
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+@pytest.mark.parametrize("masked", [1, 101, 190])
+def test_no_share_of_masks_hides_the_other_logits(options, mask, masked):
+    added = changed((0, slice(masked)), mask, 0 * VALUES[:1])
+    expected = VALUES[:1] - 15 + added
+    assert complaint(VALUES[:1] - 15.001 + added, expected, **options) is None
+    assert complaint(VALUES[1:2] - 15 + added, expected, **options)
+    assert complaint(VALUES[:1] - 15, expected, **options)
+
+
+def test_large_values_are_no_masks():
+    large = VALUES * 1e4
+    assert complaint(large + 20, large) is None
+    assert complaint(-abs(large[::-1]) - 1e4, -abs(large) - 1e4, cosine=0.99)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 6), (1, 3, 6), (1, 20, 85)])
+def test_scores_beside_boxes_count_in_few_rows(shape):
+    found = np.random.default_rng(0).uniform(0.5, 1, shape).astype(np.float32)
+    found[..., :4] *= 640
+    assert complaint(found * 1.004, found, precision="FP16") is None
+    assert complaint(changed((..., 4), 0, found), found, precision="FP16")
+
+
+def test_a_logit_that_is_small_by_chance_is_no_score():
+    logits = changed((..., 7), 0.5, np.tile(VALUES[:1] * 30, (32, 1)))
+    assert complaint(logits + 0.2, logits, precision="FP16") is None
+
+
+@pytest.mark.parametrize("shape", [(8,), (8, 1), (1, 100)])
+def test_classes_that_are_floats_have_to_be_the_same(shape):
+    classes = np.random.default_rng(0).integers(500, 1000, shape).astype(np.float32)
+    assert complaint(classes + 0.01, classes) is None
+    assert complaint(classes + 1, classes)
+
+
 def test_small_outputs_are_judged_at_their_own_size():
     assert complaint(VALUES[::-1] * 1e-6, VALUES * 1e-6)
     assert complaint(np.float32(1.001), np.float32(1)) is None
@@ -112,7 +149,14 @@ def test_top_k():
 
 
 @pytest.mark.parametrize(
-    "options", [{"atol": 1}, {"absolute": -1}, {"precision": "FP17"}, {"outputs": {"z": {}}}]
+    "options",
+    [
+        {"atol": 1},
+        {"absolute": -1},
+        {"precision": "FP17"},
+        {"outputs": {"z": {}}},
+        {"outputs": {"y": 1}},
+    ],
 )
 def test_wrong_keywords(options):
     with pytest.raises(UsageError):

@@ -10,7 +10,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -23,7 +23,7 @@ from pytest_trt.facts.costs import Costs, Measured, Measurement
 from pytest_trt.facts.demands import Budget, OutputSettings, Sweep
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import PRECISIONS, Precision, coarsest, precision_of
-from pytest_trt.facts.requests import Kernels
+from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.arrays import Expected
 from pytest_trt.files.gpu_lock import gpu_lock
@@ -79,6 +79,8 @@ def _demands(
     own: Mapping[str, Mapping[str, Any]] = options.get("outputs") or {}
     for name in own.keys() - set(known):
         raise UsageError(f"outputs= names {quote(name)}. {nearest(name, known)}")
+    if not all(isinstance(each, Mapping) for each in own.values()):
+        raise UsageError('outputs= takes settings by name, as in {"scores": {"absolute": 0.1}}.')
     stated = options.get("precision")
     if stated is not None and precision_of(str(stated)) is None:
         raise UsageError(f"precision={stated!r} is none. {nearest(str(stated), PRECISIONS)}")
@@ -112,8 +114,7 @@ def _assert(
     bindings = engine.bindings
     tolerances = dict(options)
     kernels = tolerances.pop("kernels", None)
-    if kernels not in (None, *get_args(Kernels)):
-        raise UsageError(f'kernels={kernels!r} is neither "generic" nor "specialized".')
+    check_kernels(kernels)
     precision, outputs = _demands([tensor.name for tensor in bindings.outputs], tolerances)
     given = dict(inputs or {})
     for name, array in given.items():

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
-from pytest_trt.facts.base import Record
+from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.snapshot import Point
 
 # TensorRT-RTX runs a new shape on generic kernels, and swaps in specialized ones at some point.
 Kernels = Literal["generic", "specialized"]
+
+
+def check_kernels(given: object) -> None:
+    if given not in (None, *get_args(Kernels)):
+        raise UsageError(f'kernels={given!r} is neither "generic" nor "specialized".')
 
 
 class Preparer(Record, frozen=True):
@@ -54,3 +59,4 @@ class Case(Record, frozen=True):
     samples: tuple[str, ...] = ()
     ranges: dict[str, ValueRange] = {}  # noqa: RUF012
     supplied: dict[str, Array] = {}  # noqa: RUF012
+    kernels: Kernels | None = None

@@ -18,8 +18,10 @@ Array = NDArray[Any]
 
 # A slice with fewer elements says too little about the size of its values.
 _SLICE_ELEMENTS = 64
-# Models mask a logit with -10000 or less, which says nothing about the size of the others.
-_MASKED = 9999.0
+# Models mask a logit by adding -10000 or less, which says nothing about the size of the others.
+_MASKED = -9000.0
+# A detection has up to so many fields, and so many whole numbers are no accident.
+_FEW = 8
 
 
 class Default(NamedTuple):
@@ -107,8 +109,8 @@ def difference(name: str, actual: Array, expected: Array, standard: Standard) ->
         allowed, least_cosine, tolerance = _allowance(name, actual, theirs, standard)
         error = np.where(same, 0.0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
         off = ~same & ((error > allowed) | np.isinf(error) | (np.asarray(allowed) == 0))
-        finite = np.isfinite(ours) & np.isfinite(theirs)
-        cosine, ratio = _cosine(np.where(finite, ours, 0), np.where(finite, theirs, 0))
+        counted = np.isfinite(ours) & np.isfinite(theirs) & ~(_masks(theirs) & (ours <= _MASKED))
+        cosine, ratio = _cosine(np.where(counted, ours, 0), np.where(counted, theirs, 0))
         faults = []
         outliers = given.outliers if standard.precision else 0
         if np.count_nonzero(off) > outliers * np.count_nonzero(kept):
@@ -154,7 +156,8 @@ def _allowance(
     if "float" not in actual.dtype.name:
         return 0.0, None, f"Values of {actual.dtype} have to be equal, but for any `outliers`."
     default = DEFAULTS[standard.precision]
-    allowed = default.scaled * _scale(size) + default.relative * size
+    scale = np.where(_scores(expected), 1.0, _scale(np.where(_masks(expected), 0, size)))
+    allowed = default.scaled * scale + default.relative * size
     allowed = np.where(_labels(size), np.minimum(allowed, 0.49), allowed)
     # Outliers would decide the cosine, and with few elements it only repeats the test above.
     cosine = None if given.outliers or size.size < _SLICE_ELEMENTS else default.cosine
@@ -174,7 +177,6 @@ def _scale(size: Array) -> Array:
     Boxes of 640 then do not excuse the scores beside them. No slice counts as smaller than 1,
     unless the whole tensor is.
     """
-    size = np.where(size >= max(_MASKED, 1000 * float(np.median(size))), 0, size)
     largest = size.max(initial=0)
     scale = np.full((1,) * size.ndim, largest)
     for others in _slices(size):
@@ -182,13 +184,34 @@ def _scale(size: Array) -> Array:
     return np.asarray(np.maximum(scale, min(largest, 1.0)))
 
 
+def _masks(values: Array) -> Array:
+    """Return the masked logits: very negative values, far from all the others."""
+    low = values <= _MASKED
+    rest = np.max(abs(values), initial=0, where=np.isfinite(values) & ~low)
+    return np.asarray(low & (0 < 10 * rest < -np.max(values, initial=-np.inf, where=low)))
+
+
+def _scores(values: Array) -> Array:
+    """Return the fields that hold scores beside boxes, where there are too few rows for a slice."""
+    if not values.ndim:
+        return np.zeros((), bool)
+    rows = values.reshape(-1, values.shape[-1])
+    fields = ((rows >= 0) & (rows <= 1)).all(axis=0) & rows.any(axis=0)
+    # Among many large logits, some lie from 0 to 1 by chance.
+    meant = fields.size <= _FEW or 2 * np.count_nonzero(fields) > fields.size
+    return np.asarray(fields & (meant and (rows >= 100).any()))
+
+
 def _labels(size: Array) -> Array:
     """Return which elements lie in a field of small whole numbers, such as a detection's class."""
+    whole = (size % 1 == 0) & (size < 1024)
+    if size.size >= _FEW and whole.all():
+        return np.ones((), bool)
     fields = size.shape[-1:] < (_SLICE_ELEMENTS,) and tuple(range(size.ndim - 1)) in _slices(size)
     if not fields:
         return np.zeros((), bool)
-    rows = size.reshape(-1, size.shape[-1])
-    return np.asarray(((rows % 1 == 0) & (rows < 1024)).all(axis=0) & rows.any(axis=0))
+    rows = -1, size.shape[-1]
+    return np.asarray(whole.reshape(rows).all(axis=0) & size.reshape(rows).any(axis=0))
 
 
 def _cosine(ours: Array, theirs: Array) -> tuple[float, float]:
