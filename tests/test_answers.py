@@ -157,6 +157,16 @@ class TestGoldenFiles:
             np.savez(lab.path / "out-sample-zeros.npz", a=np.full((3, 8), a), b=np.zeros((3, 8)))
             assert lab.check("--trt-update").errors == errors
 
+    @pytest.mark.parametrize(("place", "file"), [("out.npz",) * 2, ("golden", "golden/zeros.npz")])
+    def test_a_misnamed_file_is_not_passed_over(self, lab, golden, place, file):
+        golden.parent.mkdir()
+        np.savez(lab.path / "zeros.npz", x=np.zeros((3, 8), np.float32))
+        np.savez(lab.path / file, a=np.zeros((3, 8)))
+        lab.configure(f'samples = "zeros.npz"\nreference = "{place}"')
+        verdict = lab.check("--trt-update")
+        assert "-sample-zeros.npz. Rename it" in verdict.finding("reference-unusable")["message"]
+        assert verdict.data["updates"] == []
+
     def test_nothing_is_unpickled_or_overwritten(self, lab, golden):
         class Trap:
             def __reduce__(self):
@@ -222,6 +232,7 @@ class TestKernels:
         lab.configure('reference = "ref.onnx"\nbatch-consistency = true')
         verdict = lab.check()
         assert verdict.errors == ["reference-mismatch", "batch-inconsistent"]
+        assert note(verdict, "batch") == ""
         for finding in verdict.data["findings"]:
             assert "passed on TensorRT-RTX's generic kernels" in finding["message"]
             assert 'kernels = "generic"' in finding["remedy"]
@@ -234,8 +245,21 @@ class TestKernels:
 
     def test_an_update_does_not_accept_it(self, lab):
         lab.configure('reference = "golden"')
-        assert lab.check("--trt-update").errors == ["reference-mismatch"]
-        assert np.load(lab.path / "golden/m-profile0-max.npz")["y"].all()
+        verdict = lab.check("--trt-update")
+        assert "Either may be wrong" in verdict.finding("reference-mismatch")["remedy"]
+        assert [path.name for path in (lab.path / "golden").iterdir()] == ["m-profile0-min.npz"]
+
+    def test_an_update_keeps_good_files_from_it(self, lab):
+        lab.configure('reference = "golden"\nkernels = "generic"')
+        assert lab.check("--trt-update").errors == []
+        lab.configure('reference = "golden"')
+        verdict = lab.check("--trt-update")
+        assert (verdict.errors, verdict.data["updates"]) == (["reference-mismatch"], [])
+
+    def test_a_previous_engine_runs_on_the_same_kind(self, lab):
+        lab.engine("wrong-when-specialized", "old.plan")
+        lab.configure('reference = "old.plan"')
+        assert lab.check().errors == []
 
     def test_the_sweep_can_replay_it(self, lab):
         lab.configure('sweep = true\nreference = { path = "ref.onnx", points = ["min"] }')

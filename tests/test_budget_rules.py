@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support.plans import public
 from support.replay import stand_in
 
 from pytest_trt.facts.costs import Costs, Latency, Measured, Memory, Timing, parse_limits
 from pytest_trt.facts.demands import Budget
+from pytest_trt.facts.findings import Blocked
 from pytest_trt.files.layers import read_precisions
 from pytest_trt.rules.budget import slower_layers
 from pytest_trt.runtime.measure import timing
@@ -93,6 +95,13 @@ def test_a_baseline_is_the_median_and_moves_only_beyond_its_noise():
     assert meter(*loads).check("latency", stored, record=True).record is None
     noisy = meter(*[(1, 0.3)] * 3).check("latency", Costs(1), record=True)
     assert (noisy.record, noisy.findings[0].rule) == (None, "latency-unsteady")
+
+
+def test_a_baseline_of_other_kernels_is_outdated():
+    stored = Costs(1, latency=(replace(latency(3, 0.01), generic=True),))
+    with pytest.raises(Blocked, match=r"baseline-outdated.*on generic kernels"):
+        meter((1.4, 0.001)).check("latency", stored)
+    assert meter(*[(3, 0.001)] * 3).check("latency", stored, record=True).record
 
 
 def test_one_disturbed_round_is_not_noise():

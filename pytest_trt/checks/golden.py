@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_trt.checks.recording import record, records
 from pytest_trt.checks.result import Result
 from pytest_trt.checks.run import Run
-from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files.arrays import Expected, digest
 from pytest_trt.models import Model
 from pytest_trt.rules.table import RULES
-from pytest_trt.trials.feeds import Feed
+from pytest_trt.trials.feeds import Arrays, Feed
 from pytest_trt.trials.references import compare, unusable
 from pytest_trt.trials.rig import Outcome, Rig
 
@@ -34,7 +36,9 @@ def check_golden(
     gaps: list[str] = []
     cases = 0
     for cases, feed in enumerate(feeds, 1):  # noqa: B007
-        outcome = _case(run, model, _path(place, model.name, feed.name), rig, feed, result)
+        path = _path(place, model.name, feed.name)
+        _refuse_misnamed(run, model, place, path, feed)
+        outcome = _case(run, model, path, rig, feed, result)
         gaps += outcome.gaps
         if outcome.findings:
             return outcome
@@ -62,14 +66,42 @@ def _case(run: Run, model: Model, path: Path, rig: Rig, feed: Feed, result: Resu
         if obstacle is not None:
             raise Blocked(obstacle)
         return outcome
+    other = rig.on_other_kernels(lambda: rig.run(feed))
+    changes = [] if obstacle else outcome.findings
+    if obstacle is None and stored and other is not None:
+        changes = changes or compare(rig, feed, other, stored, label).findings
     # What still matches stays as it is, or every update would move the reference a little.
-    if (
-        obstacle is None
-        and not outcome.findings
-        and stored
-        and stored.outputs.keys() == outputs.keys()
-    ):
+    if obstacle is None and not changes and stored and stored.outputs.keys() == outputs.keys():
         return outcome
+    if other is not None and (split := _disagreement(rig, feed, outputs, other, label)):
+        return Outcome(split)
     data = Expected(outputs, inputs, rig.standard().precision).dump(compress=True)
-    record(run, model, result, path, data, () if obstacle else outcome.findings)
+    record(run, model, result, path, data, changes)
     return Outcome()
+
+
+def _disagreement(
+    rig: Rig, feed: Feed, generic: Arrays, specialized: Arrays, label: str
+) -> list[Finding]:
+    found = rig.judge(
+        "reference-mismatch",
+        specialized,
+        generic,
+        rig.standard(),
+        subject=lambda name: f"On TensorRT-RTX's specialized kernels, {quote(name)}",
+        against="what its generic ones give",
+        feed=feed,
+    )
+    remedy = (
+        f"Either may be wrong, so {label} was not written. The ONNX model as `reference` shows "
+        "which. If that much error is fine, set a tolerance in the model's `outputs`."
+    )
+    return [replace(f, remedy=remedy) if f.rule == "reference-mismatch" else f for f in found]
+
+
+def _refuse_misnamed(run: Run, model: Model, place: Path, path: Path, feed: Feed) -> None:
+    """Recording beside a file of the user's own would put the engine's word in place of theirs."""
+    for meant in (place, path.with_name(f"{Path(feed.name.removeprefix('sample-')).name}.npz")):
+        if not path.exists() and meant.is_file() and meant not in model.samples:
+            reason = f"It would not be read: the outputs of {feed.name} go in {run.label(path)}"
+            raise unusable(run.label(meant), f"{reason}. Rename it, or move it away")

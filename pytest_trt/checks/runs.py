@@ -6,6 +6,8 @@ import os
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_trt.capture import Capture
 from pytest_trt.checks.result import Result, call_hook
 from pytest_trt.checks.run import Run
@@ -93,7 +95,7 @@ class Runs:
 
     def _execute(self, result: Result, case: Case) -> None:
         stripped = self._capture.loaded().stripped
-        ran = self._capture.run(case)
+        ran = self._capture.run(replace(case, kernels=self._model.settings.kernels))
         findings = judge_run(ran, stripped, self._model.settings.outputs)
         if not ran.gpu_usable:
             raise self.halt(findings[0])

@@ -30,6 +30,8 @@ from pytest_trt.trials.rig import Faulty, Outcome, Rig
 from pytest_trt.trials.sweep import Sweeper
 from pytest_trt.trtexec.shapes import parse_shapes
 
+_STOPPED = "whatever follows the first finding, in any output; `compare = false` leaves one out"
+
 
 class Trials:
     def __init__(self, run: Run, capture: Capture, runs: Runs) -> None:
@@ -70,7 +72,7 @@ class Trials:
         if fresh := [f for f in outcome.findings if f.rule not in self._runs.reported]:
             result.add(self._run.policy, self._model.name, fresh)
             if not whole and not has_error(result.findings):
-                result.gaps.append("whatever follows the first finding")
+                result.gaps.append(_STOPPED)
         elif outcome.findings:
             result.skipped = f"{outcome.findings[0].rule}, reported by a run check"
         result.gaps += outcome.gaps

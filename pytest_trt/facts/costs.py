@@ -65,7 +65,7 @@ class Timing(Record, frozen=True):
     noise: _Time
 
 
-class Latency(Record, frozen=True):
+class Latency(Record, frozen=True, omit_defaults=True):
     """The GPU time of one enqueue at a profile's opt shapes. `layers` are in milliseconds."""
 
     shapes: dict[str, tuple[int, ...]]
@@ -73,6 +73,7 @@ class Latency(Record, frozen=True):
     p99: Timing
     enqueues: int
     layers: dict[str, float]
+    generic: bool = False  # On the generic kernels of TensorRT-RTX.
 
 
 class Memory(Record, frozen=True):

@@ -100,6 +100,10 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     def outputs(self) -> dict[str, TensorContract]:
         return {tensor.name: tensor for tensor in self.tensors if tensor.mode == "OUTPUT"}
 
+    @property
+    def has_ranges(self) -> bool:
+        return any(tensor.has_ranges for tensor in self.inputs.values())
+
     def request_at(self, profile: int, point: Point) -> dict[str, tuple[int, ...]]:
         """Return every input's shape (a shape tensor's values) at one point of a profile."""
         return {name: tensor.range(profile).at(point) for name, tensor in self.inputs.items()}

@@ -11,7 +11,7 @@ from pytest_trt.facts.base import RunError, Unknown
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built
 from pytest_trt.facts.precision import LayerPrecisions
-from pytest_trt.facts.requests import Kernels
+from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
@@ -98,6 +98,7 @@ class Engine:
 
     def create_context_with(self, kernels: Kernels | None, profile: int = 0) -> Context:
         """Return a context in which TensorRT-RTX runs only "generic" or "specialized" kernels."""
+        check_kernels(kernels)
         self.bindings.for_profile(profile)
         cuda.activate()
         static = self.host.trt.ExecutionContextAllocationStrategy.__members__["STATIC"]

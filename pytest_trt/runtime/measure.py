@@ -41,7 +41,9 @@ def measure(
     cuda.activate()
     before = cuda.free_memory()
     with contextlib.closing(load()) as engine:
-        context, used = engine.create_context_with(kernels or "specialized"), 0
+        swaps = engine.host.line.library.rtx and engine.bindings.contract.has_ranges
+        generic = swaps and kernels == "generic"
+        context, used = engine.create_context_with("generic" if generic else "specialized"), 0
 
         def run(profile: int) -> None:
             context.select_profile(profile)
@@ -62,7 +64,7 @@ def measure(
             shapes = {t.name: sizes_of(t, feeds[profile][t.name]) for t in engine.bindings.inputs}
             layers = _layer_times(engine.host, context, min(times.shape[1], 15))
             latency.append(
-                Latency(shapes, timing(times, 50), timing(times, 99), times.size, layers)
+                Latency(shapes, timing(times, 50), timing(times, 99), times.size, layers, generic)
             )
         return Measured(memory, tuple(latency))
 

@@ -29,8 +29,8 @@ class Driver:
         self._own: tuple[Kernels | None, Context] | None = None
 
     @property
-    def rtx(self) -> bool:
-        return self.engine.host.line.library.rtx
+    def specializes(self) -> bool:
+        return self.engine.host.line.library.rtx and self.engine.bindings.contract.has_ranges
 
     def context(self, kernels: Kernels | None = None) -> Context:
         if self._given is not None and kernels is None:
@@ -45,7 +45,8 @@ class Driver:
             profile, arrays, facts = inputs.for_case(self.engine.bindings, case)
         except InputError as error:
             return Ran(case.profile, (), failure=Failure("options", str(error)))
-        return replace(self.execute(profile, arrays)[0], inputs=tuple(facts))
+        kernels = case.kernels if self.specializes else None
+        return replace(self.execute(profile, arrays, kernels=kernels)[0], inputs=tuple(facts))
 
     def execute(
         self,

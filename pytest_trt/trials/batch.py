@@ -125,7 +125,8 @@ def _check(rig: Rig, feed: Feed, batched: Sequence[str], outcome: Outcome) -> li
     ]
     for name in (n for n, a in whole.items() if not a.size and any(o[n].size for o in singles)):
         message = f"{quote(name)} is empty in a batch of {size}, and not for its rows alone."
-        return [RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)]
+        empty = RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)
+        return [rig.blamed(empty)]
     if not kept:
         message = "No output has the batch as its first axis, so no row can be compared."
         remedy = "Take `batch-consistency` out of the model's settings."

@@ -132,7 +132,7 @@ class Meter:
         for loads in range(1, LOADS + 1):
             tries = zip(*(each.latency for each in self._measured(loads)), strict=True)
             now = [rules.best_latency(each) for each in tries]
-            if stored is not None and (change := _other_shapes(stored, now)):
+            if stored is not None and (change := _other_work(stored, now)):
                 raise Blocked(RULES["baseline-outdated"].finding(change))
             verdict = self._judge_latency(now, stored, f"the best of {count(loads, 'load')}")
             if not any(map(rules.is_over, verdict.figures)):
@@ -146,7 +146,7 @@ class Meter:
         # A baseline from a busy GPU would excuse later regressions.
         noisy = [f for f in verdict.figures if f.limit is not None and rules.is_noisy(f)]
         verdict.findings += (rules.too_noisy(figure, "a baseline") for figure in noisy[:1])
-        moved = stored is None or _other_shapes(stored, now) is not None
+        moved = stored is None or _other_work(stored, now) is not None
         for old, new in zip(stored or (), now, strict=False):
             for key in (key for key in _PERCENTILES if self.budget.limits(key)):
                 was, timing = getattr(old, key[-3:]), getattr(new, key[-3:])
@@ -191,11 +191,11 @@ def _judged(figures: Sequence[Measurement], explanation: Sequence[str] = ()) -> 
 
 
 def _listed(latency: Latency) -> str:
-    return named_dims(latency.shapes) or "no inputs"
+    return (named_dims(latency.shapes) or "no inputs") + " on generic kernels" * latency.generic
 
 
-def _other_shapes(stored: Sequence[Latency], now: Sequence[Latency]) -> str | None:
-    if [each.shapes for each in stored] == [each.shapes for each in now]:
+def _other_work(stored: Sequence[Latency], now: Sequence[Latency]) -> str | None:
+    if [(e.shapes, e.generic) for e in stored] == [(e.shapes, e.generic) for e in now]:
         return None
     was, are = ("; ".join(map(_listed, side)) for side in (stored, now))
-    return f"The baseline was timed with {was}.\nThe opt shapes are now {are}."
+    return f"The baseline was timed with {was}.\nIt is now timed with {are}."

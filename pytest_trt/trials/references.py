@@ -176,12 +176,13 @@ class FromEngine(Computed):
         super().__init__(capture.model.path, label)
         self._capture = capture
         self._outputs = rig.outputs
+        self._kernels = rig.kernels
 
     def _depends_on(self) -> Iterable[str]:
         with self._blamed():
             environment = self._capture.environment()
         plugins = map(file_digest, self._capture.model.plugins)
-        return (str(environment.library), repr(environment.device), *plugins)
+        return (str(environment.library), repr(environment.device), str(self._kernels), *plugins)
 
     @cached_property
     def _rig(self) -> Rig:
@@ -189,7 +190,8 @@ class FromEngine(Computed):
         if loaded.stripped is True:
             raise Blocked(RULES["weights-stripped"].finding("The plan has no weights."))
         feeder = Feeder(loaded.bindings)
-        return Rig(RemoteDriver(self._capture), feeder, loaded.stripped, self._outputs)
+        driver = RemoteDriver(self._capture)
+        return Rig(driver, feeder, loaded.stripped, self._outputs, chosen=self._kernels)
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:

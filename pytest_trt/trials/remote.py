@@ -17,9 +17,9 @@ class RemoteDriver:
         self._capture = capture
 
     @property
-    def rtx(self) -> bool:
-        library = self._capture.environment().library
-        return library is not None and library.rtx
+    def specializes(self) -> bool:
+        library, contract = self._capture.environment().library, self._capture.bindings().contract
+        return library is not None and library.rtx and contract.has_ranges
 
     def execute(
         self, profile: int, arrays: Arrays, *, guard: bool = False, kernels: Kernels | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -24,6 +24,7 @@ from pytest_trt.rules.run import doubt, judge_run
 from pytest_trt.rules.table import RULES
 from pytest_trt.trials.feeds import Arrays, Feed, Feeder
 
+_T = TypeVar("_T")
 _ONLY_SPECIALIZED = (
     "It passed on TensorRT-RTX's generic kernels, and failed on the specialized ones that replace "
     "them after a shape's first requests."
@@ -36,7 +37,7 @@ _AVOID_SPECIALIZED = (
 
 class Driver(Protocol):
     @property
-    def rtx(self) -> bool: ...
+    def specializes(self) -> bool: ...
     def execute(
         self, profile: int, arrays: Arrays, *, guard: bool = False, kernels: Kernels | None = None
     ) -> tuple[Ran, Arrays]: ...
@@ -80,9 +81,13 @@ class Rig:
 
     @cached_property
     def _passes(self) -> tuple[Kernels | None, ...]:
-        if not self.driver.rtx or not any(t.contract.has_ranges for t in self.bindings.inputs):
+        if not self.driver.specializes:
             return (None,)
         return (self.chosen,) if self.chosen else ("generic", "specialized")
+
+    @property
+    def kernels(self) -> Kernels | None:
+        return self._passes[self.second_pass]
 
     def on_all_kernels(self, trial: Callable[[], Outcome]) -> Outcome:
         """Run a trial once for each kind of kernel that can answer a request in production.
@@ -90,17 +95,25 @@ class Rig:
         Left to RTX, which of them a check meets would depend on a race with its compiler.
         """
         first = trial()
-        if len(self._passes) == 1 or first.findings or first.needless:
+        second = None if first.findings or first.needless else self.on_other_kernels(trial)
+        if second is None:
             return first
-        self.second_pass = True
-        try:
-            second = trial()
-        finally:
-            self.second_pass = False
-        note = f"{first.note}, on generic and on specialized kernels" if first.note else ""
+        passed = first.note and not second.findings
+        note = f"{first.note}, on generic and on specialized kernels" if passed else ""
         return Outcome(second.findings, list(dict.fromkeys(first.gaps + second.gaps)), note)
 
-    def _blamed(self, finding: Finding, alternative: str = "") -> Finding:
+    def on_other_kernels(self, work: Callable[[], _T]) -> _T | None:
+        """Return what `work` gives in the second pass, or None if there is only one."""
+        if len(self._passes) == 1:
+            return None
+        self.second_pass = True
+        try:
+            return work()
+        finally:
+            self.second_pass = False
+
+    def blamed(self, finding: Finding, alternative: str = "") -> Finding:
+        """Return a finding that names the kernels, if the same check passed on the others."""
         if not self.second_pass or finding.rule in ("precision-unknown", "gpu-memory-exhausted"):
             return finding
         message = f"{finding.message}\n{_ONLY_SPECIALIZED}"
@@ -108,10 +121,11 @@ class Rig:
 
     def run(self, feed: Feed, *, guard: bool = False) -> Arrays:
         """Return the outputs, or raise Faulty."""
-        kernels = self._passes[self.second_pass]
-        ran, outputs = self.driver.execute(feed.profile, feed.arrays, guard=guard, kernels=kernels)
+        ran, outputs = self.driver.execute(
+            feed.profile, feed.arrays, guard=guard, kernels=self.kernels
+        )
         if findings := judge_run(replace(ran, inputs=feed.facts), self.stripped, self.outputs):
-            raise Faulty(list(map(self._blamed, findings)), fatal=not ran.gpu_usable)
+            raise Faulty(list(map(self.blamed, findings)), fatal=not ran.gpu_usable)
         return outputs
 
     @cached_property
@@ -175,4 +189,4 @@ class Rig:
             for each in found
         )
         tolerate = "\nIf that much error is fine, set a tolerance in the model's `outputs`."
-        return [self._blamed(each, tolerate * (rule != "not-repeatable")) for each in findings]
+        return [self.blamed(each, tolerate * (rule != "not-repeatable")) for each in findings]

@@ -42,7 +42,7 @@ KEEPS_STATE = _enqueue("""
         planted.rows = rows
         return done
 """)
-# TensorRT-RTX 1.4 has such a fault of its own, but only on large models and on Hopper.
+# TensorRT-RTX 1.4 has such a fault of its own on Hopper, but not on demand.
 WRONG_WHEN_SPECIALIZED = """
 def pytest_trt_prepare_runtime(trt):
     from cuda.bindings import driver

@@ -82,7 +82,8 @@ def test_faults_in_the_runtime(load, trt_builder, monkeypatch, assertion, fault,
 def test_one_kind_of_kernel(load):
     engine = load("relu")
     trt.assert_repeatable(engine, kernels="generic")
-    assert trt.assert_within_budget(engine, latency_p50="1s", kernels="generic")[0].value > 0
+    (p50, _) = trt.assert_within_budget(engine, latency_p50="1s", kernels="generic")
+    assert "on generic kernels" in p50.method
     with pytest.raises(trt.UsageError, match="neither"):
         trt.assert_sweep(engine, kernels="lazy")
 
