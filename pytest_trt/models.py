@@ -21,6 +21,7 @@ from pytest_trt.settings import ModelSettings, Project
 from pytest_trt.trtexec import parse_flags
 
 Source = Literal["engine", "onnx"]
+_LISTABLE = os.R_OK | os.X_OK
 _Match = tuple[Path, list[Path] | None]
 SUFFIXES: dict[Source, tuple[str, ...]] = {
     "engine": PLAN_SUFFIXES,
@@ -134,6 +135,16 @@ def _matches(base: Path, pattern: str) -> Iterator[_Match]:
         yield path, [path / name for name in below] if path.is_dir() else None
 
 
+def _refuse_unreadable(base: Path, pattern: str, matches: Iterable[_Match]) -> None:
+    """`glob` passes over a folder that it may not list, and so over the files in it."""
+    ways = filter(glob.has_magic, map(str, Path(os.path.expanduser(pattern)).parents))
+    passed = [base / name for way in ways for name in glob.glob(way, root_dir=base, recursive=True)]
+    for path in (*passed, *(p for match, inside in matches for p in (match, *(inside or ())))):
+        folder = os.path.isdir(path)  # noqa: PTH112  (Path.is_dir can raise)
+        if folder and path.name != "lost+found" and not os.access(path, _LISTABLE):
+            raise UsageError(f"The folder {path} cannot be read, and may hold files to check.")
+
+
 def _expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
     """Return the files that a file, folder or glob stands for. A broken link counts as a file."""
     return _files(_matches(base, pattern), suffixes)
@@ -152,6 +163,7 @@ def _files(matches: Iterable[_Match], suffixes: tuple[str, ...]) -> list[Path]:
 def _find(project: Project, base: Path, pattern: str, source: Source) -> dict[Path, Path | None]:
     """Return the files to check. One that Triton's rules chose comes with its model's folder."""
     matches = list(_matches(base, pattern))
+    _refuse_unreadable(base, pattern, matches)
     files = _files(matches, SUFFIXES[source])
     below = (path.name for _, inside in matches for path in inside or ())
     if source != "engine" or {FILE, PLAN}.isdisjoint(below):

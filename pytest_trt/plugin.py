@@ -54,6 +54,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--trt-require-all", action="store_true", help="fail if a built-in check is deselected")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A broken conftest.py or an unknown option ends the run before pytest_configure.
+    given = early_config.known_args_namespace
+    if (reports := getattr(given, "trt_report", None)) and not given.help:
+        from pytest_trt.checks.options import absolute
+        from pytest_trt.reports.formats import remove_old
+
+        remove_old(absolute(early_config, path) for path in reports)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "trt(model=None, profile=0): the model and profile that the trt fixtures give"

@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 import pytest
 from support import zoo
+from support.replay import stand_in
 
 from pytest_trt import UsageError
 from pytest_trt.trtexec import flags, parse_flags
@@ -165,6 +166,26 @@ class TestDisks:
         assert mounted(frozen)[0] == 0
         status, output = mounted(frozen, "--trt-update", "--trt-build=--noTF32")
         assert (status, "cannot be written: Read-only file system" in output) == (1, True)
+
+
+@pytest.mark.parametrize("pattern", ["v", "v/*/m.engine", "**/*.engine"])
+def test_a_folder_that_cannot_be_read_is_not_passed_over(pytester, pattern):
+    # Without its capabilities, root has to mind a file's mode too.
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    if plain and subprocess.call([" ".join([*plain, "true"])], shell=True):
+        pytest.skip("root cannot give up its capabilities here")
+    for folder in ("1", "2", "lost+found"):
+        stand_in(pytester.path / f"v/{folder}/m.engine", "relu")
+    command = [*plain, sys.executable, "-m", "pytest", f"--trt-engine=m={pattern}", "--trt-only"]
+    try:
+        (pytester.path / "v/lost+found").chmod(0)
+        assert pytester.run(*command, "--collect-only").ret == 0
+        (pytester.path / "v/2").chmod(0)
+        done = pytester.run(*command, "--collect-only")
+    finally:
+        for folder in (pytester.path / "v").iterdir():
+            folder.chmod(0o755)
+    assert (done.ret, "v/2 cannot be read" in str(done.stderr)) == (4, True)
 
 
 def test_any_trtexec_line_is_read_or_refused():

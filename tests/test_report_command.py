@@ -98,3 +98,19 @@ def test_a_report_of_the_first_release_opens(command):
 def test_no_report_says_passed_when_another_cannot_be_written(job, command):
     report = job("x", "--trt-report=x/a.engine/r.html", a="relu")
     assert command("report", report).errors == ["report-not-written"]
+
+
+def test_an_old_verdict_does_not_outlive_a_run_that_fails_early(pytester, job, command):
+    report = job("x", a="relu")
+    assert command("report", report, "-o", "merged.json").status == 0
+    assert command("report", report, "gone.json", "-o", "merged.json").status == 2
+    pytester.makeconftest("import absent_module")
+    assert pytester.runpytest("--trt-engine=x", f"--trt-report={report}").ret == 4
+    assert [(pytester.path / name).exists() for name in (report, "merged.json")] == [False] * 2
+
+
+def test_a_report_replaces_no_other_file(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    (pytester.path / "NOTES.md").write_text("mine")
+    assert "is not a report" in gate("--trt-engine=m.engine", "--trt-report=NOTES.md").output
+    assert (pytester.path / "NOTES.md").read_text() == "mine"

@@ -213,3 +213,31 @@ def test_free_when_unused(pytester):
     result = pytester.run(sys.executable, "-m", "pytest")
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*trt:*")
+
+
+@pytest.mark.parametrize("pattern", ["engines", "engines/*.engine"])
+def test_an_engine_that_a_folder_has_lost_is_not_verified(pytester, gate, pattern):
+    for name in "ab":
+        stand_in(pytester.path / f"engines/{name}.engine", "relu")
+
+    def verdict(settings=""):
+        (pytester.path / "pytest-trt.toml").write_text(settings)
+        data = gate(f"--trt-engine={pattern}", "--trt-update", replay=True).data
+        return data["verdict"], *(gap["reason"] for gap in data["not_verified"])
+
+    assert verdict() == ("passed",)
+    (pytester.path / "engines/b.engine").unlink()
+    assert verdict() == ("incomplete", "b, for which no file is selected or configured")
+    assert verdict('models.b.engine = "engines/b.engine"') == (
+        "incomplete",
+        "b, whose file engines/b.engine is not there",
+    )
+    assert verdict('models.b.engine = "elsewhere/b.engine"') == ("passed",)
+
+
+def test_many_files_with_one_gap_take_one_line(pytester, gate):
+    for name in "abcdef":
+        stand_in(pytester.path / f"engines/{name}.engine", "relu")
+    verdict = gate("--trt-engine=engines", "--trt-gpu=optional")
+    assert "engines/c.engine and 3 more)::load, " in verdict.output
+    assert len({gap["check"].partition("::")[0] for gap in verdict.data["not_verified"]}) == 6

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pytest_trt.checks.remote import receive_files
 from pytest_trt.checks.result import NOT_VERIFIED, Result
-from pytest_trt.checks.review import review
+from pytest_trt.checks.review import absent_models, review
 from pytest_trt.checks.run import Run
 from pytest_trt.checks.saving import save_engines
 from pytest_trt.facts.findings import (
@@ -80,7 +80,7 @@ class Ledger:
             *review(self._run, findings, finished),
         ]
         gaps = [gap for check in checks for gap in self._gaps(check)]
-        gaps += sorted(self._users_gaps, key=str)
+        gaps += (*absent_models(self._run), *sorted(self._users_gaps, key=str))
         failed = failed or has_error(findings + overall)
         outcomes = [] if dry_run else list(save_engines(self._run, results, failed=failed))
         overall += (outcome for outcome in outcomes if isinstance(outcome, Finding))

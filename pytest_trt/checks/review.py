@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_trt.checks.run import Run
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.text import names
+from pytest_trt.facts.findings import Finding, Gap
+from pytest_trt.facts.text import names, quote
+from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.rules.policy import concerns
 from pytest_trt.rules.table import GROUPS, RULES
 from pytest_trt.settings import Waiver, find_table
@@ -37,11 +41,30 @@ def review(
             (finding,) = policy.apply(None, [RULES["rule-level-ignored"].finding(message)])
             yield _in_configuration(run, finding, re.escape(rule), 0)
     yield from policy.apply(None, map(RULES["settings-unused"].finding, _missed_settings(run)))
-    owned = run.names | run.project.settings.models.keys()
-    if stray := sorted(p.name for p in run.snapshot_folder.glob("*.json") if p.stem not in owned):
+    if stray := [path.name for path in _stray_snapshots(run)]:
         folder = run.label(run.snapshot_folder)
         message = f"This run does not check {names(stray, len(stray))} in {folder}."
         yield from policy.apply(None, [RULES["snapshot-obsolete"].finding(message)])
+
+
+def _stray_snapshots(run: Run) -> list[Path]:
+    owned = run.names | run.project.settings.models.keys()
+    return sorted(path for path in run.snapshot_folder.glob("*.json") if path.stem not in owned)
+
+
+def absent_models(run: Run) -> Iterator[Gap]:
+    """A folder claims to hold a fleet, and a failed build or download leaves an engine out."""
+    folders = run.folders
+    if folders and run.baseline is None and (stray := _stray_snapshots(run)):
+        listed = names(path.stem for path in stray)
+        yield Gap(FOLDER, f"{listed}, for which no file is selected or configured")
+    for name, settings in run.project.settings.models.items():
+        if name in run.names or not (pattern := settings.engine or settings.onnx):
+            continue
+        path = Path(os.path.abspath(run.project.root / pattern))
+        inside = any(path.is_relative_to(f) or path.match(str(f)) for f in folders)
+        if inside and not path.exists() and not glob.glob(pattern, root_dir=run.project.root):
+            yield Gap(FOLDER, f"{quote(name)}, whose file {quote(pattern)} is not there")
 
 
 def _missed_settings(run: Run) -> Iterator[str]:

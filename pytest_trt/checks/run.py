@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,7 +19,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Rule
 from pytest_trt.facts.text import quote
 from pytest_trt.files import snapshots
-from pytest_trt.reports.formats import check_name, is_report
+from pytest_trt.reports.formats import check_target, remove_old
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings import Project, load_project
@@ -44,7 +43,7 @@ class Run:
 
         reports = tuple(absolute(config, path) for path in option.trt_report or ())
         if not hasattr(config, "workerinput"):
-            _remove_old(reports)
+            remove_old(reports)
         project = load_project(start)
         check_rule_ids(project, _rules(config))
         overrides = models.Overrides(
@@ -67,12 +66,12 @@ class Run:
             raise UsageError(f"--trt-timeout={option.trt_timeout:g}: give up to 1000000 seconds.")
         if option.trt_update and option.trt_require_all:
             raise UsageError("--trt-require-all needs the snapshots compared: drop --trt-update.")
-        for report in reports:
-            check_name(report, "--trt-report=")
         chosen = absolute(config, option.trt_snapshot_dir) if option.trt_snapshot_dir else None
         folder = chosen or project.root / snapshots.FOLDER
         if clash := {folder / f"{model.name}.json" for model in selected}.intersection(reports):
             raise UsageError(f"--trt-report={clash.pop()} would overwrite a snapshot.")
+        for report in reports:
+            check_target(report, "--trt-report=")
         if option.trt_against == "":  # What an unset variable in a workflow gives.
             raise UsageError("--trt-against is empty. Give a git ref, such as origin/main.")
         baseline = option.trt_against and Baseline(option.trt_against, start, project, chosen)
@@ -104,10 +103,11 @@ class Run:
         return {capture.model.name for capture in self.captures.values()}
 
     @property
-    def selects_folders(self) -> bool:
-        """Whether a folder or a glob is selected, rather than files one by one."""
+    def folders(self) -> list[Path]:
+        """The folders and globs that are selected, as against files one by one."""
         values = (*(self.config.option.trt_engine or ()), *(self.config.option.trt_onnx or ()))
-        return any(absolute(self.config, v).is_dir() or ("*" in v and "=" not in v) for v in values)
+        paths = {value: absolute(self.config, value) for value in values}
+        return [p for v, p in paths.items() if p.is_dir() or ("*" in v and "=" not in v)]
 
     def snapshot_path(self, model: str) -> Path:
         return self.snapshot_folder / f"{model}.json"
@@ -119,14 +119,6 @@ class Run:
 
 
 RUN = pytest.StashKey[Run]()
-
-
-def _remove_old(reports: tuple[Path, ...]) -> None:
-    """A run that ends before it writes its reports must not leave an earlier verdict standing."""
-    for report in reports:
-        if is_report(report):
-            with contextlib.suppress(OSError):
-                report.unlink()
 
 
 def _save_paths(config: pytest.Config, selected: list[models.Model]) -> dict[Path, str]:

@@ -157,7 +157,7 @@ def removed_models(run: Run, result: Result) -> None:
     if run.baseline is None:
         return
     gone, unclaimed = run.baseline.removed(run.names)
-    if run.selects_folders and unclaimed:
+    if run.folders and unclaimed:
         # A folder claims to hold all the models. With a new one in it, this looks like a rename.
         if new := sorted(name for name in run.names if run.baseline.is_new(name)):
             reason = f"No selected file has this name, and {names(new)} is new."

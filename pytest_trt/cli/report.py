@@ -10,7 +10,7 @@ from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.commands import project_and_policy
 from pytest_trt.facts.base import UsageError
 from pytest_trt.files.records import read_report
-from pytest_trt.reports.formats import check_name, is_report, write_report
+from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.matrix import Matrix
 from pytest_trt.reports.text import grouped_gaps, inert
 from pytest_trt.rules.matrix import merge
@@ -19,11 +19,10 @@ from pytest_trt.rules.matrix import merge
 def report(arguments: Namespace, answer: Answer) -> None:
     paths: list[Path] = arguments.files
     for output in arguments.output:
-        check_name(output, "-o ")
+        check_target(output, "-o ")
         if output.exists() and any(path.exists() and output.samefile(path) for path in paths):
             raise UsageError(f"-o {output} is one of the reports to merge.")
-        if output.is_file() and output.stat().st_size and not is_report(output):
-            raise UsageError(f"{output} is not a report, and was left as it is.")
+    remove_old(arguments.output)
     # Jobs tend to give their reports one name, in folders of their own.
     common = os.path.commonpath([Path(os.path.abspath(path)).parent for path in paths])
     reports = {os.path.relpath(path, common): read_report(path) for path in paths}

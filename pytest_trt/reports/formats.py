@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
@@ -15,12 +16,22 @@ from pytest_trt.reports.markdown import render_markdown
 _OURS = rb'## pytest-trt|\{\s*"format_version": \d+,\s*"verdict"|<!doctype html>\s*<!-- pytest-trt'
 
 
-def check_name(path: Path, option: str) -> None:
+def check_target(path: Path, option: str) -> None:
     if path.suffix.lower() not in (".json", ".md", ".html"):
         raise UsageError(f"{option}{path.name}: the name has to end in .json, .md or .html.")
+    with contextlib.suppress(OSError):  # Writing will say what is wrong.
+        if path.is_file() and path.stat().st_size and not _is_report(path):
+            raise UsageError(f"{path} is not a report, and was left as it is.")
 
 
-def is_report(path: Path) -> bool:
+def remove_old(paths: Iterable[Path]) -> None:
+    """A run that ends before it writes its reports must not leave an earlier verdict standing."""
+    for path in filter(_is_report, paths):
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def _is_report(path: Path) -> bool:
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:

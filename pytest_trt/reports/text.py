@@ -12,6 +12,7 @@ from pytest_trt.facts.text import count, names, quote
 
 MAX_FINDINGS = 50
 MAX_LOG_LINES = 12
+_FILES_LISTED = 5
 
 
 def printable(line: str) -> str:
@@ -60,14 +61,20 @@ def render_bindings(report: BindingReport) -> str:
 
 
 def grouped_gaps(gaps: Iterable[Gap]) -> list[str]:
-    """Return one line for the checks of a file that share a reason."""
+    """Return one line for the checks of a file that share a reason, or of many such files."""
     groups: dict[tuple[str, str], list[str]] = {}
     for gap in gaps:
         file, _, check = gap.check.partition("::")
         groups.setdefault((file, gap.reason), []).append(check)
+    alike: dict[str, list[str]] = {}
+    for (file, reason), checks in groups.items():
+        alike.setdefault(f"{'::' if checks[0] else ''}{', '.join(checks)}: {reason}", []).append(
+            file
+        )
     return [
-        f"{file}{'::' if checks[0] else ''}{', '.join(checks)}: {reason}"
-        for (file, reason), checks in groups.items()
+        subject + rest
+        for rest, files in alike.items()
+        for subject in (files if len(files) <= _FILES_LISTED else [f"({names(files, 3)})"])
     ]
 
 
