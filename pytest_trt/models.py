@@ -145,7 +145,7 @@ def _refuse_unreadable(base: Path, pattern: str, matches: Iterable[_Match]) -> N
             raise UsageError(f"The folder {path} cannot be read, and may hold files to check.")
 
 
-def _expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
+def expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
     """Return the files that a file, folder or glob stands for. A broken link counts as a file."""
     return _files(_matches(base, pattern), suffixes)
 
@@ -209,7 +209,7 @@ def _name(
         _Choice(name, path, source, True, picked_from)
         for name, settings in project.settings.models.items()
         if (pattern := getattr(settings, source))
-        and path in _expand(project.root, pattern, SUFFIXES[source])
+        and path in expand(project.root, pattern, SUFFIXES[source])
     ]
     folder = picked_from or triton_folder(path)
     return owners or [
@@ -292,7 +292,7 @@ def _model(
             raise UsageError(f"The plugin library {plugin} does not exist.")
     samples: list[Path] = []
     if to_run and settings.samples is not None:
-        samples = _expand(project.root, settings.samples, (".npz",))
+        samples = expand(project.root, settings.samples, (".npz",))
         if not samples:
             where = f"{project.file}: models.{quote(choice.name)}"
             raise _no_match(f"{where}.samples = {settings.samples!r}", (".npz",))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Gap
 from pytest_trt.facts.text import names, quote
 from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.models import SUFFIXES, expand
 from pytest_trt.rules.policy import concerns
 from pytest_trt.rules.table import GROUPS, RULES
 from pytest_trt.settings import Waiver, find_table
@@ -52,18 +52,22 @@ def _stray_snapshots(run: Run) -> list[Path]:
     return sorted(path for path in run.snapshot_folder.glob("*.json") if path.stem not in owned)
 
 
+def without_a_file(models: Iterable[str]) -> str:
+    return f"{names(models)}, for which no file is selected or configured"
+
+
 def absent_models(run: Run) -> Iterator[Gap]:
     """A folder claims to hold a fleet, and a failed build or download leaves an engine out."""
     folders = run.folders
     if folders and run.baseline is None and (stray := _stray_snapshots(run)):
-        listed = names(path.stem for path in stray)
-        yield Gap(FOLDER, f"{listed}, for which no file is selected or configured")
+        yield Gap(FOLDER, without_a_file(path.stem for path in stray))
     for name, settings in run.project.settings.models.items():
         if name in run.names or not (pattern := settings.engine or settings.onnx):
             continue
         path = Path(os.path.abspath(run.project.root / pattern))
         inside = any(path.is_relative_to(f) or path.match(str(f)) for f in folders)
-        if inside and not path.exists() and not glob.glob(pattern, root_dir=run.project.root):
+        suffixes = SUFFIXES["engine" if settings.engine else "onnx"]
+        if inside and not expand(run.project.root, pattern, suffixes):
             yield Gap(FOLDER, f"{quote(name)}, whose file {quote(pattern)} is not there")
 
 

@@ -43,7 +43,7 @@ class Run:
 
         reports = tuple(absolute(config, path) for path in option.trt_report or ())
         if not hasattr(config, "workerinput"):
-            remove_old(reports)
+            remove_old(reports)  # A plugin that a conftest.py loads has missed the earlier hook.
         project = load_project(start)
         check_rule_ids(project, _rules(config))
         overrides = models.Overrides(

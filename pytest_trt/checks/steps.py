@@ -9,6 +9,7 @@ from functools import partial
 from pytest_trt.capture import Capture
 from pytest_trt.checks.contract import ContractCheck
 from pytest_trt.checks.result import Result
+from pytest_trt.checks.review import without_a_file
 from pytest_trt.checks.run import Run
 from pytest_trt.checks.runs import Runs
 from pytest_trt.checks.tactics import check_tactics
@@ -163,6 +164,6 @@ def removed_models(run: Run, result: Result) -> None:
             reason = f"No selected file has this name, and {names(new)} is new."
             gone |= dict.fromkeys(unclaimed, reason)
         else:
-            result.gaps.append(f"{names(unclaimed)}, for which no file is selected or configured")
+            result.gaps.append(without_a_file(unclaimed))
     for model, reason in gone.items():
         result.add(run.policy, model, [RULES["model-removed"].finding(reason)])
