@@ -1,7 +1,7 @@
 """Write resnet50.onnx (FP16) and bert.onnx (4 layers, FP32), with random weights, into a folder.
 
-bert-pooled.onnx, which is written if it is named, also has BERT's pooler.
-Needs torch, torchvision and transformers.
+Two more are written if they are named: bert-pooled.onnx also has BERT's pooler, and resnet18.onnx
+(FP32) is timm's pretrained resnet18.a1_in1k. Needs torch, and torchvision, transformers or timm.
 """
 
 import sys
@@ -35,6 +35,13 @@ def resnet50(path):
     export(model, (images,), path, ["images"], ["logits"], {0: "batch"})
 
 
+def resnet18(path):
+    import timm
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    export(model, (torch.rand(1, 3, 224, 224),), path, ["images"], ["logits"], {0: "batch"})
+
+
 def bert(path, pooled=False):
     import transformers
 
@@ -57,6 +64,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    writers = {"resnet50": resnet50, "bert": bert, "bert-pooled": partial(bert, pooled=True)}
+    writers = {"resnet18": resnet18, "resnet50": resnet50, "bert": bert}
+    writers["bert-pooled"] = partial(bert, pooled=True)
     for name in sys.argv[2:] or ("resnet50", "bert"):
         writers[name](folder / f"{name}.onnx")

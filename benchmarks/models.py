@@ -9,7 +9,7 @@ _RANGES = {
     "resnet50": {"images": [(batch, 3, 224, 224) for batch in (1, 8, 32)]},
     "bert": dict.fromkeys(("input_ids", "attention_mask"), ((1, 8), (4, 128), (8, 256))),
 }
-_RANGES["bert-pooled"] = _RANGES["bert"]
+_RANGES |= {"bert-pooled": _RANGES["bert"], "resnet18": _RANGES["resnet50"]}
 OPT = {model: {name: r[1] for name, r in ranges.items()} for model, ranges in _RANGES.items()}
 _BUILD = """
 import sys, pathlib

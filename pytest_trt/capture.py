@@ -32,7 +32,7 @@ from pytest_trt.rules import load as load_rules
 from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
 from pytest_trt.rules.file import judge_file
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import lines
+from pytest_trt.runtime import releases
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
 
@@ -44,9 +44,9 @@ _T = TypeVar("_T")
 
 def forced_library() -> str | None:
     name = os.environ.get("PYTEST_TRT_LIBRARY") or None
-    if name is not None and name not in lines.MODULES:
+    if name is not None and name not in releases.MODULES:
         raise UsageError(
-            f"PYTEST_TRT_LIBRARY={name} is no TensorRT. {nearest(name, lines.MODULES)}"
+            f"PYTEST_TRT_LIBRARY={name} is no TensorRT. {nearest(name, releases.MODULES)}"
         )
     return name
 
@@ -54,7 +54,7 @@ def forced_library() -> str | None:
 def libraries() -> tuple[str, ...]:
     """Return the modules to try where no plan decides."""
     forced = forced_library()
-    return (forced,) if forced else lines.MODULES
+    return (forced,) if forced else releases.MODULES
 
 
 class Capture:
@@ -105,13 +105,15 @@ class Capture:
 
     def setup(self) -> Setup:
         onnx = self.model.source == "onnx"
-        usual = lines.MODULES if onnx else lines.for_plan(self.file().rtx)
+        usual = releases.MODULES if onnx else releases.for_plan(self.file().rtx)
         return Setup(
             libraries=(self._library,) if self._library else usual,
             model=self.model.name,
             to_build=onnx,
             plugins=tuple(map(str, self.model.plugins)),
-            allow_host_code=self.model.allow_host_code,
+            # The code in a plan that we built comes from this machine's own libraries.
+            allow_host_code=self.model.allow_host_code
+            or (onnx and self.model.build.embeds_host_code),
             preparers=self._preparers(),
         )
 

@@ -45,7 +45,7 @@ from pytest_trt.fixtures.builder import Builder as Builder
 from pytest_trt.fixtures.builder import BuiltEngine as BuiltEngine
 from pytest_trt.fixtures.snapshot import SnapshotAssertion as SnapshotAssertion
 from pytest_trt.rules.build import compare_tactics as compare_tactics
-from pytest_trt.runtime.context import Context as Context
+from pytest_trt.runtime.engine import Context as Context
 from pytest_trt.runtime.engine import Engine as Engine
 from pytest_trt.runtime.tactics import TacticRecorder as TacticRecorder
 from pytest_trt.runtime.timing_cache import TimingCache as TimingCache

@@ -2,31 +2,43 @@ import functools
 import json
 import os
 import subprocess
-import sys
+import tempfile
 from dataclasses import dataclass
 
 import jsonschema
 import pytest
-from support.lab import lab  # noqa: F401
+from support import machine, zoo
 from support.plans import ROOT
+from support.repo import Recorder, lean_repo, repo  # noqa: F401
 
 # pytester unloads what an in-process run imports, and extension modules do not survive that.
 import pytest_trt.checks.session
 import pytest_trt.public  # noqa: F401
 from pytest_trt.cli import main
-from pytest_trt.runtime import host, lines
+from pytest_trt.runtime import host, releases
 
 
-@functools.cache
-def has_gpu():
-    probe = "from pytest_trt.runtime import cuda; print(type(cuda.find_device()).__name__)"
-    return subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "Device"
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="add to tests/recorded/; needs a GPU")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return
+    if config.option.record:
+        config.pluginmanager.register(Recorder())
+    if zoo.ENGINES not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ[zoo.ENGINES] = folder.name
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_gpu():
+    if item.get_closest_marker("gpu") and not machine.has_gpu():
         pytest.skip("needs a GPU")
-    if item.get_closest_marker("builder") and not lines.builders(host.installed(), has_gpu()):
+    if item.get_closest_marker("builder") and not releases.builders(
+        host.installed(), machine.has_gpu()
+    ):
         pytest.skip("needs a TensorRT that can build on this machine")
 
 
@@ -41,8 +53,10 @@ def _isolated(monkeypatch, tmp_path_factory, request):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     monkeypatch.setenv("COLUMNS", "200")
     if not request.node.get_closest_marker("gpu"):
-        has_gpu()
+        machine.has_gpu()
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    elif machine.provides(machine.installed(), "TensorRT 8"):
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/site"), prepend=os.pathsep)
 
 
 @functools.cache
@@ -85,7 +99,7 @@ class Verdict:
 def gate(pytester, tmp_path_factory):
     """Run pytest in pytester's folder. Whatever it writes has to fit the schemas."""
 
-    def run(*arguments, replay=False, isolated=False):
+    def run(*arguments, replay=False, isolated=False, may_break=False):
         report = tmp_path_factory.mktemp("report") / "report.json"
         plugins = ["-p", "support.replay"] * replay + ["-p", "xdist.plugin"] * ("-n" in arguments)
         runner = pytester.runpytest_subprocess if isolated else pytester.runpytest_inprocess
@@ -101,6 +115,7 @@ def gate(pytester, tmp_path_factory):
                         validator(kind).validate(json.loads(path.read_text()))
         output = f"{result.stdout}\n{result.stderr}"
         assert "INTERNALERROR" not in output
+        assert may_break or "internal-error" not in output, output
         return Verdict(result.ret, output, data)
 
     return run

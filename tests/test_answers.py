@@ -1,4 +1,4 @@
-"""References, batches, repeats, the sweep and guard bytes: each planted fault, and its twin."""
+"""References, batches, repeats, the sweep and guard bytes, on faulty and on healthy engines."""
 
 import pickle
 import shlex
@@ -6,8 +6,6 @@ import shlex
 import numpy as np
 import pytest
 from support.replay import stand_in
-
-from pytest_trt.runtime import host
 
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
 
@@ -25,12 +23,12 @@ def gaps(verdict):
 @pytest.mark.parametrize(
     "model", ["pair", "fp16-small", "two-profiles", "shared", "crossed", "data-dependent"]
 )
-def test_a_healthy_engine_passes_every_check(lab, model):
-    lab.engine(model)
-    lab.onnx({"fp16-small": "fp32-small"}.get(model, model))
+def test_a_healthy_engine_passes_every_check(repo, model):
+    repo.engine(model)
+    repo.onnx({"fp16-small": "fp32-small"}.get(model, model))
     mixes_rows = model == "fp16-small"
-    lab.configure(f'{EVERYTHING}reference = "ref.onnx"')
-    verdict = lab.check(*["-k", "not batch"] * mixes_rows)
+    repo.configure(f'{EVERYTHING}reference = "ref.onnx"')
+    verdict = repo.check(*["-k", "not batch"] * mixes_rows)
     assert verdict.rules() == [], verdict.output
     names = {"reference", "batch", "repeat", "guard", "sweep"} - (
         {"batch"} if mixes_rows else set()
@@ -40,23 +38,23 @@ def test_a_healthy_engine_passes_every_check(lab, model):
 
 
 @pytest.mark.parametrize("model", ["shape-tensor", "hwc8", "types", "aliased"])
-def test_special_tensors_keep_their_guards_and_repeat(lab, model):
-    lab.engine(model)
-    lab.configure('repeatability = true\nguard-bytes = true\nsweep = 3\nreference = "golden"')
-    assert lab.check("--trt-update").errors == []
-    verdict = lab.check()
+def test_special_tensors_keep_their_guards_and_repeat(repo, model):
+    repo.engine(model)
+    repo.configure('repeatability = true\nguard-bytes = true\nsweep = 3\nreference = "golden"')
+    assert repo.check("--trt-update").errors == []
+    verdict = repo.check()
     assert verdict.rules() == [], verdict.output
     assert {"m.engine::guard", "m.engine::reference"} <= set(verdict.ids("passed"))
 
 
 class TestOnnxReference:
     @pytest.fixture(autouse=True)
-    def _configured(self, lab):
-        lab.configure('reference = "ref.onnx"')
+    def _configured(self, repo):
+        repo.configure('reference = "ref.onnx"')
 
-    def test_swapped_names(self, lab):
-        lab.engine("swapped"), lab.onnx("pair")
-        verdict = lab.check()
+    def test_swapped_names(self, repo):
+        repo.engine("swapped"), repo.onnx("pair")
+        verdict = repo.check()
         assert verdict.errors == ["reference-mismatch"] * 2
         assert verdict.ids("failed") == ["m.engine::reference"]
         message = verdict.finding("reference-mismatch")["message"]
@@ -64,113 +62,112 @@ class TestOnnxReference:
         assert "The worst is at [0, " in message
         assert "It matches b instead" in message
 
-    def test_stale_weights_and_the_cache(self, lab):
-        lab.engine("pair"), lab.onnx("pair")
-        assert lab.check().errors == []
-        assert "3 cases (3 from the cache)" in note(lab.check(), "reference")
-        assert lab.asked[None, "refer"] == 3
-        lab.onnx("stale")
-        verdict = lab.check()
+    def test_stale_weights_and_the_cache(self, repo):
+        repo.engine("pair"), repo.onnx("pair")
+        assert repo.check().errors == []
+        assert "3 cases (3 from the cache)" in note(repo.check(), "reference")
+        repo.onnx("stale")
+        verdict = repo.check()
         assert set(verdict.errors) == {"reference-mismatch"}
         assert "No other output would have matched" in verdict.output
         assert "were generated" in verdict.output
 
-    def test_an_overflow_that_stays_finite(self, lab):
-        lab.engine("overflows"), lab.onnx("fp32")
-        lab.configure('reference = "ref.onnx"\nprecision = "FP16"')
-        verdict = lab.check()
+    def test_an_overflow_that_stays_finite(self, repo):
+        repo.engine("overflows"), repo.onnx("fp32")
+        repo.configure('reference = "ref.onnx"\nprecision = "FP16"')
+        verdict = repo.check()
         assert (verdict.errors, verdict.ids("failed")) == (
             ["reference-mismatch"],
             ["m.engine::reference"],
         )
 
-    def test_the_tolerance_follows_the_precision_and_is_never_guessed(self, lab):
-        lab.onnx("exact"), lab.engine("rounds-detailed")
-        assert "FP16's tolerance, from the engine's layers" in note(lab.check(), "reference")
-        lab.engine("rounds")
-        assert lab.check().errors == ["precision-unknown"]
+    def test_the_tolerance_follows_the_precision_and_is_never_guessed(self, repo):
+        repo.onnx("exact"), repo.engine("rounds-detailed")
+        assert "FP16's tolerance, from the engine's layers" in note(repo.check(), "reference")
+        repo.engine("rounds")
+        assert repo.check().errors == ["precision-unknown"]
         for settings, errors in [
             ('precision = "FP16"', []),
             ('precision = "FP32"', ["reference-mismatch"]),
             ("outputs.y.absolute = 0.02", []),
             ("outputs.y.absolute = 0.002", ["reference-mismatch"]),
         ]:
-            lab.configure(f'reference = "ref.onnx"\n{settings}')
-            assert lab.check().errors == errors, settings
+            repo.configure(f'reference = "ref.onnx"\n{settings}')
+            assert repo.check().errors == errors, settings
 
-    def test_a_reference_that_cannot_be_used_never_passes(self, lab):
-        lab.engine("pair")
-        assert "There is no such file" in lab.check().finding("reference-unusable")["message"]
-        lab.onnx("embedding")
-        assert "needs ids" in lab.check().finding("reference-unusable")["message"]
-        whole = lab.onnx("pair").read_bytes()
-        (lab.path / "ref.onnx").write_bytes(whole[:-90])
-        assert lab.check().errors == ["reference-unusable"]
+    def test_a_reference_that_cannot_be_used_never_passes(self, repo):
+        repo.engine("pair")
+        assert "There is no such file" in repo.check().finding("reference-unusable")["message"]
+        repo.onnx("embedding")
+        assert "needs ids" in repo.check().finding("reference-unusable")["message"]
+        whole = repo.onnx("pair").read_bytes()
+        (repo.path / "ref.onnx").write_bytes(whole[:-90])
+        assert repo.check().errors == ["reference-unusable"]
         for name in ("ref.onx", "m.engine"):
-            lab.configure(f'reference = "{name}"')
-            assert lab.check().errors == ["reference-unusable"]
+            repo.configure(f'reference = "{name}"')
+            assert repo.check().errors == ["reference-unusable"]
 
 
-def test_generated_integers_are_a_weak_test_and_say_so(lab):
-    lab.engine("embedding"), lab.onnx("embedding")
-    lab.configure('reference = "ref.onnx"')
-    assert gaps(lab.check()) == ["other values of ids than 1; set `inputs` or `samples` for those"]
+def test_generated_integers_are_a_weak_test_and_say_so(repo):
+    repo.engine("embedding"), repo.onnx("embedding")
+    repo.configure('reference = "ref.onnx"')
+    assert gaps(repo.check()) == ["other values of ids than 1; set `inputs` or `samples` for those"]
 
 
-def test_a_previous_engine(lab):
-    lab.engine("pair-narrow", "old.plan"), lab.engine("pair")
-    lab.configure('reference = "old.plan"')
-    verdict = lab.check()
+def test_a_previous_engine(repo):
+    repo.engine("pair-narrow", "old.plan"), repo.engine("pair")
+    repo.configure('reference = "old.plan"')
+    verdict = repo.check()
     assert verdict.errors == []
     assert gaps(verdict) == ["profile 0, with x [4, 8], which the reference does not take"]
-    lab.engine("stale")
-    assert set(lab.check().errors) == {"reference-mismatch"}
+    repo.engine("stale")
+    assert set(repo.check().errors) == {"reference-mismatch"}
 
 
 class TestGoldenFiles:
     @pytest.fixture
-    def golden(self, lab):
-        lab.engine("pair")
-        lab.configure('reference = "golden/*.npz"')
-        return lab.path / "golden/m-profile0-min.npz"
+    def golden(self, repo):
+        repo.engine("pair")
+        repo.configure('reference = "golden/*.npz"')
+        return repo.path / "golden/m-profile0-min.npz"
 
-    def test_they_are_recorded_compared_and_moved_only_by_a_change(self, lab, golden):
-        assert lab.check().errors == ["baseline-missing"]
-        assert len(lab.check("--trt-update").data["updates"]) == 3
+    def test_they_are_recorded_compared_and_moved_only_by_a_change(self, repo, golden):
+        assert repo.check().errors == ["baseline-missing"]
+        assert len(repo.check("--trt-update").data["updates"]) == 3
         assert np.load(golden)["a"].shape == (1, 8)
-        assert lab.check().errors == []
-        assert lab.check("--trt-update").data["updates"] == []
-        lab.engine("stale")
-        assert set(lab.check().errors) == {"reference-mismatch"}
-        assert "reference-mismatch: b differs" in lab.check("--trt-update").output
-        assert lab.check().errors == []
+        assert repo.check().errors == []
+        assert repo.check("--trt-update").data["updates"] == []
+        repo.engine("stale")
+        assert set(repo.check().errors) == {"reference-mismatch"}
+        assert "reference-mismatch: b differs" in repo.check("--trt-update").output
+        assert repo.check().errors == []
 
-    def test_other_inputs_outdate_them(self, lab, golden):
-        lab.check("--trt-update")
-        lab.configure('reference = "golden"\ninputs.x = { min = 2, max = 3 }')
-        assert lab.check().errors == ["baseline-outdated"]
+    def test_other_inputs_outdate_them(self, repo, golden):
+        repo.check("--trt-update")
+        repo.configure('reference = "golden"\ninputs.x = { min = 2, max = 3 }')
+        assert repo.check().errors == ["baseline-outdated"]
 
-    def test_a_file_of_the_users_own_for_a_sample(self, lab, golden):
-        np.savez(lab.path / "zeros.npz", x=np.zeros((3, 8), np.float32))
-        lab.configure('samples = "zeros.npz"\nreference = { path = "out.npz", points = [] }')
+    def test_a_file_of_the_users_own_for_a_sample(self, repo, golden):
+        np.savez(repo.path / "zeros.npz", x=np.zeros((3, 8), np.float32))
+        repo.configure('samples = "zeros.npz"\nreference = { path = "out.npz", points = [] }')
         for a, errors in [(0.5, []), (0.6, ["reference-mismatch"])]:
-            np.savez(lab.path / "out-sample-zeros.npz", a=np.full((3, 8), a), b=np.zeros((3, 8)))
-            assert lab.check("--trt-update").errors == errors
+            np.savez(repo.path / "out-sample-zeros.npz", a=np.full((3, 8), a), b=np.zeros((3, 8)))
+            assert repo.check("--trt-update").errors == errors
 
     @pytest.mark.parametrize(("place", "file"), [("out.npz",) * 2, ("golden", "golden/zeros.npz")])
-    def test_a_misnamed_file_is_not_passed_over(self, lab, golden, place, file):
+    def test_a_misnamed_file_is_not_passed_over(self, repo, golden, place, file):
         golden.parent.mkdir()
-        np.savez(lab.path / "zeros.npz", x=np.zeros((3, 8), np.float32))
-        np.savez(lab.path / file, a=np.zeros((3, 8)))
-        lab.configure(f'samples = "zeros.npz"\nreference = "{place}"')
-        verdict = lab.check("--trt-update")
+        np.savez(repo.path / "zeros.npz", x=np.zeros((3, 8), np.float32))
+        np.savez(repo.path / file, a=np.zeros((3, 8)))
+        repo.configure(f'samples = "zeros.npz"\nreference = "{place}"')
+        verdict = repo.check("--trt-update")
         assert "-sample-zeros.npz. Rename it" in verdict.finding("reference-unusable")["message"]
         assert verdict.data["updates"] == []
 
-    def test_nothing_is_unpickled_or_overwritten(self, lab, golden):
+    def test_nothing_is_unpickled_or_overwritten(self, repo, golden):
         class Trap:
             def __reduce__(self):
-                return open, (str(lab.path / "sprung"), "w")
+                return open, (str(repo.path / "sprung"), "w")
 
         golden.parent.mkdir()
         for write in (
@@ -179,14 +176,14 @@ class TestGoldenFiles:
         ):
             write()
             before = golden.read_bytes()
-            assert lab.check("--trt-update").errors == ["reference-unusable"]
-            assert (golden.read_bytes(), (lab.path / "sprung").exists()) == (before, False)
+            assert repo.check("--trt-update").errors == ["reference-unusable"]
+            assert (golden.read_bytes(), (repo.path / "sprung").exists()) == (before, False)
 
 
 class TestBatches:
     @pytest.fixture(autouse=True)
-    def _configured(self, lab):
-        lab.configure("batch-consistency = true")
+    def _configured(self, repo):
+        repo.configure("batch-consistency = true")
 
     @pytest.mark.parametrize(
         ("model", "words"),
@@ -196,150 +193,150 @@ class TestBatches:
             ("no-rows-at-four", "y is empty in a batch of 4"),
         ],
     )
-    def test_a_fault(self, lab, model, words):
-        lab.engine(model)
-        verdict = lab.check()
+    def test_a_fault(self, repo, model, words):
+        repo.engine(model)
+        verdict = repo.check()
         assert (verdict.errors, verdict.ids("failed")) == (
             ["batch-inconsistent"],
             ["m.engine::batch"],
         )
         assert words in verdict.output
 
-    def test_a_fixed_batch(self, lab):
-        lab.engine("static")
-        assert note(lab.check(), "batch") == "batches of 2 equal their rows alone"
+    def test_a_fixed_batch(self, repo):
+        repo.engine("static")
+        assert note(repo.check(), "batch") == "batches of 2 equal their rows alone"
 
-    def test_rows_that_are_all_alike_prove_nothing(self, lab):
-        lab.engine("embedding")
-        assert lab.check().errors == []
-        lab.configure("batch-consistency = true\ninputs.ids = { min = 1, max = 1 }")
-        assert "Every row of ids is the same" in lab.check().finding("inputs-invalid")["message"]
+    def test_rows_that_are_all_alike_prove_nothing(self, repo):
+        repo.engine("embedding")
+        assert repo.check().errors == []
+        repo.configure("batch-consistency = true\ninputs.ids = { min = 1, max = 1 }")
+        assert "Every row of ids is the same" in repo.check().finding("inputs-invalid")["message"]
+        integer = np.int64 if repo.has("TensorRT 10") else np.int32
         for index in (0, 1):
-            np.savez(lab.path / f"{index}.npz", ids=np.array([index]))
-        lab.configure('batch-consistency = true\nsamples = "*.npz"')
-        verdict = lab.check()
+            np.savez(repo.path / f"{index}.npz", ids=np.array([index], integer))
+        repo.configure('batch-consistency = true\nsamples = "*.npz"')
+        verdict = repo.check()
         assert (verdict.errors, gaps(verdict)) == ([], [])
 
 
 class TestKernels:
     @pytest.fixture(autouse=True)
-    def _faulty(self, lab):
-        if lab.real and host.installed()[0] != "tensorrt_rtx":
-            pytest.skip("only TensorRT-RTX specializes kernels")
-        lab.engine("wrong-when-specialized"), lab.onnx("relu")
+    def _faulty(self, repo):
+        repo.require("TensorRT-RTX")
+        repo.engine("wrong-when-specialized"), repo.onnx("relu")
 
-    def test_a_fault_of_the_specialized_ones_is_found_and_named(self, lab):
-        lab.configure('reference = "ref.onnx"\nbatch-consistency = true')
-        verdict = lab.check()
+    def test_a_fault_of_the_specialized_ones_is_found_and_named(self, repo):
+        repo.configure('reference = "ref.onnx"\nbatch-consistency = true')
+        verdict = repo.check()
         assert verdict.errors == ["reference-mismatch", "batch-inconsistent"]
         assert note(verdict, "batch") == ""
         for finding in verdict.data["findings"]:
             assert "passed on TensorRT-RTX's generic kernels" in finding["message"]
             assert 'kernels = "generic"' in finding["remedy"]
 
-    def test_an_application_can_keep_to_one_kind(self, lab):
-        lab.configure('reference = "ref.onnx"\nkernels = "generic"')
-        assert lab.check().errors == []
-        lab.configure('reference = "ref.onnx"\nkernels = "specialized"')
-        assert "generic" not in lab.check().finding("reference-mismatch")["message"]
+    def test_an_application_can_keep_to_one_kind(self, repo):
+        repo.configure('reference = "ref.onnx"\nkernels = "generic"')
+        assert repo.check().errors == []
+        repo.configure('reference = "ref.onnx"\nkernels = "specialized"')
+        assert "generic" not in repo.check().finding("reference-mismatch")["message"]
 
-    def test_an_update_does_not_accept_it(self, lab):
-        lab.configure('reference = "golden"')
-        verdict = lab.check("--trt-update")
+    def test_an_update_does_not_accept_it(self, repo):
+        repo.configure('reference = "golden"')
+        verdict = repo.check("--trt-update")
         assert "Either may be wrong" in verdict.finding("reference-mismatch")["remedy"]
-        assert [path.name for path in (lab.path / "golden").iterdir()] == ["m-profile0-min.npz"]
+        assert [path.name for path in (repo.path / "golden").iterdir()] == ["m-profile0-min.npz"]
 
-    def test_an_update_keeps_good_files_from_it(self, lab):
-        lab.configure('reference = "golden"\nkernels = "generic"')
-        assert lab.check("--trt-update").errors == []
-        lab.configure('reference = "golden"')
-        verdict = lab.check("--trt-update")
+    def test_an_update_keeps_good_files_from_it(self, repo):
+        repo.configure('reference = "golden"\nkernels = "generic"')
+        assert repo.check("--trt-update").errors == []
+        repo.configure('reference = "golden"')
+        verdict = repo.check("--trt-update")
         assert (verdict.errors, verdict.data["updates"]) == (["reference-mismatch"], [])
 
-    def test_a_previous_engine_runs_on_the_same_kind(self, lab):
-        lab.engine("wrong-when-specialized", "old.plan")
-        lab.configure('reference = "old.plan"')
-        assert lab.check().errors == []
+    def test_a_previous_engine_runs_on_the_same_kind(self, repo):
+        repo.engine("wrong-when-specialized", "old.plan")
+        repo.configure('reference = "old.plan"')
+        assert repo.check().errors == []
 
-    def test_the_sweep_can_replay_it(self, lab):
-        lab.configure('sweep = true\nreference = { path = "ref.onnx", points = ["min"] }')
-        finding = lab.check().finding("reference-mismatch")
+    def test_the_sweep_can_replay_it(self, repo):
+        repo.configure('sweep = true\nreference = { path = "ref.onnx", points = ["min"] }')
+        finding = repo.check().finding("reference-mismatch")
         assert (finding["witness"], "Replay it" in finding["remedy"]) == ({"x": [2, 3]}, True)
-        assert lab.check("--trt-shapes=x:2x3").errors == ["reference-mismatch"]
+        assert repo.check("--trt-shapes=x:2x3").errors == ["reference-mismatch"]
 
 
-def test_state_that_survives_another_shape(lab):
-    lab.engine("keeps-state")
-    lab.configure("repeatability = true")
-    verdict = lab.check()
+def test_state_that_survives_another_shape(repo):
+    repo.engine("keeps-state")
+    repo.configure("repeatability = true")
+    verdict = repo.check()
     assert (verdict.errors, verdict.ids("failed")) == (["not-repeatable"], ["m.engine::repeat"])
     assert "differs from its first run, when repeated" in verdict.output
 
 
-def test_a_write_past_the_end(lab):
-    lab.engine("overruns")
-    lab.configure("guard-bytes = true")
-    verdict = lab.check()
+def test_a_write_past_the_end(repo):
+    repo.engine("overruns")
+    repo.configure("guard-bytes = true")
+    verdict = repo.check()
     assert (verdict.errors, verdict.ids("failed")) == (["buffer-overrun"], ["m.engine::guard"])
     assert "4 bytes past the end of y, which has 8 bytes" in verdict.output
 
 
 class TestSweep:
-    def test_a_failure_is_shrunk_and_can_be_replayed(self, lab, gate):
-        lab.engine("fails-at-three")
-        lab.configure("sweep = { shapes = 12, seed = 1 }")
-        verdict = lab.check()
+    def test_a_failure_is_shrunk_and_can_be_replayed(self, repo, gate):
+        repo.engine("fails-at-three")
+        repo.configure("sweep = { shapes = 12, seed = 1 }")
+        verdict = repo.check()
         assert verdict.ids("failed") == ["m.engine::sweep"]
         finding = verdict.finding("output-not-finite")
         assert finding["witness"] == {"x": [3, 3]}
         assert "and shrank that" in finding["message"]
         replay = shlex.split(finding["remedy"].partition("Replay it with: pytest ")[2])
         assert gate(*replay).finding("output-not-finite")["witness"] == {"x": [3, 3]}
-        lab.engine("many")
+        repo.engine("many")
         assert gate(*replay).data["verdict"] == "incomplete"
-        assert note(lab.check(), "sweep") == "12 shapes, seed 1"
+        assert note(repo.check(), "sweep") == "12 shapes, seed 1"
 
-    def test_sizes_that_the_graph_refuses(self, lab):
-        lab.engine("needs-even")
-        lab.configure("sweep = true")
-        finding = lab.check().finding("not-ready")
+    def test_sizes_that_the_graph_refuses(self, repo):
+        repo.engine("needs-even")
+        repo.configure("sweep = true")
+        finding = repo.check().finding("not-ready")
         assert (finding["witness"], "multiple-of" in finding["remedy"]) == ({"x": [3]}, True)
-        lab.configure("sweep.multiple-of.x = [2]")
-        assert note(lab.check(), "sweep") == "8 shapes, seed 0"
+        repo.configure("sweep.multiple-of.x = [2]")
+        assert note(repo.check(), "sweep") == "8 shapes, seed 0"
 
-    def test_it_holds_the_values_against_the_reference(self, lab):
-        lab.engine("wrong-at-three"), lab.onnx("relu")
-        lab.configure('sweep = true\nreference = "ref.onnx"')
-        verdict = lab.check()
+    def test_it_holds_the_values_against_the_reference(self, repo):
+        repo.engine("wrong-at-three"), repo.onnx("relu")
+        repo.configure('sweep = true\nreference = "ref.onnx"')
+        verdict = repo.check()
         assert verdict.ids("failed") == ["m.engine::sweep"]
         assert verdict.finding("reference-mismatch")["witness"] == {"x": [3, 3]}
 
-    def test_a_decoder_whose_mask_spans_new_and_past(self, lab):
-        lab.engine("decoder")
-        lab.configure("sweep = 5\nbatch-consistency = true")
-        verdict = lab.check()
+    def test_a_decoder_whose_mask_spans_new_and_past(self, repo):
+        repo.engine("decoder")
+        repo.configure("sweep = 5\nbatch-consistency = true")
+        verdict = repo.check()
         assert (verdict.errors, gaps(verdict), note(verdict, "sweep")) == (
             [],
             [],
             "5 shapes, seed 0",
         )
 
-    def test_a_crash_names_its_shape(self, lab):
-        lab.engine("crashes-at-three")
-        lab.configure("sweep = true")
-        assert "--trt-shapes=x:3x3" in lab.check().finding("worker-crashed")["remedy"]
+    def test_a_crash_names_its_shape(self, repo):
+        repo.engine("crashes-at-three")
+        repo.configure("sweep = true")
+        assert "--trt-shapes=x:3x3" in repo.check().finding("worker-crashed")["remedy"]
 
-    def test_a_fixed_engine_has_nothing_to_sweep(self, lab):
-        lab.engine("static")
-        lab.configure("sweep = true")
-        verdict = lab.check()
+    def test_a_fixed_engine_has_nothing_to_sweep(self, repo):
+        repo.engine("static")
+        repo.configure("sweep = true")
+        verdict = repo.check()
         assert (verdict.outcomes["m.engine::sweep"], gaps(verdict)) == ("skipped", [])
-        assert lab.check("--trt-shapes=x:9x3").errors == ["inputs-invalid"]
+        assert repo.check("--trt-shapes=x:9x3").errors == ["inputs-invalid"]
 
-    def test_without_its_reference_it_says_that_it_compared_no_values(self, lab):
-        lab.engine("wrong-at-three"), lab.onnx("embedding")
-        lab.configure('sweep = true\nreference = "ref.onnx"')
-        verdict = lab.check()
+    def test_without_its_reference_it_says_that_it_compared_no_values(self, repo):
+        repo.engine("wrong-at-three"), repo.onnx("embedding")
+        repo.configure('sweep = true\nreference = "ref.onnx"')
+        verdict = repo.check()
         assert verdict.errors == ["reference-unusable"]
         assert "the values, since the reference check has failed" in gaps(verdict)
 

@@ -99,9 +99,9 @@ def test_a_sample_is_fitted_unless_one_has_the_shape(sample):
 
 
 def test_a_bfloat16_sample(sample):
-    report = replay.reply("types", "load").bindings
+    report = replay.reply("bfloat16", "load").bindings
     given = np.arange(4).astype(numpy_dtype("BF16"))
-    assert inputs.for_case(report, Case(0, None, sample(b=given)))[1]["b"].tolist() == [0, 1, 2, 3]
+    assert inputs.for_case(report, Case(0, None, sample(x=given)))[1]["x"].tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,11 @@ import pytest
 
 
 @pytest.fixture
-def budget(lab):
+def budget(repo):
     def check(model, limits, *arguments):
-        if lab.names.get(lab.path / "m.engine") != model:
-            lab.engine(model)
-        lab.configure(f"budget = {{ {limits} }}")
-        return lab.check("-k", "budget", *arguments)
+        repo.engine(model)
+        repo.configure(f"budget = {{ {limits} }}")
+        return repo.check("-k", "budget", *arguments)
 
     return check
 
@@ -20,7 +19,7 @@ def figures(verdict):
     return {figure["metric"]: figure for figure in verdict.data["measurements"]}
 
 
-def test_a_plan_that_grows_a_hundredfold(lab, budget):
+def test_a_plan_that_grows_a_hundredfold(repo, budget):
     limits = 'file-size = "+10%", device-memory = "+25%"'
     assert budget("dense-fp16", limits).errors == ["baseline-missing"] * 2
     (update,) = budget("dense-fp16", limits, "--trt-update").data["updates"]
@@ -28,26 +27,24 @@ def test_a_plan_that_grows_a_hundredfold(lab, budget):
     assert budget("dense-fp16", limits, "--trt-update").data["updates"] == []
     verdict = budget("dense-fp16", limits)
     assert verdict.errors == []
-    assert figures(verdict)["file-size"]["value"] == (lab.path / "m.engine").stat().st_size
+    assert figures(verdict)["file-size"]["value"] == (repo.path / "m.engine").stat().st_size
     verdict = budget("dense-grown", limits)
     assert verdict.ids("failed") == [
         f"m.engine::budget[{n}]" for n in ("file-size", "device-memory")
     ]
     assert verdict.errors == ["budget-exceeded"] * 2
     memory = figures(verdict)
-    assert (
-        25 << 20
-        <= memory["device-memory, reported"]["value"]
-        <= memory["device-memory, measured"]["value"]
-    )
+    reported, measured = (memory[f"device-memory, {n}"]["value"] for n in ("reported", "measured"))
+    assert measured >= max(reported, 25 << 20)
+    assert reported >= 25 << 20 or not repo.has("TensorRT-RTX")  # Older releases omit the weights.
     assert "budget-exceeded: file-size is" in budget("dense-grown", limits, "--trt-update").output
 
 
-def test_an_absolute_limit_needs_no_baseline_and_no_update_lifts_it(lab, budget):
+def test_an_absolute_limit_needs_no_baseline_and_no_update_lifts_it(repo, budget):
     assert budget("dense-fp16", 'file-size = "1MiB", device-memory = "1GiB"').errors == []
     for arguments in ([], ["--trt-update"]):
         assert budget("dense-fp16", 'file-size = "1kB"', *arguments).errors == ["budget-exceeded"]
-    assert not list(lab.path.glob("**/budget.json"))
+    assert not list(repo.path.glob("**/budget.json"))
 
 
 def test_an_export_that_became_fp32(budget):
@@ -62,7 +59,7 @@ def test_an_export_that_became_fp32(budget):
     assert budget("relu", limits).errors == ["unsupported"]
 
 
-def test_a_slowdown_names_its_layers(lab, budget):
+def test_a_slowdown_names_its_layers(repo, budget):
     limits = 'latency-p50 = "+10%"'
     assert budget("heavy", limits, "--trt-update").errors == []
     verdict = budget("heavy", limits)
@@ -73,15 +70,15 @@ def test_a_slowdown_names_its_layers(lab, budget):
     message = budget("heavier", limits).finding("budget-exceeded")["message"]
     assert "latency-p50 of profile 0 is" in message
     assert "The layers that slowed most" in message
-    assert lab.asked["heavier", "measure timed"] == 3
+    assert repo.asked["heavier", "measure memory and time"] == 3
     assert "The slowest layers" in budget("heavier", 'latency-p99 = "10us"').output
     assert budget("relu", limits).errors == ["baseline-outdated"]
 
 
-def test_a_baseline_as_editors_save_it_and_a_damaged_one(lab, budget):
+def test_a_baseline_as_editors_save_it_and_a_damaged_one(repo, budget):
     limits = 'file-size = "+0%"'
     budget("static", limits, "--trt-update")
-    (path,) = lab.path.glob("**/budget.json")
+    (path,) = repo.path.glob("**/budget.json")
     text = path.read_text()
     path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     assert budget("static", limits).errors == []

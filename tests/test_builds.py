@@ -131,6 +131,16 @@ class TestConfiguration:
         assert "ss/word" not in verdict.output + json.dumps(verdict.data)
 
 
+def test_a_point_that_the_graph_cannot_take_is_named(pytester, check):
+    spec = zoo.FAULTY["contradictory-inside"]
+    spec.save(pytester.path / "m.onnx")
+    verdict = check(spec.flags, "--trt-update")
+    assert (verdict.errors, verdict.ids("failed")) == (["not-ready"], ["m.onnx::build"])
+    finding = verdict.finding("not-ready")
+    assert "profile 0 at max: x [4, 3], z [8, 3]" in finding["message"]
+    assert "conformable" in finding["log"][0]
+
+
 def test_a_timing_cache_on_rtx_is_not_pretended(pytester, check):
     assert check("", "--trt-timing-cache=t.cache").rules() == ["timing-cache-ignored"]
     assert list(pytester.path.glob("t.cache*")) == []

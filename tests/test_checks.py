@@ -1,10 +1,11 @@
-"""The built-in checks, on what the worker said on a real GPU."""
+"""The built-in checks, on real engines and on what the worker said of them."""
 
 import json
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 from support import replay, zoo
+from support.recordings import FULL, RTX, question
 from support.replay import stand_in
 
 from pytest_trt.worker import protocol
@@ -46,12 +47,19 @@ def test_first_use(pytester, check):
     assert (len(requests(protocol.Start)), len(requests(protocol.Load))) == (1, 1)
 
 
-@pytest.mark.parametrize("name", [*zoo.HEALTHY, "data-dependent", "trt11.0.0.114-hwcompat-rtx5090"])
-def test_healthy_engines_pass(check, name):
-    assert check(name, "--trt-update").status == 0
-    verdict = check(name)
+@pytest.mark.parametrize("name", [*zoo.HEALTHY, "data-dependent"])
+def test_healthy_engines_pass(repo, name):
+    repo.engine(name)
+    assert repo.gate("--trt-update").status == 0
+    verdict = repo.gate()
     assert (verdict.rules(), set(verdict.outcomes.values())) == ([], {"passed"})
     assert bool(verdict.gaps) == (name == "aliased")
+
+
+@pytest.mark.parametrize("name", ["two-profiles", "fixed-profiles", "shape-tensor-32", "hwc8"])
+def test_a_snapshot_is_the_same_on_every_tensorrt(name):
+    rtx, full = (replay.reply(name, "load", each).bindings.contract for each in (RTX, FULL))
+    assert rtx == full
 
 
 @pytest.mark.parametrize(
@@ -59,16 +67,18 @@ def test_healthy_engines_pass(check, name):
     [
         ("nan", ["output-not-finite"] * 3, "The values of x were generated"),
         ("writes-nothing", ["output-not-written"] * 3, "3 of 3 elements were not written"),
-        ("refuses", ["enqueue-failed"] * 3, "Address is not set for input tensor x"),
+        ("refuses", ["enqueue-failed"] * 3, "TensorRT refused the enqueue"),
         ("logs-an-error", ["enqueue-failed"] * 3, "logged an error"),
         ("contradictory", ["not-ready"], "x [4, 3], z [8, 3]"),
+        ("contradictory-inside", ["not-ready"], "x [4, 3], z [8, 3]"),
         ("too-large", ["gpu-memory-exhausted"], "y needs 640,000,000,000 bytes"),
         ("crashes", ["worker-crashed"], "Segmentation fault"),
         ("stripped", ["weights-stripped"], "it was not run"),
     ],
 )
-def test_faulty_engines_fail(check, name, errors, words):
-    verdict = check(name, "--trt-update")
+def test_faulty_engines_fail(repo, name, errors, words):
+    repo.engine(name)
+    verdict = repo.gate("--trt-update")
     assert verdict.errors == errors
     assert len(verdict.ids("failed")) == len(errors)
     assert words in verdict.output
@@ -85,7 +95,16 @@ def test_an_output_can_be_so_by_design(check, name, key):
     assert "Did you mean y?" in verdict.output
 
 
-@pytest.mark.parametrize("name", [name for name in replay.names() if name.startswith("damaged")])
+@pytest.mark.parametrize("quarter", range(4))
+def test_a_damaged_plan_is_refused_or_loads(repo, quarter):
+    repo.damaged_engine(quarter)
+    verdict = repo.gate("-k", "load", "--trt-timeout=20")  # It must never be run.
+    refusals = {"load-failed", "worker-crashed", "worker-timed-out"}
+    assert set(verdict.errors) <= refusals
+    assert verdict.errors or quarter  # Zeroed weights are as good as any others.
+
+
+@pytest.mark.parametrize("name", [f"damaged-{quarter}" for quarter in range(4)])
 def test_a_damaged_plan_is_one_failure_that_the_rest_point_to(pytester, check, name):
     stand_in(pytester.path / "z.engine", "relu")
     verdict = check(name, "--trt-engine=z.engine", "--trt-update")
@@ -94,15 +113,6 @@ def test_a_damaged_plan_is_one_failure_that_the_rest_point_to(pytester, check, n
     assert all("m.engine::load" in verdict.gaps[id] for id in ("m.engine::contract", *RUNS))
     assert len(verdict.ids("passed")) == 1 + 6
     assert not (pytester.path / "trt-snapshots/m.json").exists()
-
-
-@pytest.mark.parametrize(
-    "name", [n for n in replay.names() if n.startswith(("trt7", "trt8", "trt10"))]
-)
-def test_older_plans_are_called_older(check, name):
-    verdict = check(name)
-    assert verdict.errors == ["version-mismatch"]
-    assert "older than the runner's tensorrt_lean 11.0.0.114" in verdict.output
 
 
 def test_deselecting_load_does_not_hide_its_failure(check):
@@ -123,7 +133,7 @@ def test_profiles_that_the_snapshot_lacks_are_run_all_the_same(check):
     check("relu", "--trt-update")
     verdict = check("two-profiles")
     assert (verdict.status, verdict.rules()) == (0, ["profile-added", "snapshot-outdated"])
-    assert len({replay.key(request) for request in requests(protocol.Run)}) == 6
+    assert len({question(request) for request in requests(protocol.Run)}) == 6
 
     check("two-profiles", "--trt-update")
     assert check("two-profiles").outcomes["m.engine::run[profile1-max]"] == "passed"

@@ -69,7 +69,9 @@ def test_a_test_for_a_model_that_is_not_selected_is_listed(users):
 
 def test_a_plan_that_crashed_the_worker_stays_out_of_pytests_process(pytester, users):
     crashing = next(
-        n for n in replay.names() if getattr(replay.reply(n, "load"), "kind", "") == "crashed"
+        name
+        for name in (f"damaged-{quarter}" for quarter in range(4))
+        if replay.reply(name, "load").kind == "crashed"
     )
     stand_in(pytester.path / "a.engine", crashing)
     source = "def test_it(trt_context): pass"

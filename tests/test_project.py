@@ -14,7 +14,7 @@ from support.replay import stand_in
 
 import pytest_trt
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import lines
+from pytest_trt.runtime import releases
 
 SOURCES = sorted((ROOT / "pytest_trt").rglob("*.py"))
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -65,7 +65,7 @@ def test_imports_flow_one_way_and_only_the_runtime_touches_the_gpu():
             top, _, rest = module.partition(".")
             if top == "pytest_trt" and (other := rest.partition(".")[0]) in LAYERS:
                 assert LAYERS.index(other) <= LAYERS.index(layer), (path, module)
-            assert top not in ("cuda", "onnxruntime", *lines.MODULES) or layer == "runtime", path
+            assert top not in ("cuda", "onnxruntime", *releases.MODULES) or layer == "runtime", path
             assert top != "pytest" or layer in ("checks", "fixtures", "plugin", "assertions"), path
 
 

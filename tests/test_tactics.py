@@ -7,7 +7,6 @@ import pytest
 from conftest import validator
 from msgspec.structs import replace
 from support.plans import public
-from support.replay import stand_in
 
 from pytest_trt import Tactic, TacticRecord, TacticsError, compare_tactics, read_tactics
 from pytest_trt.files.tactics import write_tactics
@@ -91,27 +90,33 @@ def test_comparison():
     assert finding.message.splitlines()[1:] == ["'a #2': was 0x2, is 0x9", "b is gone", "c is new"]
 
 
+def test_a_log_without_keys(tmp_path):
+    for text in ("Autotuning op matMul1:\n", "[V] [TRT] Tactic: 0x1 Time: 0.01\n"):
+        (tmp_path / "build.log").write_text(text)
+        with pytest.raises(TacticsError, match="EDITABLE_TIMING_CACHE"):
+            read_tactics(tmp_path / "build.log")
+
+
 @pytest.fixture
-def check(pytester, gate):
-    def run(recording, mode, *arguments):
-        stand_in(pytester.path / "m.engine", recording)
-        (pytester.path / "pytest-trt.toml").write_text(f'models.m.tactics = "{mode}"')
-        return gate("--trt-engine=m.engine", "-k", "tactics", *arguments, replay=True)
+def check(repo):
+    def run(model, mode, *arguments):
+        repo.engine(model)
+        repo.configure(f'tactics = "{mode}"')
+        return repo.gate("-k", "tactics", *arguments)
 
     return run
 
 
-def test_an_engine_built_elsewhere(pytester, check):
+def test_an_engine_built_elsewhere(repo, check):
     assert check("detailed", "compare").errors == ["baseline-missing"]
     (update,) = check("detailed", "compare", "--trt-update").data["updates"]
-    assert re.fullmatch(
-        r"trt-snapshots/baselines/m/NVIDIA-.+-tensorrt_rtx-1.4.0.76/tactics.json", update["file"]
-    )
+    machine = f"NVIDIA-.+-{repo.library.module}-{repo.library.version}"
+    assert re.fullmatch(f"trt-snapshots/baselines/m/{machine}/tactics.json", update["file"])
     verdict = check("detailed", "compare")
     assert verdict.rules() == []
-    assert "does not name" in verdict.gaps["m.engine::tactics"]
+    assert not repo.library.rtx or "does not name" in verdict.gaps["m.engine::tactics"]
 
-    path = pytester.path / update["file"]
+    path = repo.path / update["file"]
     path.write_text(path.read_text().replace('"kernel": "', '"kernel": "other'))
     assert check("detailed", "compare").rules() == ["tactic-changed"]
     path.write_text("<<<<<<< HEAD")
@@ -119,14 +124,10 @@ def test_an_engine_built_elsewhere(pytester, check):
 
 
 @pytest.mark.parametrize(
-    ("recording", "mode", "words"),
-    [
-        ("relu", "compare", "--profilingVerbosity=detailed"),
-        ("detailed", "replay", "cannot replay"),
-        ("trt11.0.0.114-hwcompat-rtx5090", "compare", "has no inspector"),
-    ],
+    ("model", "mode", "words"),
+    [("relu", "compare", "--profilingVerbosity=detailed"), ("detailed", "replay", "cannot replay")],
 )
-def test_what_cannot_be_done_is_said(check, recording, mode, words):
-    verdict = check(recording, mode, "--trt-update")
+def test_what_cannot_be_done_is_said(check, model, mode, words):
+    verdict = check(model, mode, "--trt-update")
     assert verdict.errors == ["unsupported"]
     assert words in verdict.output

@@ -1,4 +1,4 @@
-"""Timing-cache files under their lock, and what needs full TensorRT, on the double."""
+"""Timing-cache files under their lock, and what needs TensorRT 10.8, on the double."""
 
 import fcntl
 import json
@@ -84,28 +84,22 @@ def test_real_caches_whole_and_cut(pytester, command, name):
 
 
 @needs_rtx
-@pytest.mark.parametrize("version", ["10.3.0", "10.16.1", "11.4.0"])
 class TestOnTheDouble:
-    @pytest.fixture(autouse=True)
-    def _version(self, monkeypatch, version):
-        monkeypatch.setenv("DOUBLE", version)
-
     def test_the_fixtures(self, pytester):
-        pytester.makepyfile(test_users=(ROOT / "tests/users/full_tensorrt.py").read_text())
-        result = pytester.runpytest_subprocess("-p", "support.double", "-W", "ignore")
+        pytester.makepyfile(test_users=(ROOT / "tests/users/timing_caches.py").read_text())
+        result = pytester.runpytest_subprocess("-p", "support.double", "-W", "error")
         assert result.parseoutcomes().keys() == {"passed"}
 
-    def test_the_tactics_check(self, pytester, gate, monkeypatch, version):
-        zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
+    def test_the_tactics_check(self, pytester, gate, monkeypatch):
+        zoo.CONVOLUTION.save(pytester.path / "m.onnx")
 
         def check(mode, *arguments):
             (pytester.path / "pytest-trt.toml").write_text(f'models.m.tactics = "{mode}"')
-            options = ("-p", "support.double", "--trt-onnx=m.onnx", "-k", "tactics")
-            return gate(*options, *arguments, isolated=True)
+            options = ("--trt-onnx=m.onnx", f"--trt-build={zoo.CONVOLUTION.flags}", "-k", "tactics")
+            return gate("-p", "support.double", *options, *arguments, isolated=True)
 
-        assert check("compare").errors == ["baseline-missing"]
-        (update,) = check("compare", "--trt-update").data["updates"]
-        assert update["file"].endswith(f"-tensorrt-{version}/tactics.json")
+        verdict = check("compare", "--trt-update")
+        assert "node_of_c, which TensorRT's log leaves out" in verdict.gaps["m.onnx::tactics"]
         monkeypatch.setenv("FASTEST_TACTIC", "2")
         monkeypatch.setenv("PYTEST_TRT_CACHE_GIB", "0")
         verdict = check("compare")
@@ -138,20 +132,18 @@ def test_the_cache_commands_on_the_double(pytester):
 
 
 @needs_rtx
-def test_weak_typing_and_secrets_on_the_double(pytester):
+def test_secrets_and_precision_flags_on_the_double(pytester):
     zoo.relu().save(pytester.path / "m.onnx")
-    (pytester.path / "int8.cache").write_text("TRT-101601-EntropyCalibration2\nx: 3c010a14\n")
     pytester.makepyfile(f"""
         import pytest
         from pytest_trt import UsageError
 
         def test_it(trt_builder):
-            line = "{zoo.BATCH} --int8 --remoteAutoTuningConfig=ssh://me:secret@board"
-            config = trt_builder.build("m.onnx", line + " --calib=int8.cache").config
-            assert (config.has_calibration_profile, config.flags) == (True, ("INT8", "TF32"))
+            line = "{zoo.BATCH} --remoteAutoTuningConfig=ssh://me:secret@board"
+            config = trt_builder.build("m.onnx", line).config
             assert config.settings["remote_auto_tuning_config"] == "ssh://***@board"
             assert "secret" not in config.to_json()
-            with pytest.raises(UsageError, match="has to be an INT8 calibration cache"):
-                trt_builder.build("m.onnx", line + " --calib=m.onnx")
+            with pytest.raises(UsageError, match="would do nothing"):
+                trt_builder.build("m.onnx", line + " --fp16")
     """)
     pytester.runpytest_subprocess("-p", "support.double").assert_outcomes(passed=1)

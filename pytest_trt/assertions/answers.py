@@ -33,8 +33,7 @@ from pytest_trt.rules.budget import undecided
 from pytest_trt.rules.closeness import Standard, mismatches, uncompared
 from pytest_trt.runtime import cuda
 from pytest_trt.runtime import inputs as checked
-from pytest_trt.runtime.context import Context
-from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.runtime.measure import measure
 from pytest_trt.runtime.trial import Driver
 from pytest_trt.settings import Project, Settings
@@ -308,7 +307,8 @@ def assert_within_budget(
         meter = Meter(engine.path.name, budget, size, lambda: rig.driver.precisions().layers, fresh)
         verdicts = [meter.check(name, stored if checks[name] else Costs(1)) for name in checks]
         figures.extend(figure for verdict in verdicts for figure in verdict.figures)
-        return Outcome([f for verdict in verdicts for f in verdict.findings], undecided(figures))
+        gaps = [gap for verdict in verdicts for gap in verdict.gaps] + undecided(figures)
+        return Outcome([f for verdict in verdicts for f in verdict.findings], gaps)
 
     _assert(subject, inputs, {"kernels": kernels}, trial, once=True)
     return figures

@@ -14,8 +14,7 @@ from pytest_trt.facts.bindings import NUMPY_NAMES, BindingReport, TensorBinding
 from pytest_trt.facts.context import Readiness
 from pytest_trt.facts.text import dims, quote
 from pytest_trt.rules.needs import judge_accepts
-from pytest_trt.runtime.context import Context
-from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.engine import Context, Engine
 
 __tracebackhide__ = True
 

@@ -69,7 +69,9 @@ class Budgets:
             data = dump(replace(stored, **{CHECKS[name]: verdict.record}))
             record(run, self._model, result, path, data, self._changes(name, stored))
         methods = dict.fromkeys(figure.method for figure in verdict.figures)
-        return Outcome(verdict.findings, note="; ".join((*map(str, verdict.figures), *methods)))
+        return Outcome(
+            verdict.findings, verdict.gaps, note="; ".join((*map(str, verdict.figures), *methods))
+        )
 
     def _changes(self, name: str, stored: Costs) -> list[Finding]:
         """Return the regressions that the new baseline accepts, so that the update lists them."""

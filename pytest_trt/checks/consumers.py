@@ -86,7 +86,7 @@ def _engine(run: Run, capture: Capture, result: Result) -> Snapshot:
 
 def _server_options(model: Model) -> Iterator[Finding]:
     rule = RULES["triton-option-needed"]
-    if model.allow_host_code:
+    if model.allow_host_code or model.build.embeds_host_code:
         yield rule.finding(
             "If the plan embeds host code, Triton needs "
             "--backend-config=tensorrt,version-compatible=true."

@@ -18,8 +18,10 @@ from pytest_trt.checks.run import RUN, Run
 from pytest_trt.checks.serving import for_another_gpu
 from pytest_trt.checks.steps import ModelSteps, Step, removed_models
 from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.rules.load import judge_death
 from pytest_trt.rules.table import RULES
 
 
@@ -89,6 +91,11 @@ class Check(pytest.Item):
         except UsageError as error:
             result.add(run.policy, model, [RULES["usage-error"].finding(str(error))])
             result.skipped = str(error)
+        except Exception as error:
+            finding = judge_death(Failure.unexpected(error), f"checking {self.name}")
+            assert finding is not None
+            result.add(run.policy, model, [finding])
+            result.skipped = finding.headline
         result.model = replace(capture.report(), snapshot=result.snapshot) if capture else None
         result.snapshot = None
         if capture is not None and (built := capture.known_plan) is not None:

@@ -63,7 +63,10 @@ def info(arguments: Namespace, answer: Answer) -> None:
     if arguments.header_only or answer.findings:
         return
     reply = _ask(protocol.Caches((arguments.file.absolute(),)))
-    if isinstance(reply, protocol.Entries):
+    if isinstance(reply, protocol.Entries) and reply.unlisted:
+        answer.before.append("It is usable on this machine.")
+        answer.gaps.append(Gap("cache info", f"its entries. {reply.unlisted}"))
+    elif isinstance(reply, protocol.Entries):
         answer.data["entries"] = len(reply.caches[0])
         answer.before.append(f"{len(reply.caches[0]):,} entries, usable on this machine")
     elif reply.rule in ("unsupported", "tensorrt-missing"):
@@ -92,6 +95,8 @@ def diff(arguments: Namespace, answer: Answer) -> None:
     reply: protocol.Entries | Finding = protocol.Entries(({}, {}))
     if not filecmp.cmp(arguments.old, arguments.new, shallow=False):
         reply = _ask(protocol.Caches(tuple(path.absolute() for path in paths)))
+    if isinstance(reply, protocol.Entries) and reply.unlisted:
+        reply = RULES["unsupported"].finding(reply.unlisted)
     if isinstance(reply, Finding):
         answer.findings.append(reply)
         answer.checked = False

@@ -18,7 +18,7 @@ from pytest_trt.files import snapshots
 from pytest_trt.files.cache import cache_folder
 from pytest_trt.rules.load import judge_obstacle
 from pytest_trt.rules.run import judge_run
-from pytest_trt.runtime import lines
+from pytest_trt.runtime import releases
 from pytest_trt.settings import Project, Settings, load_project
 from pytest_trt.worker.client import Worker
 from pytest_trt.worker.link import STEP_SECONDS
@@ -48,9 +48,8 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
     with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
         path = Path(folder, "relu.onnx")
         path.write_bytes(RELU)
-        model = models.single(
-            Project(Path(folder), None, Settings()), path, "onnx", models.Overrides()
-        )
+        overrides = models.Overrides("--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN")  # Slow to start.
+        model = models.single(Project(Path(folder), None, Settings()), path, "onnx", overrides)
         libraries: list[str | None] = [forced] if forced else [*installed()]
         for library in libraries or [None]:
             with contextlib.closing(Capture(model, library=library)) as capture:
@@ -72,7 +71,7 @@ def _examine(
     device = environment.device
     rows["GPU"] = f"{device}, driver for CUDA {device.cuda_version}" if device else "none"
     findings = [judge_obstacle(environment.gpu_obstacle)] if environment.gpu_obstacle else []
-    if module is not None and module not in lines.builders([module], gpu=device is not None):
+    if module is not None and module not in releases.builders([module], gpu=device is not None):
         with contextlib.closing(Worker()) as worker:
             reply = worker.ask(Start(Setup((module,))), STEP_SECONDS)
         started = reply.environment if isinstance(reply, Started) else Environment(None, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 from typing import Any, Final, NoReturn
 
 import msgspec
@@ -49,12 +50,30 @@ class InputError(TrtError, ValueError):
 
 
 class RunError(TrtError, RuntimeError):
-    """TensorRT or CUDA refused a call. `log` holds what TensorRT said."""
+    """TensorRT or CUDA refused a call. `log` holds what TensorRT said.
 
-    def __init__(self, summary: str, log: tuple[str, ...] = ()) -> None:
-        super().__init__("\n  ".join((summary, *log)))
+    Where the cause is known, `rule` is the id of its rule, and `remedy` may say what to do.
+    """
+
+    def __init__(
+        self,
+        summary: str,
+        log: tuple[str, ...] = (),
+        *,
+        rule: str | None = None,
+        remedy: str | None = None,
+    ) -> None:
+        super().__init__(summary)
         self.summary = summary
         self.log = log
+        self.rule = rule
+        self.remedy = remedy
+
+    def extend_log(self, lines: Iterable[str]) -> None:
+        self.log = tuple(dict.fromkeys((*self.log, *lines)))
+
+    def __str__(self) -> str:
+        return "\n  ".join(filter(None, (self.summary, self.remedy, *self.log)))
 
 
 class UnsupportedError(TrtError):
@@ -65,7 +84,9 @@ class TimingCacheError(RunError):
     """A timing cache is damaged or foreign or, if `miss`, lacks an entry in strict mode."""
 
     def __init__(self, summary: str, log: tuple[str, ...] = (), *, miss: bool = False) -> None:
-        super().__init__(summary, log)
+        super().__init__(
+            summary, log, rule="timing-cache-miss" if miss else "timing-cache-unusable"
+        )
         self.miss = miss
 
 

@@ -10,7 +10,7 @@ from msgspec import field
 from pytest_trt.facts.base import UNKNOWN, Record, Unknown
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.precision import Precision
-from pytest_trt.facts.snapshot import BuilderSettings, Range
+from pytest_trt.facts.snapshot import BuilderSettings, Point, Range
 from pytest_trt.facts.tactics import TacticRecord
 
 # The BuilderFlag names that only a weakly typed build heeds.
@@ -39,6 +39,7 @@ class BuildOptions(Record, frozen=True, kw_only=True):
     input_formats: tuple[IOFormat, ...] = ()
     output_formats: tuple[IOFormat, ...] = ()
     strongly_typed: bool = False
+    best: bool = False  # Leave out the precisions in `flags` that this GPU or TensorRT lacks.
     flags: dict[str, bool] = field(default_factory=dict)
     tactic_sources: dict[str, bool] = field(default_factory=dict)
     preview_features: dict[str, bool] = field(default_factory=dict)
@@ -79,6 +80,10 @@ class BuildOptions(Record, frozen=True, kw_only=True):
         )
         given = [name for name in fields if getattr(self, name) not in (None, {})]
         return [flag for flag in PRECISION_FLAGS if self.flags.get(flag)] + given
+
+    @property
+    def embeds_host_code(self) -> bool:
+        return bool(self.flags.get("VERSION_COMPATIBLE") or self.plugins_to_serialize)
 
     def __repr__(self) -> str:
         default = BuildOptions()
@@ -161,6 +166,15 @@ class Recipe(Record, frozen=True):
     replay: TacticRecord | None = None
 
 
+class BadPoint(Record, frozen=True):
+    """A min, opt or max of a profile that the graph cannot take. `log` has TensorRT's reason."""
+
+    profile: int
+    point: Point
+    shapes: dict[str, tuple[int, ...]]
+    log: tuple[str, ...]
+
+
 class Built(Record, frozen=True, tag=True):
     bindings: BindingReport  # As the network tells them.
     config: BuilderConfig
@@ -168,6 +182,8 @@ class Built(Record, frozen=True, tag=True):
     not_applied: tuple[str, ...] = ()  # Precision options. If any, the engine is only a stand-in.
     timing_cache_ignored: str | None = None  # Why.
     precision: Precision | None = None  # The coarsest type in the network.
+    unrecorded: tuple[str, ...] = ()  # The convolutions that `tactics` does not cover.
+    bad_points: tuple[BadPoint, ...] = ()  # Only with no GPU. With one, the `run` checks find them.
 
 
 class TimingCacheValue(Record, frozen=True):

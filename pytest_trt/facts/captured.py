@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pytest_trt.facts.base import Record, Unknown
+from pytest_trt.facts.base import Record, RunError, Unknown
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.context import Readiness
 
@@ -43,6 +43,11 @@ class Library(Record, frozen=True):
         return f"{self.module} {self.version}"
 
 
+def specializes(library: Library | None, bindings: BindingReport) -> bool:
+    """Return whether this TensorRT replaces an engine's generic kernels with specialized ones."""
+    return library is not None and library.rtx and bindings.contract.has_ranges
+
+
 class Device(Record, frozen=True):
     """A GPU. `cuda_version` is the newest CUDA that its driver supports."""
 
@@ -71,21 +76,30 @@ class Environment(Record, frozen=True):
     gpu: str | None = None  # The device's UUID.
 
 
-class Failure(Record, frozen=True, tag=True):
-    """A step that did not succeed. `options` means that the request was at fault, not the model."""
+class Failure(Record, frozen=True, tag=True, omit_defaults=True):
+    """A step that did not succeed. `rule` and `remedy` are set where the cause is known.
 
-    kind: Literal[
-        "tensorrt",
-        "options",
-        "unsupported",
-        "timing-cache",
-        "timing-cache-miss",
-        "disk",
-        "crashed",
-        "timed-out",
-    ]
+    `options` means that the request was at fault, and `internal` that pytest-trt was.
+    """
+
+    kind: Literal["tensorrt", "options", "unsupported", "internal", "disk", "crashed", "timed-out"]
     summary: str
     log: tuple[str, ...] = ()
+    rule: str | None = None
+    remedy: str | None = None
+
+    @classmethod
+    def of(cls, error: RunError) -> Failure:
+        return cls("tensorrt", error.summary, error.log, error.rule, error.remedy)
+
+    @classmethod
+    def unexpected(cls, error: Exception) -> Failure:
+        """Return an exception that nothing handled as our own failure, with where it was raised."""
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{'/'.join(frame.filename.split('/')[-2:])}, line {frame.lineno}"
+        return cls("internal", f"{type(error).__name__}: {error} (in {place})")
 
 
 class Loaded(Record, frozen=True, tag=True):

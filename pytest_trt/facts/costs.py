@@ -80,7 +80,7 @@ class Memory(Record, frozen=True):
     """Bytes on the GPU for an engine and one context, without the caller's buffers."""
 
     reported: _Size
-    measured: _Size
+    measured: _Size | None  # None where the GPU shares the host's memory.
     noise: _Size
 
 

@@ -23,11 +23,11 @@ def _coarsest(tensors: Iterable[dict[str, Any]]) -> Precision | None:
     return coarsest(precision_of(word) for text in texts for word in re.findall(r"\w+", text))
 
 
-def read_precisions(information: str) -> LayerPrecisions:
+def read_precisions(*documents: str) -> LayerPrecisions:
     """A layer computes in the coarsest type of its inputs or, if they have none, its outputs."""
     counts: Counter[Precision | None] = Counter()
     seen: list[Precision | None] = []
-    for layer in json.loads(information, strict=False)["Layers"]:
+    for layer in (each for text in documents for each in json.loads(text, strict=False)["Layers"]):
         if isinstance(layer, dict):  # Without DETAILED profiling verbosity, it is only a name.
             read, written = (_coarsest(layer.get(side, ())) for side in ("Inputs", "Outputs"))
             counts[read or written] += 1

@@ -19,6 +19,10 @@ from pytest_trt.files.atomic import write_atomically
 MAX_BYTES = 256 << 20
 # TensorRT-RTX gives this for every convolution and GEMM, whose kernel it picks at run time.
 _PLACEHOLDER = "__myelin_CASK_STUB"
+_LOG = (
+    "A log has them if it is verbose, and of a build with TensorRT 10.8 or later, "
+    "EDITABLE_TIMING_CACHE and an empty timing cache."
+)
 _OP = re.compile(r"Autotuning op (.*?) ?\(key: (0x[0-9a-f]{32})\)")
 _ROW = re.compile(r"\d+, *(?:[^,]*, *){3}([^,]*), *(0x[0-9a-f]+),")
 _CHOSEN = re.compile(r"\(tactic hash, cost\(in ms\)\): ?(0x[0-9a-f]+)")
@@ -99,7 +103,9 @@ def parse(data: bytes, label: str) -> TacticRecord:
     if len(data) > MAX_BYTES:
         raise TacticsError(f"{label} is over {MAX_BYTES >> 20} MiB, the limit for tactics.")
     if b"Autotuning op " in data and b'"format_version"' not in data:
-        return from_log(data.decode(errors="replace").splitlines())
+        if (logged := from_log(data.decode(errors="replace").splitlines())).layers:
+            return logged
+        raise TacticsError(f"{label} is a log that gives no operator's key and tactic. {_LOG}")
     try:
         document = dict(json.loads(data))
         if "replay" in document:
@@ -112,6 +118,8 @@ def parse(data: bytes, label: str) -> TacticRecord:
         for name, tactic in record.layers.items():
             if not all(re.fullmatch("0x[0-9a-f]+", n or "0x0") for n in (tactic.id, tactic.key)):
                 raise ValueError(f"the id and the key of {name!r} have to be hexadecimal")
+    except json.JSONDecodeError as error:
+        raise TacticsError(f"{label} is not a record of tactics: {error}. {_LOG}") from None
     except (ValueError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise TacticsError(f"{label} is not a record of tactics: {error}") from None
     return record

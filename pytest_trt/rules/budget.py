@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.costs import Latency, Limit, Measurement, Memory, Timing, amount
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import count, quote
 from pytest_trt.rules.table import RULES
 
 # Past this share of its value, a figure's noise could hide a regression that matters.
@@ -87,9 +88,36 @@ def slower_layers(old: Mapping[str, float], new: Mapping[str, float]) -> list[st
     return [f"{title}, under TensorRT's profiler:", *map(row, worst[:_LAYERS_NAMED])]
 
 
+def memory_figures(file: str, now: Memory, old: Memory | None, loads: int) -> list[Measurement]:
+    figure = partial(Measurement, file, unit="bytes")
+    reported = figure(
+        "device-memory, reported",
+        now.reported,
+        baseline=old.reported if old else None,
+        method="what TensorRT states for a context's scratch memory and, if it can, the weights",
+    )
+    if now.measured is None:
+        return [reported]
+    measured = figure(
+        "device-memory, measured",
+        now.measured,
+        noise=now.noise,
+        baseline=old.measured if old else None,
+        method="the fall in the GPU's free memory once every profile has run, without inputs and "
+        f"outputs; the median of {count(loads, 'load')}",
+    )
+    return [reported, measured]
+
+
+def same_memory(old: Memory, new: Memory) -> bool:
+    difference = (old.measured or 0) - (new.measured or 0)
+    return old.reported == new.reported and abs(difference) <= new.noise
+
+
 def typical_memory(tries: Sequence[Memory]) -> Memory:
     """Another program can take or free memory meanwhile, so the median counts."""
-    return replace(tries[0], measured=statistics.median_low(each.measured for each in tries))
+    measured = [each.measured for each in tries if each.measured is not None]
+    return replace(tries[0], measured=statistics.median_low(measured) if measured else None)
 
 
 def best_latency(tries: Sequence[Latency]) -> Latency:

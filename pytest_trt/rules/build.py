@@ -7,23 +7,16 @@ from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.facts.tactics import Tactic, TacticRecord
-from pytest_trt.facts.text import count, names, quote
-from pytest_trt.rules.load import may_lack_memory, sentence
+from pytest_trt.facts.text import count, named_dims, names, quote
+from pytest_trt.rules.load import judge_known
 from pytest_trt.rules.table import RULES
 
-_FAILURES = {
-    "options": "build-options-invalid",
-    "timing-cache": "timing-cache-unusable",
-    "timing-cache-miss": "timing-cache-miss",
-    "unsupported": "unsupported",
-}
+_FAILURES = {"options": "build-options-invalid", "unsupported": "unsupported"}
 _SHOWN = 10
 
 
 def judge_failed_build(failure: Failure) -> Finding:
-    usual = "gpu-memory-exhausted" if may_lack_memory(failure) else "build-failed"
-    rule = RULES[_FAILURES.get(failure.kind, usual)]
-    return rule.finding(sentence(failure.summary), log=failure.log)
+    return judge_known(failure, _FAILURES.get(failure.kind, "build-failed"))
 
 
 def judge_built(built: Built) -> list[Finding]:
@@ -36,6 +29,11 @@ def judge_built(built: Built) -> list[Finding]:
         findings.append(RULES["precision-not-applied"].finding(message))
     if built.timing_cache_ignored:
         findings.append(RULES["timing-cache-ignored"].finding(built.timing_cache_ignored))
+    for bad in built.bad_points:
+        message = (
+            f"The graph cannot take profile {bad.profile} at {bad.point}: {named_dims(bad.shapes)}."
+        )
+        findings.append(RULES["not-ready"].finding(message, log=bad.log, profile=bad.profile))
     return findings
 
 

@@ -8,7 +8,11 @@ from pytest_trt.facts.captured import Environment, Failure, FileFacts, Library, 
 from pytest_trt.facts.findings import Finding
 from pytest_trt.rules.table import RULES
 
-OUT_OF_MEMORY = re.compile(r"GPU memory \(\d+ bytes\) could not be allocated|Out_?Of_?Memory", re.I)
+OUT_OF_MEMORY = re.compile(
+    r"GPU memory \(\d+ bytes\) could not be allocated|Out[_ ]?Of[_ ]?Memory"
+    r"|CUDA initialization failure with error: 2\b",
+    re.IGNORECASE,
+)
 
 _RUNNER = (
     r"CUDA initialization failure|CUDA driver version is insufficient|Unsupported SM"
@@ -46,7 +50,7 @@ _CAUSES: tuple[tuple[str, str, str, str | None], ...] = (
         "Build it on the platform that will run it.",
     ),
     (
-        r"(?:Cannot find plugin:|could not find plugin) ([^\s,]+)",
+        r"(?:Cannot find plugin:|could not find plugin:?) ([^\s,]+)",
         "plugin-missing",
         "The plan needs the plugin {0}, which is not registered.",
         None,
@@ -111,14 +115,25 @@ def judge_disk(error: str) -> Finding:
 
 
 def judge_death(failure: Failure, doing: str) -> Finding | None:
-    """Return the finding of a worker that crashed, hung or had no room for what it was `doing`."""
+    """Return the finding of a worker that cannot go on with what it was `doing`."""
     if failure.kind == "disk":
         return judge_disk(failure.summary)
+    if failure.kind == "internal":
+        return RULES["internal-error"].finding(
+            f"pytest-trt failed while {doing}.\n{failure.summary}"
+        )
     if failure.kind not in ("crashed", "timed-out"):
         return None
     verb = "died" if failure.kind == "crashed" else "hung"
     message = f"The worker {verb} while {doing}: {failure.summary}."
     return RULES[f"worker-{failure.kind}"].finding(message, log=failure.log)
+
+
+def judge_known(failure: Failure, usual: str, message: str | None = None) -> Finding:
+    """Return a finding of the failure's own rule or, if it has none, of the `usual` one."""
+    rule = "gpu-memory-exhausted" if may_lack_memory(failure) else failure.rule or usual
+    remedy = failure.remedy if rule == failure.rule else None
+    return RULES[rule].finding(message or sentence(failure.summary), remedy=remedy, log=failure.log)
 
 
 def sentence(summary: str) -> str:
@@ -147,6 +162,8 @@ def judge_load(failure: Failure, file: FileFacts | None, environment: Environmen
 
     if OUT_OF_MEMORY.search(said):
         return found("gpu-memory-exhausted", f"{environment.device} has no room for the engine.")
+    if failure.rule is not None:
+        return judge_known(failure, failure.rule)
     if re.search(_RUNNER, said):
         message = f"{library} cannot use {environment.device} with this driver."
         return found("runner-broken", f"{message}\n{sentence(failure.summary)}")
@@ -178,7 +195,7 @@ def _version_mismatch(file: FileFacts, library: Library) -> tuple[str, str] | No
     built = version_parts(file.tensorrt or "5")
     age = "older" if built < version_parts(library.version) else "newer"
     remedy = f"Rebuild it with version {library.version}"
-    if library.rtx or built >= (10,):
+    if library.rtx or built >= (8, 5):
         remedy += f", or check it with version {file.tensorrt}"
     return f"This is {file}, which is {age} than the runner's {library}.", f"{remedy}."
 

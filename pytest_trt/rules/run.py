@@ -12,7 +12,7 @@ from pytest_trt.facts.demands import OutputSettings, Sweep
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Request, Snapshot
 from pytest_trt.facts.text import count, dims, named_dims, names, nearest, quote
-from pytest_trt.rules.load import lacks_memory, sentence
+from pytest_trt.rules.load import judge_known, lacks_memory, sentence
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings import ModelSettings
 
@@ -61,9 +61,10 @@ def judge_fit(
 
 def judge_failure(failure: Failure, where: str, caveat: str = "") -> Finding:
     message = f"{sentence(failure.summary)}\n{where}"
-    if lacks_memory(failure):
-        return RULES["gpu-memory-exhausted"].finding(message, log=failure.log)
-    return RULES["enqueue-failed"].finding(message + caveat, log=failure.log)
+    inputs_may_matter = failure.rule is None and not lacks_memory(failure)
+    return judge_known(
+        failure, "enqueue-failed", message + caveat if inputs_may_matter else message
+    )
 
 
 def _overrun(overrun: Overrun, where: str) -> Finding:

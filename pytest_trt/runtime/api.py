@@ -1,9 +1,9 @@
 """The part of TensorRT's Python API that we use, under TensorRT's own class names.
 
 TensorRT ships no type stubs. mypy keeps our code within these protocols, and a test holds each
-member against the API listings of real releases. Only `lines.py` may touch a member that some
-release lacks. A protocol such as `IBuilderConfig_weak` holds what a class has only on the lines
-that `lines.Line` says have that feature.
+member against the API listings of real releases. Only `releases.py` may touch a member that some
+release lacks. A protocol with a suffix, such as `IBuilderConfig_weak`, holds what a class has only
+in the releases that `releases.Release` says have that feature.
 """
 
 from __future__ import annotations
@@ -66,6 +66,8 @@ class IVersionedInterface(Protocol):
 
 
 class EngineInspector(Protocol):
+    execution_context: IExecutionContext | None
+
     def get_engine_information(self, form: Member, /) -> str: ...
 
 
@@ -78,7 +80,7 @@ class ICudaEngine(Protocol):
     num_optimization_profiles: int
     refittable: bool
 
-    def create_execution_context(self, how: object, /) -> IExecutionContext | None: ...
+    def create_execution_context(self, *config: object) -> IExecutionContext | None: ...
     def create_engine_inspector(self) -> EngineInspector: ...
     def create_runtime_config(self) -> IRuntimeConfig_rtx | None: ...
     def get_aliased_input_tensor(self, name: str, /) -> str | None: ...
@@ -121,6 +123,7 @@ class ITensor(Protocol):
 
 
 class ILayer(Protocol):
+    name: str
     num_inputs: int
     num_outputs: int
     type: Member
@@ -157,7 +160,6 @@ class IBuilderConfig(Protocol):
     num_optimization_profiles: int
     plugins_to_serialize: list[str] | None
     profile_stream: int
-    progress_monitor: object
 
     def add_optimization_profile(self, profile: IOptimizationProfile, /) -> int: ...
     def clear_flag(self, flag: Member, /) -> None: ...
@@ -210,11 +212,9 @@ class Module(Protocol):
     BuilderFlag: Enum
     DataType: Enum
     EngineStat: Enum
-    ExecutionContextAllocationStrategy: Enum
     ILogger: Any
     IOutputAllocator: Any
     IProfiler: Any
-    IProgressMonitor: Any
     LayerInformationFormat: Enum
     MemoryPoolType: Enum
     NetworkDefinitionCreationFlag: Enum
@@ -229,12 +229,40 @@ class Module(Protocol):
     def init_libnvinfer_plugins(self, logger: object, namespace: str, /) -> bool: ...
 
 
+class Module_monitor(Protocol):
+    IProgressMonitor: Any
+
+
+class IBuilderConfig_monitor(Protocol):
+    progress_monitor: object
+
+
+class Module_8(Protocol):
+    IErrorRecorder: Any
+
+
+class IPluginRegistry_8(Protocol):
+    error_recorder: object
+    plugin_creator_list: Sequence[object]
+
+
+class ICudaEngine_8(Protocol):
+    has_implicit_batch_dimension: bool
+
+    def get_binding_components_per_element(self, index: int, /) -> int: ...
+    def get_binding_format(self, index: int, /) -> Member: ...
+    def get_binding_index(self, name: str, /) -> int: ...
+    def get_binding_vectorized_dim(self, index: int, /) -> int: ...
+
+
 class Module_rtx(Protocol):
     DynamicShapesKernelSpecializationStrategy: Enum
 
 
 class Module_weak(Protocol):
+    IInt8EntropyCalibrator: Any
     IInt8EntropyCalibrator2: Any
+    IInt8MinMaxCalibrator: Any
 
 
 class IBuilderConfig_weak(Protocol):

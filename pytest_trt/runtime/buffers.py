@@ -122,8 +122,12 @@ class Deferred:
         self.error: RunError | None = None
         self.fill_byte = 0
         self.guarded = False
+        self._largest = 0
 
     def allocate(self, nbytes: int) -> int:
+        # TensorRT 8.5 asks for the upper bound at first. Later it may ask for the size of the
+        # previous result, and write a larger one.
+        nbytes = self._largest = max(nbytes, self._largest)
         if self.buffers and self.buffers[-1].nbytes >= nbytes:  # As in a loop of timed enqueues.
             return self.buffers[-1].address
         try:

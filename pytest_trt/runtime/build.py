@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pytest_trt.facts.base import RunError, TimingCacheError, UsageError
+from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import BuildOptions, Built, IOFormat, Recipe
+from pytest_trt.facts.captured import Device
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
-from pytest_trt.facts.text import count, quote
-from pytest_trt.runtime import api, build_profiles
+from pytest_trt.facts.snapshot import Range
+from pytest_trt.facts.text import count
+from pytest_trt.runtime import api, build_profiles, cuda
 from pytest_trt.runtime.builder_config import apply_options, read_config
+from pytest_trt.runtime.engine import Engine
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.network import inputs_of, outputs_of, read_network
-from pytest_trt.runtime.precision import apply_precision
+from pytest_trt.runtime.precision import apply_precision, missing_scales
 from pytest_trt.runtime.progress import monitoring
-from pytest_trt.runtime.tactics import build_recording
+from pytest_trt.runtime.tactics import build_recording, unrecorded_convolutions
 from pytest_trt.runtime.timing_cache import TimingCache
 
 __tracebackhide__ = True
@@ -33,46 +39,24 @@ def build(
     timing_cache: TimingCache | None = None,
 ) -> Built:
     """Write the engine to `plan`. `timing_cache` takes the place of the options' file."""
-    trt, line, options = host.trt, host.line, recipe.options
-    not_applied = line.precision_not_applied(options, may_stand_in=recipe.may_stand_in)
-    if recipe.replay is not None and line.tactic_method is None:
-        raise UsageError(f"{line.library} cannot replay tactics: it has no means to choose one.")
-    recording = recipe.record_tactics and line.tactic_method is not None
-    with host.log.capture():  # With no GPU, RTX logs a CUDA error here and builds all the same.
-        builder = trt.Builder(host.log.logger)
-        network = builder.create_network(line.network_flags(options))
-        config = builder.create_builder_config()
+    release, options = host.release, recipe.options
+    not_applied = release.precision_not_applied(options, may_stand_in=recipe.may_stand_in)
+    if recipe.replay is not None and release.tactic_method is None:
+        raise UsageError(f"{release.library} cannot replay tactics: it has no way to choose one.")
+    recording = recipe.record_tactics and release.tactic_method is not None
+    builder = host.create_builder()
+    with host.log.capture():
+        network = builder.create_network(release.network_flags(options))
+        config, untouched = builder.create_builder_config(), builder.create_builder_config()
     # The parser, or what the function returns, owns the weights until the build is over.
     owner = _parse(host, network, source) if isinstance(source, Path) else source(network)
-    if not network.num_outputs:
-        raise UsageError("The network has no output. Mark one with network.mark_output().")
-    inputs = inputs_of(network)
-    ranges = build_profiles.resolve(inputs, options.profiles)
-    _set_formats(host, inputs, options.input_formats, options, "--inputIOFormats")
-    _set_formats(host, outputs_of(network), options.output_formats, options, "--outputIOFormats")
-    apply_options(host, config, options)
-    with host.log.capture() as messages:
-        profiles = [build_profiles.create(builder, inputs, each) for each in ranges]
-        added = all(config.add_optimization_profile(profile) >= 0 for profile in profiles)
-        if not line.is_strongly_typed(options):
-            apply_precision(host, network, config, options, profiles)
-        messages.require(added, "TensorRT refused the build options")
+    ranges = _configure(host, builder, network, config, options)
     cache, ignored = _timing_cache(host, options, timing_cache, recording=recording)
-    if cache is not None:
-        cache.attach(config)
-    with monitoring(trt, show_progress) as config.progress_monitor:
-        untouched = builder.create_builder_config()
-        snapshot = read_config(host, config, untouched, options, stand_in=bool(not_applied))
-
-        def serialize() -> memoryview:
-            with host.log.capture() as messages:
-                serialized = builder.build_serialized_network(network, config)
-            _refuse_misses(options, messages.errors)
-            # Another logged error is no failure: the builder logs one for a tactic that it skips.
-            if serialized is None:
-                raise messages.error("TensorRT cannot build the model")
-            return serialized
-
+    with host.log.capture(), monitoring(release, config, show_progress):
+        if cache is not None:
+            cache.attach(config)
+        snapshot = read_config(host, config, untouched, options)
+        serialize = partial(_serialize, host, builder, network, config, options)
         if recording:
             serialized, tactics = build_recording(host, config, recipe.replay, serialize)
         else:
@@ -80,10 +64,70 @@ def build(
     plan.write_bytes(serialized)
     if cache is not None and timing_cache is None:
         cache.save()
-    bindings = read_network(host, network, ranges)
+    unrecorded = unrecorded_convolutions(network, tactics)
+    bindings, bad_points = _read_plan(host, plan) or read_network(host, network, ranges)
+    if isinstance(cuda.find_device(), Device):
+        bad_points = ()
     precision = _precision(host, network)
     del owner
-    return Built(bindings, snapshot, tactics, not_applied, ignored, precision)
+    return Built(
+        bindings, snapshot, tactics, not_applied, ignored, precision, unrecorded, bad_points
+    )
+
+
+def _configure(
+    host: Host,
+    builder: api.Builder,
+    network: api.INetworkDefinition,
+    config: api.IBuilderConfig,
+    options: BuildOptions,
+) -> tuple[dict[str, Range], ...]:
+    """Apply the options to the network and the config, and return the profiles."""
+    if not network.num_outputs:
+        raise UsageError("The network has no output. Mark one with network.mark_output().")
+    with host.log.capture() as messages:
+        inputs, outputs = inputs_of(network), outputs_of(network)
+        ranges = build_profiles.resolve(inputs, options.profiles)
+        if not ranges and host.release.needs_a_profile(outputs):
+            ranges = ({},)
+        _set_formats(host, inputs, options.input_formats, options, "--inputIOFormats")
+        _set_formats(host, outputs, options.output_formats, options, "--outputIOFormats")
+        apply_options(host, config, options)
+        profiles = [build_profiles.create(builder, inputs, each) for each in ranges]
+        added = all(config.add_optimization_profile(profile) >= 0 for profile in profiles)
+        if not host.release.is_strongly_typed(options):
+            apply_precision(host, network, config, options, profiles)
+        messages.require(added, "TensorRT refused the build options")
+    return ranges
+
+
+def _serialize(
+    host: Host,
+    builder: api.Builder,
+    network: api.INetworkDefinition,
+    config: api.IBuilderConfig,
+    options: BuildOptions,
+) -> memoryview:
+    with host.log.capture() as messages:
+        serialized = builder.build_serialized_network(network, config)
+    _refuse_misses(options, messages.errors)
+    # Another logged error is no failure: the builder logs one for a tactic that it skips.
+    if serialized is None:
+        error = messages.error("TensorRT cannot build the model")
+        raise missing_scales(options, error.log) or error
+    return serialized
+
+
+def _read_plan(host: Host, plan: Path) -> tuple[BindingReport, tuple[()]] | None:
+    """Return the engine's own bindings, where the network cannot tell them and the plan loads."""
+    if host.release.updates_network_shapes:
+        return None
+    try:
+        with contextlib.closing(Engine(host, plan, allow_host_code=True)) as engine:
+            engine.read_output_shapes(engine.create_context())
+            return engine.bindings, ()
+    except RunError:  # As for a standalone DLA loadable.
+        return None
 
 
 def _precision(host: Host, network: api.INetworkDefinition) -> Precision:
@@ -96,17 +140,17 @@ def _precision(host: Host, network: api.INetworkDefinition) -> Precision:
 def _parse(host: Host, network: api.INetworkDefinition, onnx: Path) -> api.OnnxParser:
     parser = host.trt.OnnxParser(network, host.log.logger)
     with host.log.capture() as messages:
-        if not parser.parse_from_file(str(onnx)):
-            errors = [_describe(parser.get_error(index)) for index in range(parser.num_errors)]
-            raise RunError("TensorRT cannot parse the model", (*errors, *messages.errors[:1]))
+        parsed = parser.parse_from_file(str(onnx))
+    if not parsed:
+        errors = [_describe(host, parser.get_error(index)) for index in range(parser.num_errors)]
+        # TensorRT 8 names the node and its operator only in the log.
+        raise RunError("TensorRT cannot parse the model", (*errors, *messages.errors[:1]))
     return parser
 
 
-def _describe(error: api.ParserError) -> str:
-    if error.node() < 0:
-        return error.desc().strip()
-    node = f"node {error.node()} {quote(error.node_name())} ({error.node_operator()})"
-    return f"{node}: {error.desc().strip()}"
+def _describe(host: Host, error: api.ParserError) -> str:
+    reason = error.desc().strip()
+    return reason if error.node() < 0 else f"{host.release.describe_node(error)}: {reason}"
 
 
 def _timing_cache(
@@ -115,8 +159,8 @@ def _timing_cache(
     """Return the cache to attach, or why the one that was asked for is not."""
     wanted = given is not None or options.timing_cache is not None
     reason = None
-    if not host.line.has_timing_caches:
-        reason = host.line.no_timing_caches
+    if not host.release.has_timing_caches:
+        reason = host.release.no_timing_caches
     elif recording:
         reason = "To record tactics, every layer has to be timed anew."
     elif options.flags.get("DISABLE_TIMING_CACHE"):
@@ -149,11 +193,9 @@ def _set_formats(
     if len(entries) not in (0, 1, len(tensors)):
         each = count(len(tensors), "tensor")
         raise UsageError(f"{flag} needs one entry, or one for each of {each}.")
-    formats = host.trt.TensorFormat.__members__
     for index, tensor in enumerate(tensors if entries else ()):
         entry = entries[index % len(entries)]
         if entry.dtype is not None:
-            host.line.set_io_dtype(tensor, entry.dtype, options)
-        for name in set(entry.formats) - formats.keys():
-            raise UsageError(f"{flag}: {quote(name)} is not a TensorFormat.")
-        tensor.allowed_formats = sum({1 << int(formats[name]) for name in entry.formats})
+            host.release.set_io_dtype(tensor, entry.dtype, options)
+        formats = (host.release.member(host.trt.TensorFormat, n, "format") for n in entry.formats)
+        tensor.allowed_formats = sum({1 << int(member) for member in formats})

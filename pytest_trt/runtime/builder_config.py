@@ -13,45 +13,47 @@ from pytest_trt.facts.build import PRECISION_FLAGS, BuilderConfig, BuildOptions,
 from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
-from pytest_trt.runtime.lines import CONFIG_PROPERTIES
+from pytest_trt.runtime.releases import CONFIG_PROPERTIES
 
 __tracebackhide__ = True
 
 # These say how a build is carried out, and leave the engine as it is.
 _PROCEDURAL = ("ERROR_ON_TIMING_CACHE_MISS", "EDITABLE_TIMING_CACHE", "MONITOR_MEMORY")
+_TRTEXEC_TIMING_ITERATIONS = 8  # The builder's own default is 1.
 _SETS = ("flags", "tactic_sources", "preview_features")
 
 
 def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions) -> None:
     """Set all but profiles and precision. TensorRT drops some values, so each is read back."""
-    trt, line = host.trt, host.line
+    trt, release = host.trt, host.release
 
-    def require(honoured: bool, what: str) -> None:
+    def require(honoured: bool, what: str, name: str = "") -> None:
         if not honoured:
             raise UsageError(
-                f"{line.library} cannot honour {redact(what)}. Take it out, or build with the "
-                "TensorRT that production uses."
+                f"{release.library} cannot honour {redact(what)}. {release.needs(name)}"
             )
 
     def members(
         enum: api.Enum, wanted: Mapping[str, Any], kind: str
     ) -> list[tuple[api.Member, Any]]:
-        for name, value in wanted.items():  # What a TensorRT lacks is as good as turned off.
-            require(name in enum.__members__ or value is False, f"the {kind} {name}")
-        return [(enum.__members__[n], v) for n, v in wanted.items() if n in enum.__members__]
+        return [
+            (release.member(enum, name, kind), value)
+            for name, value in wanted.items()
+            if name in enum.__members__ or value is not False  # What it lacks is as good as off.
+        ]
 
     with host.log.capture():
+        if release.has_timing_caches:
+            release.set_config(config, "average_timing_iterations", _TRTEXEC_TIMING_ITERATIONS)
         for field in CONFIG_PROPERTIES:
             if (value := getattr(options, field)) is not None:
-                require(line.set_config(config, field, value), f"{field} = {value}")
+                require(release.set_config(config, field, value), f"{field} = {value}", field)
         flags = {name: on for name, on in options.flags.items() if name not in PRECISION_FLAGS}
         for flag, on in members(trt.BuilderFlag, flags, "builder flag"):
             (config.set_flag if on else config.clear_flag)(flag)
         for flag, on in members(trt.BuilderFlag, flags, "builder flag"):
-            require(
-                config.get_flag(flag) == on and (not on or line.heeds(flag.name)),
-                f"the builder flag {flag.name}",
-            )
+            ignored = on and release.ignores(flag.name)
+            require(config.get_flag(flag) == on and not ignored, f"the builder flag {flag.name}")
         for source, on in members(trt.TacticSource, options.tactic_sources, "tactic source"):
             mask = config.get_tactic_sources() & ~(1 << int(source)) | on << int(source)
             require(config.set_tactic_sources(mask), f"the tactic source {source.name}")
@@ -64,8 +66,9 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
             if 0 <= size < 2**63:
                 config.set_memory_pool_limit(pool, size)
             require(config.get_memory_pool_limit(pool) == size, f"{size:,} bytes for {pool.name}")
-        if options.plugins_to_serialize:
-            config.plugins_to_serialize = list(options.plugins_to_serialize)
+        if plugins := options.plugins_to_serialize:
+            field = "plugins_to_serialize"
+            require(release.serialize_plugins(config, plugins), field, field)
         if options.profile_stream is not None:
             config.profile_stream = options.profile_stream
 
@@ -93,7 +96,7 @@ def _values(host: Host, config: api.IBuilderConfig) -> dict[str, Any]:
             "memory_pools": {
                 p.name: config.get_memory_pool_limit(p) for p in canonical(trt.MemoryPoolType)
             },
-            **{field: host.line.get_config(config, field) for field in CONFIG_PROPERTIES},
+            **{field: host.release.get_config(config, field) for field in CONFIG_PROPERTIES},
         }
 
 
@@ -102,8 +105,6 @@ def read_config(
     config: api.IBuilderConfig,
     untouched: api.IBuilderConfig,
     options: BuildOptions,
-    *,
-    stand_in: bool,
 ) -> BuilderConfig:
     """Return what `config` holds. `untouched` is a new one, which tells this machine's defaults."""
     values, defaults = _values(host, config), _values(host, untouched)
@@ -115,23 +116,27 @@ def read_config(
         defaults["l2_limit_for_tiling"] = "default"
         if options.l2_limit_for_tiling is None:
             values["l2_limit_for_tiling"] = "default"
+    if options.average_timing_iterations is None:
+        defaults["average_timing_iterations"] = values["average_timing_iterations"]
     remote = values["remote_auto_tuning_config"]
     if remote not in ("", UNKNOWN):
         values["remote_auto_tuning_config"] = redact(remote) if "://" in remote else "***"
-    plugins = list(config.plugins_to_serialize or ())
-    # What TensorRT 10 would read back, so that the gate with no GPU and the real build agree.
-    meant = [flag for flag in PRECISION_FLAGS if stand_in and options.flags.get(flag)]
+    plugins = host.release.serialized_plugins(config)
+    # The snapshot has the precisions that were asked for, so that it is the same for a stand-in,
+    # and for --best on every GPU.
+    meant = [flag for flag in PRECISION_FLAGS if options.flags.get(flag)]
     document = values | {
-        "line": str(host.line.library),
+        "line": str(host.release.library),
         "plugins_to_serialize": plugins,
         "optimization_profile_count": config.num_optimization_profiles,
-        "has_calibration_profile": host.line.has_calibration_profile(config),
-        "has_progress_monitor": config.progress_monitor is not None,
-        "has_timing_cache": host.line.has_timing_caches and config.get_timing_cache() is not None,
+        "has_calibration_profile": host.release.has_calibration_profile(config),
+        "has_progress_monitor": host.release.has_progress_monitor,
+        "has_timing_cache": host.release.has_timing_caches
+        and config.get_timing_cache() is not None,
         "is_profile_stream_set": bool(config.profile_stream),
         "settings": _settings(values | {"flags": values["flags"] + meant}, defaults, plugins),
         "diagnostics": [
-            f"{field}: {host.line.library} has no such setting"
+            f"{field}: {host.release.library} has no such setting"
             for field in CONFIG_PROPERTIES
             if values[field] == UNKNOWN
         ],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, final
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,25 +20,23 @@ from pytest_trt.runtime.bindings import shape_of
 from pytest_trt.runtime.buffers import Buffer, Deferred
 from pytest_trt.runtime.diagnostics import read_diagnostics
 from pytest_trt.runtime.dtypes import FILL, Array
+from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.log import Messages
 from pytest_trt.runtime.packing import Packing
-from pytest_trt.runtime.readiness import read_readiness
-
-if TYPE_CHECKING:
-    from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.readiness import read_readiness, shape_errors, unset_inputs
 
 __tracebackhide__ = True
 
+_Self = TypeVar("_Self", bound="ExecutionContext")
 
-@final
-class Context:
+
+class ExecutionContext:
     """One execution context. `raw` is TensorRT's own IExecutionContext."""
 
-    def __init__(self, engine: Engine, raw: api.IExecutionContext) -> None:
-        self.engine = engine
-        self._host = engine.host
+    def __init__(self, host: Host, bindings: BindingReport, raw: api.IExecutionContext) -> None:
+        self._host = host
         self._context: api.IExecutionContext | None = raw
-        self._bindings = engine.bindings
+        self._bindings = bindings
         self._guarded = False
         self._stream = cuda.Stream()
         self._buffers: dict[str, Buffer] = {}
@@ -100,11 +98,10 @@ class Context:
                 else:
                     accepted = context.set_input_shape(name, array.shape)
                     messages.require(accepted, f"{quote(name)} refused shape {dims(array.shape)}")
-            with self._host.log.capture():
-                try:
-                    unset = context.infer_shapes()
-                except RuntimeError:  # readiness() reports it, with TensorRT's words.
-                    unset = [tensor.name for tensor in self._bindings.inputs]
+            # readiness() reports a contradiction, with TensorRT's words.
+            unset = unset_inputs(context, self._bindings) or shape_errors(
+                self._host, context, self._bindings
+            )
             for tensor in tensors:
                 array = np.asarray(given[tensor.name])
                 if tensor.is_shape_tensor:
@@ -166,20 +163,20 @@ class Context:
         if profile != self.profile:
             with self._calling("select_profile") as messages:
                 self.unbind()
-                switched = self._live.set_optimization_profile_async(profile, self._stream.handle)
+                self._host.release.select_profile(self._live, profile, self._stream.handle)
                 self._stream.synchronize()
-                messages.require(switched, f"profile {profile} cannot be selected")
+                messages.require(self.profile == profile, f"profile {profile} cannot be selected")
 
     def set_debug_listener(self, listener: object) -> None:
         """Attach an IDebugListener in such a way that `diagnostics` knows of it."""
         with self._calling("set_debug_listener") as messages:
-            attached = self._live.set_debug_listener(listener)
+            attached = self._host.release.set_debug_listener(self._live, listener)
             messages.require(attached, "TensorRT refused the debug listener")
         self._has_listener = listener is not None
 
     def readiness(self) -> Readiness:
         """Return what each tensor still lacks, however the context was set up."""
-        return read_readiness(self._host.log, self._live, self._bindings)
+        return read_readiness(self._host, self._live, self._bindings)
 
     def binding_report(self) -> BindingReport:
         """Return the engine's bindings in this context's profile, with its readiness."""
@@ -201,7 +198,7 @@ class Context:
             self._context = None
             self._stream.close()
 
-    def __enter__(self) -> Context:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -215,10 +212,7 @@ class Context:
         self._last_call = operation, "failed"
         cuda.activate()
         with self._host.log.capture() as messages:
-            try:
-                yield messages
-            except RunError as error:
-                raise (error if error.log else messages.error(error.summary)) from None
+            yield messages
         messages.require(True, f"TensorRT logged an error during the {operation} step")
         self._last_call = operation, "ok"
 
@@ -228,7 +222,7 @@ class Context:
             return Packing(tensor.dtype, shape)
         try:
             strides = tuple(self._live.get_tensor_strides(tensor.name))
-        except ValueError:  # An invalid Dims has a negative length.
+        except (ValueError, RuntimeError):  # Some releases return a Dims of negative length.
             strides = (DYNAMIC,)
         axis, components = layout.vectorized_dim, layout.components_per_element
         if min(strides) < 0 or axis is UNKNOWN or components is UNKNOWN:

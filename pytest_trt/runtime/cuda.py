@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,11 @@ def _driver() -> Any:
 
 def call(function: str, *arguments: object) -> Any:
     """Return the result of a driver call, or raise its error."""
-    status, *results = getattr(_driver(), function)(*arguments)
+    try:
+        status, *results = getattr(_driver(), function)(*arguments)
+    except RuntimeError as error:  # The driver is older than the bindings, and lacks the function.
+        remedy = "Install cuda-bindings in the major version of this machine's CUDA."
+        raise RunError(f"{function}: {error}", rule="runner-broken", remedy=remedy) from None
     if int(status):
         raise RunError(f"{function} failed with {status.name}")
     return results[0] if results else None
@@ -99,6 +104,12 @@ class Stream:
         _driver().cuStreamDestroy(self.handle)  # Its error would be one already reported.
 
 
+def shares_host_memory() -> bool:
+    """Return whether the GPU has no memory of its own, as on a Jetson."""
+    integrated = _driver().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED
+    return bool(call("cuDeviceGetAttribute", integrated, call("cuDeviceGet", 0)))
+
+
 def free_memory() -> int:
     return int(call("cuMemGetInfo"))
 
@@ -113,10 +124,23 @@ def time_each(enqueue: Callable[[], None], stream: int, times: int) -> list[floa
             enqueue()
             record(end, stream)
         call("cuStreamSynchronize", stream)
-        return [call("cuEventElapsedTime", start, end) for start, end in pairs]
+        return [_elapsed(start, end) for start, end in pairs]
     finally:
         for event in (event for pair in pairs for event in pair):
             _driver().cuEventDestroy(event)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _elapsed(start: Any, end: Any) -> float:
+    # cuda-bindings 13 would call cuEventElapsedTime_v2, which drivers before CUDA 12.8 lack.
+    milliseconds, events = ctypes.c_float(), (ctypes.c_void_p(int(e)) for e in (start, end))
+    if status := _library().cuEventElapsedTime(ctypes.byref(milliseconds), *events):
+        raise RunError(f"cuEventElapsedTime failed with {_driver().CUresult(status).name}")
+    return milliseconds.value
 
 
 def free(address: int) -> None:

@@ -31,7 +31,7 @@ def read_diagnostics(
             try:
                 value = getter()
             except (AttributeError, TypeError, RuntimeError) as error:
-                notes.append(f"{field}: {host.line.library} cannot tell ({error})")
+                notes.append(f"{field}: {host.release.library} cannot tell ({error})")
                 return UNKNOWN
         notes.extend(f"{field}: {error}" for error in messages.errors)
         return UNKNOWN if messages.errors else value
@@ -50,10 +50,6 @@ def read_diagnostics(
         profiler = context.profiler
         return profiler is not None and not type(profiler).__module__.startswith(host.trt.__name__)
 
-    def temporary_interface_info() -> bool:
-        allocator = context.temporary_allocator
-        return allocator is not None and allocator.interface_info is not None
-
     if has_debug_listener is UNKNOWN:
         notes.append(
             "has_debug_listener: one may have been attached through .raw, and TensorRT crashes "
@@ -64,7 +60,7 @@ def read_diagnostics(
     )
     verbosity = read("nvtx_verbosity", lambda: context.nvtx_verbosity.name)
     return ContextDiagnostics(
-        line=str(host.line.library),
+        line=str(host.release.library),
         output_tensor_name=output,
         has_output_allocator=allocator,
         is_output_tensor_address_set=of_output(
@@ -75,7 +71,7 @@ def read_diagnostics(
         has_profiler=read("has_profiler", lambda: context.profiler is not None),
         has_python_profiler=read("has_python_profiler", python_profiler),
         has_runtime_config=read(
-            "has_runtime_config", lambda: host.line.has_runtime_config(context)
+            "has_runtime_config", lambda: host.release.has_runtime_config(context)
         ),
         has_temporary_storage_allocator=read(
             "has_temporary_storage_allocator", lambda: context.temporary_allocator is not None
@@ -90,11 +86,12 @@ def read_diagnostics(
             "output_allocator_interface_info_available", allocator
         ),
         temporary_storage_allocator_interface_info_available=read(
-            "temporary_storage_allocator_interface_info_available", temporary_interface_info
+            "temporary_storage_allocator_interface_info_available",
+            lambda: host.release.allocator_has_interface_info(context),
         ),
         nvtx_verbosity=verbosity,
         unfused_tensors_debug_state=read(
-            "unfused_tensors_debug_state", lambda: host.line.debugs_unfused_tensors(context)
+            "unfused_tensors_debug_state", lambda: host.release.debugs_unfused_tensors(context)
         ),
         last_operation=last_call and last_call[0],
         last_status=last_call and last_call[1],

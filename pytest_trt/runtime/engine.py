@@ -7,7 +7,7 @@ import mmap
 from pathlib import Path
 from typing import Any, final
 
-from pytest_trt.facts.base import RunError, Unknown
+from pytest_trt.facts.base import RunError, TrtError, Unknown
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built
 from pytest_trt.facts.precision import LayerPrecisions
@@ -20,10 +20,21 @@ from pytest_trt.files.layers import read_precisions
 from pytest_trt.files.tactics import parse
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.bindings import read_bindings
-from pytest_trt.runtime.context import Context
+from pytest_trt.runtime.context import ExecutionContext
 from pytest_trt.runtime.host import Host
+from pytest_trt.runtime.output_shapes import with_output_shapes, with_request
+from pytest_trt.runtime.readiness import shape_errors
 
 __tracebackhide__ = True
+
+
+@final
+class Context(ExecutionContext):
+    """An execution context of `engine`. `raw` is TensorRT's own IExecutionContext."""
+
+    def __init__(self, engine: Engine, raw: api.IExecutionContext) -> None:
+        super().__init__(engine.host, engine.bindings, raw)
+        self.engine = engine
 
 
 @final
@@ -45,27 +56,24 @@ class Engine:
         self.built: Built | None = None  # Known where we have built it.
         self.resources = contextlib.ExitStack()  # Released after the engine.
         self._contexts: list[Context] = []
-        self._configs: dict[Kernels, api.IRuntimeConfig_rtx | None] = {}
-        # Lean's Runtime segfaults when it is used without a driver, so the GPU comes first.
-        cuda.activate()
+        self._configs: dict[Kernels | None, api.IRuntimeConfig_rtx] = {}
+        self._compiled: api.IRuntimeCache_rtx | None = None
+        release, runtime = host.release, host.create_runtime()
         with host.log.capture() as messages:
-            runtime = host.trt.Runtime(host.log.logger)
-            messages.require(True, "TensorRT's runtime could not be created")
-            runtime.engine_host_code_allowed = allow_host_code
             self._engine = self._deserialize(runtime)
             messages.require(self._engine is not None, "TensorRT refused the plan")
         self.warnings = tuple(messages.warnings)
         self.bindings: BindingReport = bindings or read_bindings(host, self._live)
-        # RTX finds a kernel by what it computes, so a retrained model can use its forerunner's.
-        # It also loads all that a cache holds, which a measurement must not be charged for.
-        rtx = host.line.library.rtx
-        kin = repr([(t.dtype, t.profiles) for t in self.bindings.inputs])
-        key = file_digest(path) if rtx and own_kernels else kin
-        self._kernels = KernelCache(key, repr(cuda.find_device()), str(host.line.library))
         with host.log.capture():
-            self.stripped: bool | Unknown = host.line.is_stripped(self._live)
-            self.hardware_compatibility = self._live.hardware_compatibility_level.name
-            self._cache = host.line.runtime_cache(self._live, self._kernels.read() if rtx else None)
+            self.stripped: bool | Unknown = release.is_stripped(self._live)
+            self.hardware_compatibility = release.hardware_compatibility(self._live)
+            if release.library.rtx:
+                # RTX finds a kernel by what it computes, so a retrained model can use the last
+                # one's. It also loads all that a cache holds, which a measurement must not count.
+                inputs = repr([(t.dtype, t.profiles) for t in self.bindings.inputs])
+                key = file_digest(path) if own_kernels else inputs
+                self._kernels = KernelCache(key, repr(cuda.find_device()), str(release.library))
+                self._compiled = release.kernel_cache(self._live, self._kernels.read())
 
     def _deserialize(self, runtime: api.Runtime) -> api.ICudaEngine | None:
         offset = read_header(self.path).prefix_size
@@ -74,7 +82,7 @@ class Engine:
             mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
             memoryview(mapped)[offset:] as plan,
         ):
-            return runtime.deserialize_cuda_engine(plan)
+            return self.host.release.deserialize(runtime, plan, self.allow_host_code)
 
     @property
     def _live(self) -> api.ICudaEngine:
@@ -101,22 +109,31 @@ class Engine:
         check_kernels(kernels)
         self.bindings.for_profile(profile)
         cuda.activate()
-        static = self.host.trt.ExecutionContextAllocationStrategy.__members__["STATIC"]
         with self.host.log.capture() as messages:
-            raw = self._live.create_execution_context(self._config(kernels) or static)
+            raw = self._live.create_execution_context(*self._config(kernels))
         if raw is None or messages.errors:
             raise messages.error("the engine was deserialized, and gives no execution context")
         context = Context(self, raw)
         self._contexts = [*(other for other in self._contexts if not other.closed), context]
-        context.select_profile(profile)
+        try:
+            context.select_profile(profile)
+        except TrtError:
+            context.close()
+            raise
         return context
 
-    def _config(self, kernels: Kernels | None) -> api.IRuntimeConfig_rtx | None:
-        if self._cache is None or kernels is None:
-            return self._cache and self._cache[0]
+    def _config(self, kernels: Kernels | None) -> tuple[api.IRuntimeConfig_rtx, ...]:
+        """Return the arguments of create_execution_context. Only TensorRT-RTX needs one."""
+        if self._compiled is None:
+            return ()
         if kernels not in self._configs:
-            self._configs[kernels] = self.host.line.config_for(kernels, self._live, self._cache[1])
-        return self._configs[kernels]
+            release = self.host.release
+            self._configs[kernels] = release.kernel_config(self._live, self._compiled, kernels)
+        return (self._configs[kernels],)
+
+    def read_output_shapes(self, context: Context) -> None:
+        """Add to `bindings` the outputs' shapes at the min, opt and max of every profile."""
+        self.bindings = with_output_shapes(self.host, context, self.bindings)
 
     def reload(self) -> Engine:
         """Return another copy of this engine, loaded from its file, to be measured."""
@@ -130,20 +147,37 @@ class Engine:
 
     def tactics(self) -> TacticRecord:
         """Return each layer's tactic. Without DETAILED profiling verbosity, all are unknown."""
-        information = self.host.line.layer_information(self._live)
+        information = self.host.release.layer_information(self._live)
         return parse(information.encode(), "TensorRT's layer information")
 
     def precisions(self) -> LayerPrecisions:
         """Return the mix of precisions, which is empty without DETAILED profiling verbosity."""
-        return read_precisions(self.host.line.layer_information(self._live))
+        information = self.host.release.layer_information(self._live)
+        if "N/A due to dynamic shapes" not in information:
+            return read_precisions(information)
+        if self.host.release.shares_profiles or all(other.closed for other in self._contexts):
+            return read_precisions(*map(self._layers_at_opt, range(self.bindings.profile_count)))
+        with contextlib.closing(self.reload()) as unused:
+            return unused.precisions()
+
+    def _layers_at_opt(self, profile: int) -> str:
+        """Return a profile's layers. The inspector gives their formats only at known shapes."""
+        request = self.bindings.contract.request_at(profile, "opt")
+        with (
+            self.create_context(profile) as context,
+            self.host.log.capture(),
+            with_request(context.raw, self.bindings, request),
+        ):
+            shape_errors(self.host, context.raw, self.bindings)  # Which works the shapes out.
+            return self.host.release.layer_information(self._live, context.raw)
 
     def save_kernels(self) -> None:
         """Keep what RTX has compiled so far, for the next run."""
-        if self._cache is not None and cuda.is_usable():
+        if self._compiled is not None and cuda.is_usable():
             with self.host.log.capture():
-                data = self.host.line.serialize_runtime_cache(self._cache[1])
-            if data:
-                self._kernels.write(data)
+                data = self._compiled.serialize()
+            if data is not None:
+                self._kernels.write(bytes(data))
 
     def close(self) -> None:
         """Release the engine and its contexts. A `raw` that you still hold keeps its part."""
@@ -151,7 +185,7 @@ class Engine:
             self._contexts.pop().close()
         self.save_kernels()
         self._configs.clear()
-        self._cache = None
+        self._compiled = None
         self._engine = None
         self.resources.close()
 

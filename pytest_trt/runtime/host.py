@@ -8,13 +8,15 @@ import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
-from pytest_trt.facts.base import TrtError
+from pytest_trt.facts.base import RunError, TrtError, UnsupportedError
 from pytest_trt.facts.captured import Device, Environment, Obstacle
 from pytest_trt.facts.requests import Setup
-from pytest_trt.runtime import api, cuda, lines
+from pytest_trt.runtime import api, cuda, releases
 from pytest_trt.runtime.log import Log
+
+_T = TypeVar("_T")
 
 
 class Obstructed(TrtError):
@@ -23,7 +25,7 @@ class Obstructed(TrtError):
         self.obstacle = obstacle
 
 
-def installed(candidates: Sequence[str] = lines.MODULES) -> list[str]:
+def installed(candidates: Sequence[str] = releases.MODULES) -> list[str]:
     """Return the candidates that are there. A repo's own `tensorrt/` folder is not."""
     specs = {name: importlib.util.find_spec(name) for name in candidates}
     return [name for name, spec in specs.items() if spec is not None and spec.origin is not None]
@@ -34,34 +36,55 @@ class Host:
 
     def __init__(self, trt: api.Module) -> None:
         self.trt = trt
-        self.line = lines.Line(trt)
-        self.log = Log(trt)
+        self.release = releases.release_of(trt)
+        self.log = Log(self.release)
         self._plugins: dict[str, object] = {}
         with self.log.capture():
             # Failing here is no obstacle: only an engine that needs one of them is then refused.
-            self.line.load_stock_plugins(self.log.logger)
+            self.release.load_stock_plugins(self.log.logger)
 
     @property
     def plugins(self) -> list[Path]:
         return list(map(Path, self._plugins))
 
+    def create_runtime(self) -> api.Runtime:
+        # Lean's Runtime segfaults when it is used without a driver, so the GPU comes first.
+        cuda.activate()
+        with self.log.capture() as messages:
+            runtime = self._create(self.trt.Runtime)
+            messages.require(True, "TensorRT's runtime could not be created")
+        return runtime
+
+    def create_builder(self) -> api.Builder:
+        with self.log.capture():  # With no GPU, RTX logs a CUDA error here and builds all the same.
+            return self._create(self.trt.Builder)
+
+    def _create(self, factory: Callable[[object], _T]) -> _T:
+        try:
+            return factory(self.log.logger)
+        except TypeError:  # How the bindings say that TensorRT returned no object.
+            raise RunError(
+                f"{self.release.library} cannot start on this GPU and driver",
+                rule="runner-broken",
+                remedy="Install the TensorRT for this driver's CUDA version, which nvidia-smi "
+                "shows. pip's tensorrt is for CUDA 13, and tensorrt-cu12 is for CUDA 12.",
+            ) from None
+
     def load_plugin(self, path: str) -> None:
         """Load a library that registers its plugins itself, or that lists their creators."""
         if path in self._plugins:
             return
-        registry = self.trt.get_plugin_registry()
-        before = len(registry.all_creators or ())
         try:
-            library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
-        except OSError as error:
-            raise Obstructed(Obstacle("plugin", f"{path} cannot be loaded: {error}")) from None
-        listed = hasattr(library, "getCreators") or hasattr(library, "getPluginCreators")
-        # load_library fails if a creator is registered already.
-        if listed and len(registry.all_creators or ()) == before:
             with self.log.capture() as messages:
-                if registry.load_library(path) is None:
-                    reason = str(messages.error(f"TensorRT refused {path}"))
-                    raise Obstructed(Obstacle("plugin", reason))
+                before = self.release.count_plugins()
+                library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+                listed = hasattr(library, "getCreators") or hasattr(library, "getPluginCreators")
+                # load_library fails if a creator is registered already.
+                unregistered = listed and self.release.count_plugins() == before
+                if unregistered and not self.release.load_plugin_library(path):
+                    raise messages.error("TensorRT refused it")
+        except (OSError, RunError) as error:
+            raise Obstructed(Obstacle("plugin", f"{path} cannot be loaded: {error}")) from None
         self._plugins[path] = library
 
 
@@ -72,12 +95,15 @@ def _host(module: str) -> Host:
     except Exception as error:
         reason = f"{module} is installed, and importing it fails: {error}"
         raise Obstructed(Obstacle("no-tensorrt", reason)) from None
-    return Host(cast(api.Module, trt))
+    try:
+        return Host(cast(api.Module, trt))
+    except UnsupportedError as error:
+        raise Obstructed(Obstacle("no-tensorrt", str(error))) from None
 
 
 def _choose(setup: Setup, gpu: bool) -> str:
     present = installed(setup.libraries)
-    usable = lines.builders(present, gpu) if setup.to_build else present
+    usable = releases.builders(present, gpu) if setup.to_build else present
     if usable:
         return usable[0]
     reason = f"none of {', '.join(setup.libraries)} is installed"
@@ -104,6 +130,8 @@ def start(setup: Setup, prepare: Callable[[api.Module], object]) -> tuple[Host |
             reason = f"pytest_trt_prepare_runtime raised {type(error).__name__}: {error}"
             raise Obstructed(Obstacle("hook", reason)) from None
     except Obstructed as stop:
-        return None, Environment(host.line.library if host else None, device, no_gpu, stop.obstacle)
+        return None, Environment(
+            host.release.library if host else None, device, no_gpu, stop.obstacle
+        )
     uuid = None if device is None else cuda.device_uuid()
-    return host, Environment(host.line.library, device, no_gpu, gpu=uuid)
+    return host, Environment(host.release.library, device, no_gpu, gpu=uuid)

@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pytest_trt.facts.base import RunError
+from pytest_trt.facts.captured import specializes
 from pytest_trt.facts.costs import Latency, Measured, Memory, Timing
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.runtime import cuda
-from pytest_trt.runtime.context import Context
 from pytest_trt.runtime.dtypes import Array
-from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.inputs import sizes_of
 
@@ -41,8 +41,8 @@ def measure(
     cuda.activate()
     before = cuda.free_memory()
     with contextlib.closing(load()) as engine:
-        swaps = engine.host.line.library.rtx and engine.bindings.contract.has_ranges
-        generic = swaps and kernels == "generic"
+        host = engine.host
+        generic = kernels == "generic" and specializes(host.release.library, engine.bindings)
         context, used = engine.create_context_with("generic" if generic else "specialized"), 0
 
         def run(profile: int) -> None:
@@ -53,16 +53,19 @@ def measure(
             run(profile)
             context.unbind()
             used = max(used, before - cuda.free_memory())
-        memory = Memory(engine.host.line.device_memory(engine.raw), used, _PAGE_BYTES)
+        with host.log.capture():
+            reported = host.release.device_memory(engine.raw)
+        # Where the GPU uses the host's memory, every process and the page cache move what is free.
+        memory = Memory(reported, None if cuda.shares_host_memory() else used, _PAGE_BYTES)
         rounds = []
         for profile in range(len(feeds) if timed else 0):
             run(profile)
-            rounds.append(_rounds(engine.host, context))
+            rounds.append(_rounds(host, context))
         latency = []
         for profile, times in enumerate(rounds):  # Last, since a profiler slows the context down.
             run(profile)
             shapes = {t.name: sizes_of(t, feeds[profile][t.name]) for t in engine.bindings.inputs}
-            layers = _layer_times(engine.host, context, min(times.shape[1], 15))
+            layers = _layer_times(host, context, min(times.shape[1], 15))
             latency.append(
                 Latency(shapes, timing(times, 50), timing(times, 99), times.size, layers, generic)
             )

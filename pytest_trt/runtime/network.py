@@ -6,12 +6,14 @@ here, so that both give one snapshot. What only the builder could settle is left
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 
 import numpy as np
 
 from pytest_trt.facts.base import UNKNOWN, Unknown
 from pytest_trt.facts.bindings import BindingReport, Layout, TensorBinding
+from pytest_trt.facts.build import BadPoint
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Mode, Range, Shape
 from pytest_trt.facts.text import quote
 from pytest_trt.runtime import api
@@ -29,8 +31,11 @@ def outputs_of(network: api.INetworkDefinition) -> list[api.ITensor]:
 
 def read_network(
     host: Host, network: api.INetworkDefinition, given: tuple[dict[str, Range], ...]
-) -> BindingReport:
-    """Return the bindings. This alters the network, which cannot be built afterwards."""
+) -> tuple[BindingReport, tuple[BadPoint, ...]]:
+    """Return the bindings, and the points of the profiles that the graph cannot take.
+
+    This alters the network, which cannot be built afterwards.
+    """
     inputs, outputs = inputs_of(network), outputs_of(network)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     profiles = [_ranges(inputs, each) for each in given or ({},)]
@@ -47,7 +52,8 @@ def read_network(
         for tensor in inputs
     }
     with host.log.capture():
-        shapes |= _output_shapes(network, layers, shapes, shape_tensors, profiles)
+        found, bad_points = _output_shapes(host, network, layers, shapes, shape_tensors, profiles)
+    shapes |= found
     tensors: list[TensorBinding] = []
     groups: dict[Mode, list[api.ITensor]] = {"INPUT": inputs, "OUTPUT": outputs}
     for mode, group in groups.items():
@@ -69,13 +75,13 @@ def read_network(
                 aliased_input=aliases.get(name),
             )
             tensors.append(binding)
-    return BindingReport(
+    report = BindingReport(
         engine_name=network.name,
         profile_index=0,
         tensors=tuple(tensors),
         profile_count=len(profiles),
         source="network",
-        line=str(host.line.library),
+        line=str(host.release.library),
         diagnostics=tuple(
             f"{quote(tensor.name)}: only the engine can tell {what}"
             for tensor in tensors
@@ -86,6 +92,7 @@ def read_network(
             if unknown
         ),
     )
+    return report, bad_points
 
 
 def _layout(host: Host, tensor: api.ITensor) -> Layout:
@@ -127,12 +134,13 @@ def _ranges(inputs: list[api.ITensor], given: dict[str, Range]) -> dict[str, Ran
 
 
 def _output_shapes(
+    host: Host,
     network: api.INetworkDefinition,
     layers: list[api.ILayer],
     input_shapes: dict[str, Shape],
     shape_tensors: set[str],
     profiles: list[dict[str, Range]],
-) -> dict[str, Shape]:
+) -> tuple[dict[str, Shape], tuple[BadPoint, ...]]:
     """Return the output shapes, and add to `profiles` what they are at each point."""
     inputs, outputs = inputs_of(network), outputs_of(network)
     readers = defaultdict(list)
@@ -153,14 +161,19 @@ def _output_shapes(
                     layer.set_input(slot, constant)
         try:
             return [tuple(tensor.shape) for tensor in outputs]
-        except ValueError:  # An invalid Dims has a negative length.
+        except (ValueError, RuntimeError):  # Some releases return a Dims of negative length.
             return None
 
     loose = [tuple(tensor.shape) for tensor in outputs]
     folded = {n: tuple(map(int, s)) for n, s in input_shapes.items() if n not in shape_tensors}
     declared = ask(folded) or loose
-    points = ({name: r.at(point) for name, r in p.items()} for p in profiles for point in POINTS)
-    answers = list(map(ask, points))
+    answers, bad_points = [], []
+    for (index, ranges), point in itertools.product(enumerate(profiles), POINTS):
+        request = {name: allowed.at(point) for name, allowed in ranges.items()}
+        with host.log.capture() as messages:
+            answers.append(ask(request))
+        if answers[-1] is None:
+            bad_points.append(BadPoint(index, point, request, tuple(messages.errors[:1])))
     seen = [answer for answer in answers if answer is not None]
 
     def settle(index: int, axis: int) -> int | Unknown:
@@ -176,4 +189,4 @@ def _output_shapes(
         at_points = [(answer or declared)[index] for answer in answers]
         for number, profile in enumerate(profiles):
             profile[tensor.name] = Range(*at_points[3 * number : 3 * number + 3])
-    return shapes
+    return shapes, tuple(bad_points)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -11,14 +14,16 @@ from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Range, Request
 from pytest_trt.runtime import api
 from pytest_trt.runtime.bindings import shape_of
 from pytest_trt.runtime.buffers import HostMemory
-from pytest_trt.runtime.context import Context
+from pytest_trt.runtime.context import ExecutionContext
 from pytest_trt.runtime.dtypes import numpy_dtype
 from pytest_trt.runtime.host import Host
 
 _Shapes = dict[str, tuple[int, ...]]
 
 
-def with_output_shapes(host: Host, context: Context, report: BindingReport) -> BindingReport:
+def with_output_shapes(
+    host: Host, context: ExecutionContext, report: BindingReport
+) -> BindingReport:
     """Return `report` with the outputs' profiles. The context is left with shapes set."""
     seen: list[list[_Shapes]] = []
     for profile in reversed(range(report.profile_count)):
@@ -42,12 +47,13 @@ def with_output_shapes(host: Host, context: Context, report: BindingReport) -> B
     return replace(report, tensors=tuple(tensors))
 
 
-def shapes_at(
-    host: Host, context: api.IExecutionContext, report: BindingReport, request: Request
-) -> _Shapes:
-    """Return the outputs' shapes, or nothing if the graph cannot take the request."""
+@contextlib.contextmanager
+def with_request(
+    context: api.IExecutionContext, report: BindingReport, request: Request
+) -> Iterator[None]:
+    """Give a context the shapes of a request and, inside the block, its shape tensors' values."""
     values: dict[str, HostMemory] = {}
-    with host.log.capture() as messages:
+    try:
         for tensor in report.inputs:
             sizes = request[tensor.name]
             if tensor.is_shape_tensor:
@@ -57,10 +63,19 @@ def shapes_at(
                 context.set_tensor_address(tensor.name, values[tensor.name].address)
             else:
                 context.set_input_shape(tensor.name, sizes)
-        try:
-            shapes = {tensor.name: shape_of(context, tensor) for tensor in report.outputs}
-        except RunError:
-            shapes = {}
+        yield
+    finally:
         for name in values:
             context.set_tensor_address(name, 0)
+
+
+def shapes_at(
+    host: Host, context: api.IExecutionContext, report: BindingReport, request: Request
+) -> _Shapes:
+    """Return the outputs' shapes, or nothing if the graph cannot take the request."""
+    try:
+        with host.log.capture() as messages, with_request(context, report, request):
+            shapes = {tensor.name: shape_of(context, tensor) for tensor in report.outputs}
+    except RunError:
+        return {}
     return {} if messages.errors else shapes

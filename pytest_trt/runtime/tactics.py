@@ -80,10 +80,10 @@ def build_recording(
     build: Callable[[], memoryview],
 ) -> tuple[memoryview, TacticRecord]:
     """Return the plan that `build` gives, and its tactics. Every layer is timed anew."""
-    method = host.line.tactic_method
+    method = host.release.tactic_method
     if replay is not None and replay.method != method:
         raise UsageError(
-            f"These tactics are from the {replay.method}, and {host.line.library} replays only "
+            f"These tactics are from the {replay.method}, and {host.release.library} replays only "
             f"those from the {method}. Record them again with it."
         )
     flags = host.trt.BuilderFlag.__members__
@@ -110,3 +110,18 @@ def build_recording(
         if cache.update(bytes.fromhex(wanted.key[2:]), int(wanted.id, 16))
     }
     return (build() if pinned else plan), TacticRecord(1, "timing-cache", chosen.layers | pinned)
+
+
+def unrecorded_convolutions(
+    network: api.INetworkDefinition, record: TacticRecord | None
+) -> tuple[str, ...]:
+    """Return the convolutions that a record from the editable timing cache does not name.
+
+    Its log covers the operators of TensorRT's Myelin compiler, and convolutions are seldom those.
+    """
+    if record is None or record.method != "timing-cache":
+        return ()
+    named = {part for name in record.layers for part in re.split(r" \+ | #|_myl", name)}
+    layers = map(network.get_layer, range(network.num_layers))
+    convolutions = (layer.name for layer in layers if layer.type.name.endswith("CONVOLUTION"))
+    return tuple(name for name in convolutions if name not in named)

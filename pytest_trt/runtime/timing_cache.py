@@ -31,16 +31,16 @@ class TimingCache:
         self._host = host
         self._cache: api.ITimingCache | None = None
         if self.supported:
-            self._builder = host.trt.Builder(host.log.logger)
+            self._builder = host.create_builder()
             self._cache = self._create(files.read(path) if path else b"", str(path))
 
     @property
     def line(self) -> str:
-        return str(self._host.line.library)
+        return str(self._host.release.library)
 
     @property
     def supported(self) -> bool:
-        return self._host.line.has_timing_caches
+        return self._host.release.has_timing_caches
 
     @property
     def closed(self) -> bool:
@@ -49,7 +49,7 @@ class TimingCache:
     @property
     def _live(self) -> api.ITimingCache:
         if not self.supported:
-            raise UnsupportedError(self._host.line.no_timing_caches)
+            raise UnsupportedError(self._host.release.no_timing_caches)
         if self._cache is None:
             raise TimingCacheError("this timing cache is closed")
         return self._cache
@@ -57,8 +57,9 @@ class TimingCache:
     @property
     def _editable(self) -> api.ITimingCache_editable:
         cache = self._live
-        if not self._host.line.has_editable_caches:
-            raise UnsupportedError(f"{self.line} cannot list or edit a timing cache; 10.8 can.")
+        if not self._host.release.has_editable_caches:
+            needs = self._host.release.needs("queryKeys")
+            raise UnsupportedError(f"{self.line} cannot list or edit a timing cache. {needs}")
         return cast(api.ITimingCache_editable, cache)
 
     @property
@@ -94,10 +95,10 @@ class TimingCache:
         self, cache: api.ITimingCache, other: api.ITimingCache, label: str, ignore_mismatch: bool
     ) -> None:
         with self._host.log.capture() as messages:
-            if not cache.combine(other, ignore_mismatch) or messages.errors:
-                raise TimingCacheError(
-                    f"TensorRT refused to merge {label}.", tuple(messages.errors)
-                )
+            # After its harmless error, TensorRT 8.5 returns false and has merged the timings.
+            merged = cache.combine(other, ignore_mismatch) or messages.harmless
+        if not merged or messages.errors:
+            raise TimingCacheError(f"TensorRT refused to merge {label}.", tuple(messages.errors))
 
     def serialize(self) -> bytes:
         data = self._live.serialize()

@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN, InputError, RunError, UnsupportedError
 from pytest_trt.facts.bindings import TensorBinding
-from pytest_trt.facts.captured import Failure, OutputFacts, Ran
+from pytest_trt.facts.captured import Failure, OutputFacts, Ran, specializes
 from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Case, Kernels
 from pytest_trt.facts.snapshot import Request
 from pytest_trt.runtime import cuda, inputs
-from pytest_trt.runtime.context import Context
 from pytest_trt.runtime.dtypes import FILL, INTEGERS, Array, untouched
-from pytest_trt.runtime.engine import Engine
+from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.runtime.output_shapes import shapes_at
 
 SECOND_FILL = 0x55
@@ -30,7 +29,7 @@ class Driver:
 
     @property
     def specializes(self) -> bool:
-        return self.engine.host.line.library.rtx and self.engine.bindings.contract.has_ranges
+        return specializes(self.engine.host.release.library, self.engine.bindings)
 
     def context(self, kernels: Kernels | None = None) -> Context:
         if self._given is not None and kernels is None:
@@ -70,7 +69,7 @@ class Driver:
                 overruns = context.overruns() if guard else ()
                 unwritten = self._unwritten(context, arrays, outputs)
         except RunError as error:
-            failure = Failure("tensorrt", error.summary, error.log)
+            failure = Failure.of(error)
             return Ran(profile, (), readiness, failure=failure, gpu_usable=cuda.is_usable()), {}
         described = (describe(t, outputs[t.name], unwritten.get(t.name)) for t in report.outputs)
         return Ran(profile, (), readiness, tuple(described), overruns=overruns), outputs
@@ -101,6 +100,8 @@ class Driver:
         return bool(shapes_at(self.engine.host, context.raw, self.engine.bindings, request))
 
     def precisions(self) -> LayerPrecisions:
+        if not self.engine.host.release.shares_profiles:
+            self.close()
         try:
             return self.engine.precisions()
         except UnsupportedError:

@@ -32,6 +32,7 @@ class Verdict:
     figures: list[Measurement] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     record: Any = None
+    gaps: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -99,31 +100,20 @@ class Meter:
     def _memory(self, stored: Memory | None, record: bool) -> Verdict:
         def figures(loads: int) -> tuple[Memory, list[Measurement]]:
             now = rules.typical_memory([each.memory for each in self._measured(loads)])
-            old = now if record else stored
-            told = "what TensorRT states for a context's scratch memory and the weights"
-            fall = (
-                "the fall in the GPU's free memory once every profile has run, without inputs and "
-                f"outputs; the median of {count(loads, 'load')}"
-            )
-            both = [
-                Measurement(
-                    self.id, "device-memory, reported", now.reported, "bytes", 0,
-                    old.reported if old else None, method=told,
-                ),
-                Measurement(
-                    self.id, "device-memory, measured", now.measured, "bytes", now.noise,
-                    old.measured if old else None, method=fall,
-                ),
-            ]  # fmt: skip
-            return now, [rules.with_limit(f, self.budget.limits("device-memory")) for f in both]
+            found = rules.memory_figures(self.id, now, now if record else stored, loads)
+            return now, [rules.with_limit(f, self.budget.limits("device-memory")) for f in found]
 
         now, found = figures(LOADS if record else 1)
         # Less than nothing, or than TensorRT states: another program has freed some meanwhile.
-        if rules.is_over(found[1]) or now.measured + now.noise < now.reported:
+        if now.measured is not None and (
+            rules.is_over(found[1]) or now.measured + now.noise < now.reported
+        ):
             now, found = figures(LOADS)
-        same = stored and stored.reported == now.reported
-        same = same and stored and abs(stored.measured - now.measured) <= now.noise
-        return Verdict(found, _judged(found)[-1:], now if record and not same else None)
+        changed = stored is None or not rules.same_memory(stored, now)
+        verdict = Verdict(found, _judged(found)[-1:], now if record and changed else None)
+        if now.measured is None:
+            verdict.gaps.append("the memory in use, since this GPU shares the host's")
+        return verdict
 
     def _latency(self, stored: Sequence[Latency] | None, record: bool) -> Verdict:
         if record:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pytest_trt.capture import Capture
-from pytest_trt.facts.captured import Failure, Ran
+from pytest_trt.facts.captured import Failure, Ran, specializes
 from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.snapshot import Request
@@ -18,8 +18,7 @@ class RemoteDriver:
 
     @property
     def specializes(self) -> bool:
-        library, contract = self._capture.environment().library, self._capture.bindings().contract
-        return library is not None and library.rtx and contract.has_ranges
+        return specializes(self._capture.environment().library, self._capture.bindings())
 
     def execute(
         self, profile: int, arrays: Arrays, *, guard: bool = False, kernels: Kernels | None = None

@@ -1,4 +1,4 @@
-"""The flags of trtexec 8.6 to 11.1, but for shapes, and the BuildOptions that each one sets."""
+"""The flags of trtexec 8.5 to 11.1, but for shapes, and the BuildOptions that each one sets."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ TACTIC_SOURCES = {"cublasLt": "CUBLAS_LT"} | _same(
     "CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"
 )
 PREVIEW_FEATURES = {
+    "fasterDynamicShapes0805": "FASTER_DYNAMIC_SHAPES_0805",
+    "disableExternalTacticSourcesForCore0805": "DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805",
     "profileSharing0806": "PROFILE_SHARING_0806",
     "aliasedPluginIO1003": "ALIASED_PLUGIN_IO_10_03",
     "runtimeActivationResize": "RUNTIME_ACTIVATION_RESIZE_10_10",
@@ -110,7 +112,7 @@ def _choice(name: str, table: Mapping[str, str]) -> Callable[[str], Fields]:
 
 SWITCHES: dict[str, Fields] = {
     **{f"--{name.lower()}": _on(name) for name in ("FP16", "BF16", "INT8", "FP8", "INT4")},
-    "--best": _on("FP16", "BF16", "INT8"),
+    "--best": _on("FP16", "BF16", "INT8") | {"best": True},
     "--noTF32": {"flags": {"TF32": False}},
     "--stronglyTyped": {"strongly_typed": True},
     "--refit": _on("REFIT"),
@@ -121,6 +123,7 @@ SWITCHES: dict[str, Fields] = {
     "--vc": _on("VERSION_COMPATIBLE"),
     "--excludeLeanRuntime": _on("EXCLUDE_LEAN_RUNTIME"),
     "--allowWeightStreaming": _on("WEIGHT_STREAMING"),
+    "--heuristic": _on("ENABLE_TACTIC_HEURISTIC"),
     "--directIO": _on("DIRECT_IO"),
     "--distributiveIndependence": _on("DISTRIBUTIVE_INDEPENDENCE"),
     "--noBuilderCache": _on("DISABLE_TIMING_CACHE"),
@@ -232,6 +235,5 @@ REFUSED = {
     **dict.fromkeys(("--minTiming", "--explicitPrecision"), f"{_GONE} Take it out."),
     "--fp32": "trtexec has none, since FP32 is the default. Take it out.",
     "--strictTypes": f"{_GONE} Use --precisionConstraints=obey.",
-    "--heuristic": f"{_GONE} Use --builderOptimizationLevel=2.",
     "--loadEngine": "Check an existing engine with --trt-engine.",
 }

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from pytest_trt.facts.base import RunError
+from pytest_trt.facts.base import RunError, UnsupportedError
+from pytest_trt.facts.build import TimingCacheValue
 from pytest_trt.facts.captured import Loaded
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime.build import build
 from pytest_trt.runtime.engine import Engine
 from pytest_trt.runtime.host import Host
-from pytest_trt.runtime.output_shapes import with_output_shapes
 from pytest_trt.runtime.timing_cache import TimingCache
 from pytest_trt.runtime.trial import Driver
 from pytest_trt.worker import protocol
@@ -50,7 +50,7 @@ class Bench:
     def _load(self, plan: Path) -> Loaded:
         engine = self._engine(plan)
         driver = Driver(engine)
-        engine.bindings = with_output_shapes(self.host, driver.context(), engine.bindings)
+        engine.read_output_shapes(driver.context())
         self.driver = driver
         compatibility = engine.hardware_compatibility
         return Loaded(engine.bindings, engine.stripped, compatibility, engine.warnings)
@@ -72,11 +72,20 @@ def _drive(driver: Driver, request: protocol.EngineWork) -> protocol.Reply:
     return protocol.Inspected(driver.engine.tactics())
 
 
+def _entries(cache: TimingCache) -> dict[str, TimingCacheValue]:
+    keys = cache.keys()
+    return {f"0x{key.hex()}": value for key in keys if (value := cache.query(key))}
+
+
 def _caches(started: Host, request: protocol.Caches) -> protocol.Entries:
     if request.into is None:
         caches = [TimingCache(started, path) for path in request.paths]
-        found = ({f"0x{key.hex()}": cache.query(key) for key in cache.keys()} for cache in caches)  # noqa: SIM118
-        return protocol.Entries(tuple({k: v for k, v in each.items() if v} for each in found))
+        try:
+            return protocol.Entries(tuple(map(_entries, caches)))
+        except UnsupportedError as error:
+            if not all(cache.supported for cache in caches):
+                raise
+            return protocol.Entries((), str(error))
     merged = TimingCache(started, request.into)
     for path in request.paths:
         merged.load(path, ignore_mismatch=request.ignore_mismatch)

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from pytest_trt.facts.base import RunError, TimingCacheError, UnsupportedError, UsageError
+from pytest_trt.facts.base import RunError, UnsupportedError, UsageError
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import api, cuda, host
@@ -42,16 +42,12 @@ class Server:
             return Failure("options", str(error))
         except UnsupportedError as error:
             return Failure("unsupported", str(error))
-        except TimingCacheError as error:
-            return Failure(
-                "timing-cache-miss" if error.miss else "timing-cache", error.summary, error.log
-            )
         except RunError as error:
-            return Failure("tensorrt", error.summary, error.log)
-        except Exception as error:  # TensorRT's bindings raise all manner of built-in errors.
+            return Failure.of(error)
+        except Exception as error:
             if isinstance(error, OSError) and error.errno in _NO_ROOM:
                 return Failure("disk", str(error))
-            return Failure("tensorrt", f"{type(error).__name__}: {error}")
+            return Failure.unexpected(error)
 
     def _do(self, request: protocol.Request) -> protocol.Reply:
         if isinstance(request, protocol.Start):

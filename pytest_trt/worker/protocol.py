@@ -113,7 +113,7 @@ class Inspected(Record, frozen=True, tag=True):
 
 
 class Caches(Record, frozen=True, tag=True):
-    """List the entries of timing caches or, with `into`, merge them."""
+    """Open timing caches and list their entries or, with `into`, merge them."""
 
     paths: tuple[Path, ...]
     into: Path | None = None
@@ -122,6 +122,7 @@ class Caches(Record, frozen=True, tag=True):
 
 class Entries(Record, frozen=True, tag=True):
     caches: tuple[dict[str, TimingCacheValue], ...]
+    unlisted: str | None = None  # Why the caches, which are usable, cannot be listed.
 
 
 EngineWork = Run | Execute | Probe | Precisions | Inspect

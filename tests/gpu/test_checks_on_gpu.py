@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import faults, plans, zoo
+from support import faults, machine, plans, zoo
 
 pytestmark = [pytest.mark.gpu, pytest.mark.builder]
 
@@ -16,6 +16,7 @@ def relu(pytester):
 
 @pytest.mark.parametrize("name", zoo.HEALTHY)
 def test_a_healthy_model_passes_and_agrees_with_its_network(pytester, gate, monkeypatch, name):
+    machine.require("TensorRT-RTX")  # Only it builds without a GPU.
     spec = zoo.HEALTHY[name]
     spec.save(pytester.path / "m.onnx")
     options = ("--trt-onnx=m.onnx", f"--trt-build={spec.flags}")
@@ -24,8 +25,6 @@ def test_a_healthy_model_passes_and_agrees_with_its_network(pytester, gate, monk
     assert verdict.data["models"][0]["bindings"]["source"] == "engine"
     stored = pytester.path / "trt-snapshots/m.json"
     from_engine = stored.read_text()
-    if "rtx" not in verdict.data["models"][0]["library"]["module"]:
-        return  # Only RTX builds without a GPU.
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     verdict = gate(*options, "--trt-gpu=optional")
@@ -73,6 +72,7 @@ def test_a_hook_supplies_inputs(pytester, gate):
 
 
 def test_a_stripped_plan_fails_and_a_refittable_one_passes(pytester, gate):
+    machine.require("TensorRT 10")
     zoo.FAULTY["stripped"].build(pytester.path / "stripped.engine")
     zoo.Spec(zoo.DENSE, "--refit", weights=(256, 256)).build(pytester.path / "whole.engine")
     verdict = gate("--trt-engine=.", "--trt-update")
@@ -81,38 +81,10 @@ def test_a_stripped_plan_fails_and_a_refittable_one_passes(pytester, gate):
     ]
 
 
-@pytest.mark.parametrize(
-    ("fault", "errors"),
-    [
-        ("WRITES_NOTHING", ["output-not-written"] * 3),
-        ("REFUSES", ["enqueue-failed"] * 3),
-        ("LOGS_AN_ERROR", ["enqueue-failed"] * 3),
-        ("CRASHES", ["worker-crashed"]),
-        ("HANGS", ["worker-timed-out"]),
-        ("DATA_DEPENDENT", []),
-    ],
-)
-def test_a_planted_fault(pytester, gate, relu, fault, errors):
-    pytester.makeconftest(getattr(faults, fault))
-    verdict = gate(*UPDATE, *["--trt-timeout=20"] * (fault == "HANGS"))
-    assert verdict.errors == errors
-    assert verdict.outcomes["m.engine::load"] == "passed"
-
-
-def test_a_profile_too_large_for_the_gpu(pytester, gate):
-    zoo.FAULTY["too-large"].build(pytester.path / "m.engine")
-    verdict = gate(*UPDATE)
-    assert verdict.errors == ["gpu-memory-exhausted"]
-    assert verdict.ids("failed") == ["m.engine::run[profile0-max]"]
-
-
-def test_a_profile_whose_inputs_disagree(pytester, gate):
-    zoo.FAULTY["contradictory"].build(pytester.path / "m.engine")
-    verdict = gate(*UPDATE)
-    assert (verdict.errors, verdict.ids("failed")) == (
-        ["not-ready"],
-        ["m.engine::run[profile0-max]"],
-    )
+def test_an_engine_that_hangs(pytester, gate, relu):
+    pytester.makeconftest(faults.HANGS)
+    verdict = gate(*UPDATE, "--trt-timeout=20")
+    assert (verdict.errors, verdict.outcomes["m.engine::load"]) == (["worker-timed-out"], "passed")
 
 
 def test_a_damaged_plan_does_not_stop_the_good_one(pytester, gate):
@@ -132,10 +104,10 @@ def test_a_plan_behind_a_prefix_runs_with_a_warning(gate, relu):
 def test_compiled_kernels_are_kept_and_a_damaged_cache_is_replaced(
     pytester, gate, monkeypatch, tmp_path
 ):
+    machine.require("TensorRT-RTX")
     monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", str(tmp_path))
     zoo.CONVOLUTION.build(pytester.path / "m.engine")
-    if "rtx" not in gate(*UPDATE).data["models"][0]["library"]["module"]:
-        pytest.skip("only TensorRT-RTX compiles kernels at run time")
+    gate(*UPDATE)
     (entry,) = tmp_path.glob("kernels/*.bin")
     assert entry.stat().st_size > 1000
     broken = entry.read_bytes()[:-100]
@@ -161,8 +133,9 @@ def test_the_target_is_established_by_loading(pytester, gate, relu):
 
 
 def test_a_build_is_cached_and_the_checked_file_is_saved(pytester, gate):
-    zoo.CONVOLUTION.save(pytester.path / "m.onnx")
-    flags = f"{zoo.CONVOLUTION.flags} --memPoolSize=workspace:1G --noTF32 --saveEngine=out/m.engine"
+    spec = zoo.HEALTHY["shared-dimension"]
+    spec.save(pytester.path / "m.onnx")
+    flags = f"{spec.flags} --memPoolSize=workspace:1G --noTF32 --saveEngine=out/m.engine"
     options = ("--trt-onnx=m.onnx", f"--trt-build=trtexec --onnx=m.onnx {flags}")
     first, second = gate(*options, "--trt-update"), gate(*options)
     assert (first.data["verdict"], second.data["verdict"]) == ("passed", "passed")
@@ -173,25 +146,13 @@ def test_a_build_is_cached_and_the_checked_file_is_saved(pytester, gate):
 
 
 def test_a_stand_in_is_never_run(pytester, gate):
+    machine.require("strong typing")
     zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
     (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.3"')
     options = ("--trt-onnx=m.onnx", "--trt-build=--fp16", "--trt-update", "-k", "not target")
     verdict = gate(*options)
-    if "precision-not-applied" not in verdict.rules():
-        pytest.skip("this TensorRT applies --fp16")
     assert (verdict.errors, verdict.ids("failed")) == (["build-options-invalid"], ["m.onnx::load"])
     assert gate(*options, "-k", "contract").status == 0
-
-
-def test_tactics_of_an_engine_built_elsewhere(pytester, gate):
-    spec = zoo.HEALTHY["detailed"]
-    spec.build(pytester.path / "m.engine")
-    (pytester.path / "pytest-trt.toml").write_text('models.m.tactics = "compare"')
-    assert gate(*UPDATE).status == 0
-    assert gate("--trt-engine=m.engine").rules() == []
-    other = zoo.Spec(spec.graph.replace("Softmax", "LogSoftmax"), spec.flags, weights=spec.weights)
-    other.build(pytester.path / "m.engine")
-    assert gate("--trt-engine=m.engine").rules() == ["tactic-changed"]
 
 
 def test_commands_on_an_engine(pytester, command, relu):

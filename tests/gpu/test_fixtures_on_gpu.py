@@ -3,9 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import faults, zoo
-
-from pytest_trt.runtime import host
+from support import faults, machine, zoo
 
 pytestmark = [pytest.mark.gpu, pytest.mark.builder]
 
@@ -14,28 +12,46 @@ MODELS = ("relu", "two-profiles", "shared-dimension", "types", "shape-tensor", "
 
 
 def test_users_tests_pass(pytester, gate):
-    tables = []
-    for name in (*MODELS, "empty-batch", "aliased", *zoo.FORMATS):
-        zoo.HEALTHY[name].save(pytester.path / f"{name}.onnx")
-        tables.append(f'[models.{name}]\nonnx = "{name}.onnx"\nbuild = "{zoo.HEALTHY[name].flags}"')
-    pytester.makefile(".toml", **{"pytest-trt": "\n".join(tables)})
+    for name in (*MODELS, "empty-batch", "bfloat16", "aliased", *zoo.FORMATS):
+        if machine.provides(machine.installed(), zoo.HEALTHY[name].needs):
+            zoo.HEALTHY[name].build(pytester.path / f"{name}.engine")
+    absent = {name for name in zoo.HEALTHY if not (pytester.path / f"{name}.engine").exists()}
+    wanted = " and not ".join(["test_users", *absent & {"bfloat16", "aliased"}])
     pytester.makepyfile(test_users=(USERS / "fixtures.py").read_text())
-    verdict = gate("--trt", "-k", "test_users", "-rs", isolated=True)
+    verdict = gate("--trt-engine=.", "-k", wanted, "-rs", "-W", "error", isolated=True)
     assert verdict.status == 0, verdict.output
     assert "skipped" not in verdict.output
 
 
-@pytest.mark.parametrize("file", ["builder.py", "answers.py"])
-def test_users_tests_that_build_their_engines(pytester, file):
+@pytest.mark.parametrize(
+    ("file", "needs"),
+    [
+        ("builder.py", ""),
+        ("answers.py", ""),
+        ("timing_caches.py", "full TensorRT"),
+        ("selector.py", "TensorRT 8"),
+        ("tensorrt_8.py", "TensorRT 8"),
+    ],
+)
+def test_users_tests_that_build_their_engines(pytester, file, needs):
+    machine.require(needs)
     pytester.makepyfile(test_users=(USERS / file).read_text())
-    assert pytester.runpytest_subprocess().parseoutcomes().keys() == {"passed"}
+    result = pytester.runpytest_subprocess("-rs", "-W", "error")
+    assert result.parseoutcomes().keys() <= {"passed", "skipped"}
+    assert result.ret == 0
 
 
-def test_timing_caches_and_tactics_on_full_tensorrt(pytester):
-    if host.installed()[0] != "tensorrt":
-        pytest.skip("needs full TensorRT")
-    pytester.makepyfile(test_users=(USERS / "full_tensorrt.py").read_text())
-    assert pytester.runpytest_subprocess().ret == 0
+def test_rtx_never_falls_back_to_other_kernels(pytester, gate):
+    machine.require("TensorRT-RTX")
+    zoo.relu().build(pytester.path / "m.engine")
+    pytester.makeconftest("""
+        def pytest_trt_prepare_runtime(trt):
+            default = trt.DynamicShapesKernelSpecializationStrategy.LAZY
+            stuck = property(lambda config: default, lambda config, strategy: None)
+            trt.IRuntimeConfig.dynamic_shapes_kernel_specialization_strategy = stuck
+    """)
+    (pytester.path / "pytest-trt.toml").write_text("models.m.repeatability = true")
+    assert gate("--trt-engine=m.engine", "--trt-update").errors == ["runner-broken"]
 
 
 def test_a_data_dependent_output_goes_through_an_allocator(pytester, gate):

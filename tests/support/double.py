@@ -1,17 +1,14 @@
-"""A stand-in for what only full TensorRT has: timing caches with entries, the algorithm selector,
-editable tactics and weak typing. TensorRT-RTX does the parsing and the building underneath.
+"""A stand-in for what no TensorRT at hand has: the editable timing cache, and strict builds.
 
-It follows TensorRT's headers and samples, and test_api_listings.py holds its names to the real
-API. `-p support.double` puts it in the place of `tensorrt`, in the version that $DOUBLE names,
-and runs the worker in the same process. Nothing can be loaded on it.
+It plays TensorRT 11, follows NVIDIA's headers and samples, and test_api_listings.py holds its names
+to the real API. TensorRT-RTX does the parsing and the building underneath. `-p support.double` puts
+it in the place of `tensorrt`, and runs the worker in the same process. Nothing can be loaded on it.
 """
 
-import enum
 import hashlib
 import json
 import os
 import struct
-from types import SimpleNamespace
 
 import tensorrt_rtx as rtx
 
@@ -19,9 +16,6 @@ from pytest_trt.runtime import cuda, host
 from pytest_trt.worker import child, client
 from support import replay
 
-VERSION = os.environ.get("DOUBLE", "10.16.1")
-_WEAK = ["FP16", "BF16", "INT8", "OBEY_PRECISION_CONSTRAINTS", "PREFER_PRECISION_CONSTRAINTS"]
-BuilderFlag = enum.IntEnum("BuilderFlag", sorted({*rtx.BuilderFlag.__members__, *_WEAK}))
 _loggers = []
 
 
@@ -42,11 +36,12 @@ class TimingCacheValue:
 
 class ITimingCache:
     def __init__(self, data):
-        self._gpu, self._entries = os.environ.get("GPU", "this"), {}
+        self._gpu, self._entries = "this", {}
         if data[4:5] == b"\xef":
             self._gpu, self._entries = json.loads(data[24:])
         elif data:
-            _log("ERROR", "Version tag does not match. The timing cache will not be used!")
+            _log("ERROR", "Version tag does not match.")
+            _log("ERROR", "The timing cache will not be used!")
 
     def serialize(self):
         body = b"\x18\x80\x01\x00" + json.dumps([self._gpu, self._entries]).encode()
@@ -74,11 +69,10 @@ class ITimingCache:
 
 
 class IBuilderConfig:
-    algorithm_selector = int8_calibrator = None
-    remote_auto_tuning_config = ""
+    remote_auto_tuning_config, avg_timing_iterations = "", 1
 
     def __init__(self, real):
-        self._real, self._flags, self._cache, self._calibration = real, {"TF32"}, None, None
+        self._real, self._flags, self._cache = real, {"TF32"}, None
 
     def __getattr__(self, name):
         return getattr(self._real, name)
@@ -96,27 +90,12 @@ class IBuilderConfig:
         return ITimingCache(data)
 
     def set_timing_cache(self, cache, ignore_mismatch):
-        fits = ignore_mismatch or cache._gpu == os.environ.get("GPU", "this")
+        fits = ignore_mismatch or cache._gpu == "this"
         self._cache = cache if fits else None
         return fits
 
     def get_timing_cache(self):
         return self._cache
-
-    def set_calibration_profile(self, profile):
-        self._calibration = profile
-        return True
-
-    def get_calibration_profile(self):
-        return self._calibration
-
-
-class IAlgorithm:
-    def __init__(self, tactic):
-        self.algorithm_variant = SimpleNamespace(implementation=7, tactic=-tactic)
-
-    def get_algorithm_io_info(self, index):
-        return SimpleNamespace(dtype=rtx.float32, strides=(4, 1))
 
 
 class Builder:
@@ -131,35 +110,26 @@ class Builder:
         return IBuilderConfig(self._real.create_builder_config())
 
     def build_serialized_network(self, network, config):
-        names = [network.get_layer(index).name for index in range(network.num_layers)]
         fastest = int(os.environ.get("FASTEST_TACTIC", "1"))
-        if selector := config.algorithm_selector:
-            contexts = [SimpleNamespace(name=name, num_inputs=1, num_outputs=1) for name in names]
-            choices = [IAlgorithm(tactic) for tactic in (fastest, 3 - fastest)]
-            chosen = [choices[selector.select_algorithms(c, choices)[0]] for c in contexts]
-            selector.report_algorithms(contexts, chosen)
-        for name in names if config._cache else ():
-            key = f"0x{hashlib.md5(name.encode()).hexdigest()}"
+        for layer in map(network.get_layer, range(network.num_layers if config._cache else 0)):
+            key = f"0x{hashlib.md5(layer.name.encode()).hexdigest()}"
             if key in config._cache._entries:
                 continue
             if "ERROR_ON_TIMING_CACHE_MISS" in config._flags:
-                _log("ERROR", f"Timing cache miss for {name}")
+                _log("ERROR", f"Timing cache miss for {layer.name}")
             config._cache._entries[key] = [fastest, 0.01]
-            if "EDITABLE_TIMING_CACHE" in config._flags:
-                _log("VERBOSE", f"Autotuning op {name}(key: {key}):")
+            _log("VERBOSE", f"Tactic: {fastest:#x} Time: 0.01")
+            if "EDITABLE_TIMING_CACHE" in config._flags and layer.type.name != "CONVOLUTION":
+                _log("VERBOSE", f"Autotuning op {layer.name}(key: {key}):")
                 _log("VERBOSE", f"   3, 0.01, 1.0, 0.5, kernel_{fastest}, {fastest:#x},")
-                _log(
-                    "VERBOSE",
-                    f"The selected tactic is (tactic hash, cost(in ms)):{fastest:#x}, 0.01",
-                )
+                chosen = f"(tactic hash, cost(in ms)):{fastest:#x}, 0.01"
+                _log("VERBOSE", f"The selected tactic is {chosen}")
         return self._real.build_serialized_network(network, config._real)
 
 
 class Module:
-    __name__, __version__ = "tensorrt", VERSION
-    Builder, BuilderFlag = Builder, BuilderFlag
-    TimingCacheKey, TimingCacheValue = TimingCacheKey, TimingCacheValue
-    IAlgorithmSelector = IInt8EntropyCalibrator2 = object
+    __name__, __version__ = "tensorrt", "11.4.0"
+    Builder, TimingCacheKey, TimingCacheValue = Builder, TimingCacheKey, TimingCacheValue
 
     def __getattr__(self, name):
         return getattr(rtx, name)
@@ -178,8 +148,6 @@ class SameProcessWorker:
 
 def install():
     double = host.Host(Module())
-    # RTX's layers do not take a precision, so it is only noted.
-    rtx.ILayer.precision = property(lambda layer: None, lambda layer, dtype: None)
     host._host = lambda name: double
     host.installed = lambda candidates: ["tensorrt"]
     cuda.find_device = lambda: replay.reply("relu", "start").environment.device

@@ -67,3 +67,9 @@ def pytest_trt_prepare_runtime(trt):
 CRASHES_AT_THREE = _enqueue(
     "return ctypes.string_at(0) if self.get_tensor_shape('x')[0] == 3 else real(self, argument)"
 )
+NO_NMS_PLUGIN = """
+def pytest_trt_prepare_runtime(trt):
+    registry = trt.get_plugin_registry()
+    find = getattr(registry, "get_creator", None) or registry.get_plugin_creator
+    registry.deregister_creator(find("EfficientNMS_TRT", "1"))
+"""

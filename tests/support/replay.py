@@ -1,77 +1,94 @@
-"""A worker that answers with what a real one said on a GPU. tests/record.py makes the recordings.
+"""A worker that answers with what a real one said on a GPU. ONNX Runtime is real.
 
-With `-p support.replay`, this takes the real worker's place. A stand-in plan names its recording.
+With `-p support.replay`, it takes the real worker's place. A stand-in plan names its model.
 """
 
-import functools
-import json
 import os
-from pathlib import Path
+from collections import Counter
 
-import msgspec
 import pytest
 
+from pytest_trt.facts.build import Built
 from pytest_trt.worker import client, protocol
+from support import recordings
 from support.plans import plan_bytes
+from support.recordings import LEAN, MACHINE, RTX
 
-FOLDER = Path(__file__).parent.parent / "recorded"
-
-
-def key(request):
-    if isinstance(request, protocol.Run):
-        return f"run {request.case.profile} {request.case.point}"
-    return type(request).__name__.lower()
-
-
-@functools.cache
-def _recordings():
-    return {
-        name: recording
-        for file in sorted(FOLDER.glob("*.json"))
-        for name, recording in json.loads(file.read_text()).items()
-    }
+RealWorker = client.Worker
+_NAME_BYTES = 100
 
 
 def names():
-    return list(_recordings())
+    return [name for each in (RTX, LEAN) for name in recordings.read(each) if name != MACHINE]
 
 
-def reply(recording, request):
-    return msgspec.convert(_recordings()[recording][request], protocol.Reply)
+def _recording_of(model):
+    return LEAN if model in recordings.read(LEAN) else RTX
 
 
-def stand_in(path, recording):
-    """Write a file with the recorded plan's header, for which the recorded answers are given."""
-    header = _recordings()[recording]["header"]
+def reply(model, asked, recording=None):
+    """Return the first answer that was recorded."""
+    recording = recording or _recording_of(model)
+    series = recordings.answers(recording, MACHINE if asked == "start" else model, asked)
+    return recordings.from_document(series[0])
+
+
+def stand_in(path, model, recording=None):
+    """Write a file with the version and the size of the model's real plan, and its name."""
+    (header,) = recordings.answers(recording or _recording_of(model), model, "header")
+    name = model.encode().rjust(_NAME_BYTES)
+    body = name.rjust(header["size"] - 64) if recording else name
     path.parent.mkdir(parents=True, exist_ok=True)
-    body = recording.encode().ljust(100)
     path.write_bytes(plan_bytes(header["tensorrt"] or "5.0.0.0", rtx=header["rtx"], body=body))
     return path
 
 
+def model_of(onnx):
+    """Return the name that `Repo.onnx` gave to a model."""
+    import onnx as library
+
+    return library.load(onnx).doc_string
+
+
 class ReplayWorker:
+    recording = None  # By default, TensorRT-RTX for its plans, and the lean runtime for others.
     requests = []  # noqa: RUF012  (of all workers, for tests to count)
+    asked = Counter()  # noqa: RUF012
+
+    def __init__(self):
+        self._model, self._real = MACHINE, None
 
     def ask(self, request, timeout, show=None):
         self.requests.append(request)
+        if isinstance(request, protocol.Refer):
+            self._real = self._real or RealWorker()
+            return self._real.ask(request, timeout, show)
+        if isinstance(request, protocol.Survey):  # No machine at hand has two GPUs.
+            gpus = os.getenv("CUDA_VISIBLE_DEVICES", "").split(",")
+            return protocol.Surveyed((reply("relu", "start").environment.device,) * len(gpus))
         if isinstance(request, protocol.Start):
             rtx = request.setup.libraries[0] == "tensorrt_rtx"
-            return reply("relu" if rtx else "trt11.0.0.114-hwcompat-rtx5090", "start")
-        if isinstance(request, protocol.Survey):  # No machine at hand has two GPUs.
-            device = reply("relu", "start").environment.device
-            return protocol.Surveyed(
-                (device,) * len(os.getenv("CUDA_VISIBLE_DEVICES", "").split(","))
-            )
-        if isinstance(request, protocol.Load):
-            self.recording = request.plan.read_bytes()[-100:].decode().strip()
-        return reply(self.recording, key(request))
+            self._source = self.recording or (RTX if rtx else LEAN)
+        elif isinstance(request, protocol.Build):
+            self._model = model_of(request.onnx)
+        elif hasattr(request, "plan"):
+            self._model = request.plan.read_bytes()[-_NAME_BYTES:].decode().strip()
+        entry = self._model, recordings.question(request)
+        self.asked[entry] += 1
+        series = recordings.answers(self._source, *entry)
+        answer = recordings.from_document(series[min(self.asked[entry], len(series)) - 1])
+        if isinstance(answer, Built):
+            stand_in(request.plan, self._model, self._source)
+        return answer
 
     def close(self):
-        pass
+        if self._real:
+            self._real.close()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     real, client.Worker = client.Worker, ReplayWorker
     ReplayWorker.requests.clear()
+    ReplayWorker.asked.clear()
     config.add_cleanup(lambda: setattr(client, "Worker", real))

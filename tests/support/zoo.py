@@ -1,11 +1,21 @@
 """Small real models, as ONNX text and trtexec flags."""
 
+import fcntl
+import hashlib
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import onnx
+
+from support import machine
+
+# The variable that names the folder of the engines, and the timing cache, that all tests share.
+ENGINES = "PYTEST_TRT_TEST_ENGINES"
 
 
 @dataclass(frozen=True)
@@ -15,39 +25,48 @@ class Spec:
     opset: int = 21
     weights: tuple[int, ...] | None = None  # The shape of a random initializer called w.
     seed: int = 0
+    needs: str = ""  # A feature that machine.provides knows.
+    weak_flags: str = ""  # What a weakly typed build needs besides.
 
-    def save(self, path):
+    def save(self, path, name=""):
         text = f'<ir_version: 10, opset_import: ["": {self.opset}]> g {self.graph}'
         model = onnx.parser.parse_model(text)
+        model.doc_string = name
         if self.weights:
-            values = (
-                np.random.default_rng(self.seed).normal(0, 0.1, self.weights).astype(np.float32)
-            )
-            model.graph.initializer.append(onnx.numpy_helper.from_array(values, "w"))
+            values = np.random.default_rng(self.seed).normal(0, 0.1, self.weights)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype("f"), "w"))
         path.parent.mkdir(parents=True, exist_ok=True)
         onnx.save(model, str(path), format="protobuf")
         return path
 
+    def flags_for(self, library, quick=True):
+        """Return the whole line. A `quick` build does not time what another test's has timed."""
+        words = [self.flags]
+        if machine.provides(library, "weak typing"):
+            words.append(self.weak_flags)
+        if quick and machine.provides(library, "full TensorRT"):
+            words.append(f"--avgTiming=1 --timingCacheFile={os.environ[ENGINES]}/timing.cache")
+        return " ".join(words)
+
+    @property
+    def shared_plan(self):
+        name = hashlib.sha256(repr((self, machine.installed())).encode()).hexdigest()[:16]
+        return Path(os.environ[ENGINES], f"{name}.plan")
+
     def build(self, path):
-        """Write a real plan. Another process builds it, so that this one stays free of TensorRT."""
-        source = self.save(path.parent / ".sources" / f"{path.name}.onnx")
-        subprocess.run([sys.executable, "-c", _BUILD, source, self.flags, path], check=True)
-        return path
-
-
-_BUILD = """
-import contextlib, os, sys
-from pathlib import Path
-from pytest_trt.files.gpu_lock import gpu_lock
-from pytest_trt.facts.build import Recipe
-from pytest_trt.facts.requests import Setup
-from pytest_trt.runtime import build, host, lines
-from pytest_trt.trtexec import parse_flags
-started, found = host.start(Setup(lines.MODULES, to_build=True), lambda trt: None)
-with gpu_lock(found.gpu).hold() if found.gpu else contextlib.nullcontext():
-    build.build(started, Path(sys.argv[1]), Recipe(parse_flags(sys.argv[2])), Path(sys.argv[3]))
-    os._exit(0)  # Off the GPU before the lock is free.
-"""
+        """Write a real plan. Another process builds it, once for all tests."""
+        plan = self.shared_plan
+        with plan.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not plan.exists():
+                source, flags = (
+                    self.save(plan.with_suffix(".onnx")),
+                    self.flags_for(machine.installed()),
+                )
+                command = [sys.executable, "-m", "support.build_engine", source, flags, plan]
+                subprocess.run(command, check=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return Path(shutil.copy(plan, path))
 
 
 def shapes(low, opt, high):
@@ -68,7 +87,9 @@ def formatted(name, dtype):
     graph = f"({dtype}[N,5,4,3] x, {dtype}[1,5,4,3] z) => ({dtype}[N,5,4,3] y, {dtype}[N,5,4,3] v)"
     # Each of the two outputs crosses formats, so that packing and unpacking cannot cancel out.
     return Spec(
-        f"{graph} {{ y = Neg(x) v = Add(x, z) }}", f"{flags},chw --outputIOFormats=chw,{name}"
+        f"{graph} {{ y = Neg(x) v = Add(x, z) }}",
+        f"{flags},chw --outputIOFormats=chw,{name}",
+        weak_flags="--fp16" if dtype == "float16" else "",
     )
 
 
@@ -102,11 +123,16 @@ HEALTHY = {
         ),
     ),
     "types": Spec(
-        """(float16[4] h, bfloat16[4] b, int32[4] i, int64[4] l, bool[4] m, uint8[4] u)
-        => (float16[4] oh, bfloat16[4] ob, int32[4] oi, int64[4] ol, bool[4] om, uint8[4] ou) {
-            oh = Neg(h) ob = Add(b, b) oi = Neg(i) ol = Neg(l) om = Not(m)
+        """(float16[4] h, int32[4] i, int64[4] l, bool[4] m, uint8[4] u)
+        => (float16[4] oh, int32[4] oi, int64[4] ol, bool[4] om, uint8[4] ou) {
+            oh = Neg(h) oi = Neg(i) ol = Neg(l) om = Not(m)
             f = Cast<to = 1>(u) d = Add(f, f) ou = Cast<to = 2>(d)
         }"""
+    ),
+    "bfloat16": Spec(
+        "(bfloat16[4] x) => (bfloat16[4] y) { y = Add(x, x) }",
+        needs="TensorRT 10",
+        weak_flags="--bf16",
     ),
     "shape-tensor": Spec(
         "(float[1] x, int64[2] size) => (float[A,B] y) { y = Expand(x, size) }",
@@ -137,6 +163,7 @@ HEALTHY = {
         "(float[2,2,8,4] cache, float[2,2,1,4] update, int32[2] at) => (float[2,2,8,4] new)"
         " { new = TensorScatter(cache, update, at) }",
         opset=24,
+        needs="TensorRT-RTX",
     ),
     **{name: formatted(name, dtype) for name, dtype in FORMATS.items()},
 }
@@ -145,10 +172,16 @@ FAULTY = {
     # Generated inputs are below 1, so the first logarithm is negative and the second is NaN.
     "nan": Spec("(float[N,3] x) => (float[N,3] y) { l = Log(x) y = Log(l) }", BATCH),
     "contradictory": Spec(SUM, shapes("x:1x3,z:1x3", "x:3x3,z:3x3", "x:4x3,z:8x3")),
-    "too-large": Spec(
-        HEALTHY["shape-tensor"].graph, shapes("size:1x1", "size:2x2", "size:400000x400000")
+    "contradictory-inside": Spec(
+        "(float[N,3] x, float[N,3] z) => (float[1,1] y) { s = Add(x, z) y = ReduceMax(s) }",
+        shapes("x:1x3,z:1x3", "x:3x3,z:3x3", "x:4x3,z:8x3"),
     ),
-    "stripped": Spec(DENSE, "--stripWeights", weights=(256, 256)),
+    "too-large": Spec(
+        HEALTHY["shape-tensor"].graph,
+        shapes("size:1x1", "size:2x2", "size:400000x400000"),
+        needs="TensorRT-RTX",  # Full TensorRT times its layers, and so runs out of memory itself.
+    ),
+    "stripped": Spec(DENSE, "--stripWeights", weights=(256, 256), needs="TensorRT 10"),
 }
 CONVOLUTION = Spec(
     "(float[N,16,32,32] x) => (float[N,32,30,30] y) { c = Conv(x, w) y = Relu(c) }",

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import twins
+from support import machine
+from support.faulty_models import MODELS, PLANTED
 
 import pytest_trt as trt
 
@@ -10,8 +11,10 @@ import pytest_trt as trt
 @pytest.fixture
 def load(trt_builder, tmp_path):
     def build(name):
-        spec = twins.MODELS[name]
-        return trt_builder.build(spec.save(tmp_path / f"{name}.onnx"), spec.flags).load()
+        spec = MODELS[name]
+        machine.require(spec.needs)
+        flags = spec.flags_for(machine.installed())
+        return trt_builder.build(spec.save(tmp_path / f"{name}.onnx"), flags).load()
 
     return build
 
@@ -32,7 +35,7 @@ def test_references(load, tmp_path):
 
 
 def test_a_build_tells_its_precision(load, tmp_path):
-    trt.assert_matches_reference(load("rounds"), twins.MODELS["exact"].save(tmp_path / "e.onnx"))
+    trt.assert_matches_reference(load("rounds"), MODELS["exact"].save(tmp_path / "e.onnx"))
 
 
 def test_batches(load):
@@ -73,13 +76,14 @@ def test_faults_in_the_runtime(load, trt_builder, monkeypatch, assertion, fault,
     for method in ("execute_async_v3", "get_tensor_shape"):
         monkeypatch.setattr(contexts, method, vars(contexts)[method])  # To be restored.
     planted = {}
-    exec(twins.PLANTED[fault], planted)
+    exec(PLANTED[fault], planted)
     planted["pytest_trt_prepare_runtime"](trt_builder.trt)
     with pytest.raises(AssertionError, match=rule):
         assertion(engine)
 
 
 def test_one_kind_of_kernel(load):
+    machine.require("TensorRT-RTX")
     engine = load("relu")
     trt.assert_repeatable(engine, kernels="generic")
     (p50, _) = trt.assert_within_budget(engine, latency_p50="1s", kernels="generic")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import zoo
+from support import machine, zoo
 
 from pytest_trt import BuildOptions, RunError, UnsupportedError, UsageError, assert_bindings
 from pytest_trt.runtime import progress
@@ -16,8 +16,8 @@ PROFILES = [{"x": ([1, 3], [2, 3], [4, 3])}, {"x": ([5, 3], [8, 3], [16, 3])}]
 
 
 @pytest.fixture
-def relu(tmp_path):
-    return zoo.relu().save(tmp_path / "m.onnx")
+def model(tmp_path):
+    return zoo.Spec("(float[N,3] x) => (float[N,3] y) { y = Add(x, x) }").save(tmp_path / "m.onnx")
 
 
 @pytest.fixture
@@ -26,10 +26,10 @@ def rtx(trt_builder):
         pytest.skip("needs TensorRT-RTX")
 
 
-def test_a_line_and_typed_options_give_one_engine(trt_builder, relu):
-    typed = trt_builder.build(relu, profiles=PROFILES, memory_pools={"WORKSPACE": 1 << 30})
+def test_a_line_and_typed_options_give_one_engine(trt_builder, model):
+    typed = trt_builder.build(model, profiles=PROFILES, memory_pools={"WORKSPACE": 1 << 30})
     flags = f"{zoo.profiles(zoo.BATCH, zoo.LARGE_BATCH)} --memPoolSize=workspace:1G"
-    pasted = trt_builder.build(str(relu), flags)
+    pasted = trt_builder.build(str(model), flags)
     assert (typed.cached, pasted.cached, pasted.path) == (False, True, typed.path)
     assert typed.config.settings == {"workspace_limit": 1 << 30}
     assert typed.config.optimization_profile_count == typed.bindings.profile_count == 2
@@ -66,21 +66,23 @@ def test_external_data_is_part_of_the_key(trt_builder, tmp_path):
     np.testing.assert_array_equal(built.load().create_context().run(x=x)["y"], x)
 
 
-def test_every_setting_is_read_back(trt_builder, relu):
-    wanted = {"average_timing_iterations": 4, "optimization_level": 2, "max_aux_streams": 1}
-    wanted["profiling_verbosity"] = "DETAILED"
+def test_every_setting_is_read_back(trt_builder, model):
+    newer = machine.provides(machine.installed(), "TensorRT 10")
+    wanted = {"average_timing_iterations": 4, "profiling_verbosity": "DETAILED"}
+    wanted |= {"optimization_level": 2, "max_aux_streams": 1} if newer else {}
     options = BuildOptions(
         flags={"TF32": False}, tactic_sources={"JIT_CONVOLUTIONS": False}, **wanted
     )
-    config = trt_builder.build(relu, options, profiles=PROFILES).config
+    config = trt_builder.build(model, options, profiles=PROFILES).config
     assert {name: getattr(config, name) for name in wanted} == wanted
     assert config.settings == {
         "flags": ("-TF32",),
         "tactic_sources": ("-JIT_CONVOLUTIONS",),
         **wanted,
     }
-    assert (config.workspace_limit, config.has_progress_monitor) == ("default", True)
-    assert "optimization_level=2" in str(config.summary())
+    assert (config.workspace_limit, config.has_progress_monitor) == ("default", newer)
+    assert config.engine_capability == "STANDARD"
+    assert "profiling_verbosity=DETAILED" in str(config.summary())
     Path("builder-config.json").write_text(config.to_json())
 
 
@@ -96,33 +98,34 @@ def test_every_setting_is_read_back(trt_builder, relu):
         ({"profiles": PROFILES, "optimization_level": 99}, "cannot honour optimization_level"),
         ({"profiles": PROFILES, "flags": {"FAST": True}}, "cannot honour the builder flag FAST"),
         ({"profiles": PROFILES, "memory_pools": {"WORKSPACE": -1}}, "cannot honour -1 bytes"),
-        ({"profiles": PROFILES, "strict": True}, "No miss could fail"),
+        ({"profiles": PROFILES, "strict": True}, "No miss could fail|needs TensorRT 10"),
     ],
 )
-def test_options_that_cannot_work(trt_builder, relu, changes, words):
+def test_options_that_cannot_work(trt_builder, model, changes, words):
     with pytest.raises(UsageError, match=words):
-        trt_builder.build(relu, **changes)
+        trt_builder.build(model, **changes)
 
 
 def test_a_parser_error_names_the_node(trt_builder, tmp_path):
     spec = zoo.Spec('(float[2] x) => (float[2] y) { ["odd one"] y = Frobnicate(x) }')
-    with pytest.raises(RunError, match=r"node 0 'odd one' \(Frobnicate\)"):
+    with pytest.raises(RunError, match=r"(?s)node 0\b.*Frobnicate"):
         trt_builder.build(spec.save(tmp_path / "m.onnx"))
 
 
-def test_numpy_shapes_and_tensorrts_enums(trt_builder, relu):
+def test_numpy_shapes_and_tensorrts_enums(trt_builder, model):
     flags = {trt_builder.trt.BuilderFlag.TF32: False}
-    built = trt_builder.build(relu, options="", flags=flags, profiles=[{"x": np.full((3, 2), 3)}])
+    built = trt_builder.build(model, options="", flags=flags, profiles=[{"x": np.full((3, 2), 3)}])
     assert built.config.settings == {"flags": ("-TF32",)}
 
 
-def test_save(trt_builder, relu, tmp_path):
-    built = trt_builder.build(relu, f"--optShapes=*:2x3 --saveEngine={tmp_path}/a/m.engine")
+def test_save(trt_builder, model, tmp_path):
+    built = trt_builder.build(model, f"--optShapes=*:2x3 --saveEngine={tmp_path}/a/m.engine")
     assert (tmp_path / "a/m.engine").read_bytes() == built.path.read_bytes()
     assert_bindings(built.bindings, outputs={"y": ("float32", [2, 3])})
 
 
-def test_progress_and_ctrl_c(trt_builder, relu, monkeypatch):
+def test_progress_and_ctrl_c(trt_builder, model, monkeypatch):
+    machine.require("TensorRT 10")
     monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0)
     lines = []
 
@@ -132,9 +135,9 @@ def test_progress_and_ctrl_c(trt_builder, relu, monkeypatch):
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        trt_builder.build(relu, "--optShapes=x:7x3", progress=interrupt)
+        trt_builder.build(model, "--optShapes=x:7x3", progress=interrupt)
     assert 1 <= len(lines) <= 2
-    assert not trt_builder.build(relu, "--optShapes=x:7x3", progress=lines.append).cached
+    assert not trt_builder.build(model, "--optShapes=x:7x3", progress=lines.append).cached
     assert len(lines) > 10
     assert "Building engine" in lines[-1]
 
@@ -152,11 +155,11 @@ class TestOnRtx:
             "--memPoolSize=dlaSRAM:1",
         ],
     )
-    def test_a_flag_that_would_do_nothing(self, trt_builder, relu, flag):
+    def test_a_flag_that_would_do_nothing(self, trt_builder, model, flag):
         with pytest.raises(UsageError, match=r"would do nothing|cannot honour"):
-            trt_builder.build(relu, f"{zoo.BATCH} {flag}")
+            trt_builder.build(model, f"{zoo.BATCH} {flag}")
 
-    def test_no_timing_cache_operation_pretends(self, trt_builder, trt_timing_cache, relu):
+    def test_no_timing_cache_operation_pretends(self, trt_builder, trt_timing_cache, model):
         cache, key = trt_timing_cache, bytes(16)
         assert not cache.supported
         calls = [cache.serialize, cache.reset, cache.keys, cache.count, cache.key_bytes, cache.save]
@@ -169,6 +172,6 @@ class TestOnRtx:
             with pytest.raises(UnsupportedError, match="do nothing"):
                 call()
         with pytest.warns(pytest.PytestWarning, match="was not used"):
-            trt_builder.build(relu, zoo.BATCH, timing_cache=cache)
+            trt_builder.build(model, zoo.BATCH, timing_cache=cache)
         with pytest.raises(UnsupportedError, match="neither report nor replay"):
-            trt_builder.build(relu, zoo.BATCH, record_tactics=True)
+            trt_builder.build(model, zoo.BATCH, record_tactics=True)

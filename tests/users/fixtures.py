@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 from support import zoo
 
-from pytest_trt import UNKNOWN, InputError, RunError, assert_bindings, assert_ready
+from pytest_trt import (
+    UNKNOWN,
+    InputError,
+    RunError,
+    UnsupportedError,
+    assert_bindings,
+    assert_ready,
+)
 
 
 def ramp(*shape, dtype=np.float32):
@@ -17,6 +24,11 @@ def ramp(*shape, dtype=np.float32):
 
 def tensorrt_of(engine):
     return importlib.import_module(engine.bindings.line.split()[0])
+
+
+def widest_integer(context):
+    """TensorRT 8 turns a model's INT64 into INT32."""
+    return np.int64 if hasattr(tensorrt_of(context.engine), "int64") else np.int32
 
 
 @pytest.mark.trt("relu")
@@ -78,9 +90,13 @@ class TestRelu:
         assert after.diagnostic_count >= 1
 
         trt_context.raw.profiler = trt.Profiler()
-        trt_context.set_debug_listener(type("Listener", (trt.IDebugListener,), {})())
-        last = trt_context.diagnostics()
-        assert (last.has_debug_listener, last.has_python_profiler) == (True, False)
+        assert trt_context.diagnostics().has_python_profiler is False
+        if hasattr(trt, "IDebugListener"):
+            trt_context.set_debug_listener(type("Listener", (trt.IDebugListener,), {})())
+            assert trt_context.diagnostics().has_debug_listener is True
+        else:
+            with pytest.raises(UnsupportedError, match=r"needs TensorRT 10\.0"):
+                trt_context.set_debug_listener(object())
 
 
 @pytest.mark.trt("two-profiles")
@@ -110,23 +126,30 @@ def test_inputs_that_disagree(trt_context):
 
 @pytest.mark.trt("types")
 def test_types(trt_context):
-    types = np.float16, ml_dtypes.bfloat16, np.int32, np.int64, np.bool_, np.uint8
-    given = {name: np.arange(4).astype(dtype) for name, dtype in zip("hbilmu", types, strict=True)}
+    types = np.float16, np.int32, widest_integer(trt_context), np.bool_, np.uint8
+    given = {name: np.arange(4).astype(dtype) for name, dtype in zip("hilmu", types, strict=True)}
     outputs = trt_context.run(given)
     assert [output.dtype for output in outputs.values()] == list(types)
-    negated, doubled = [0, -1, -2, -3], [0, 2, 4, 6]
-    expected = [negated, doubled, negated, negated, [1, 0, 0, 0], doubled]
+    negated = [0, -1, -2, -3]
+    expected = [negated, negated, negated, [1, 0, 0, 0], [0, 2, 4, 6]]
     assert [output.astype(float).tolist() for output in outputs.values()] == expected
+
+
+@pytest.mark.trt("bfloat16")
+def test_bfloat16(trt_context):
+    y = trt_context.run(x=np.arange(4).astype(ml_dtypes.bfloat16))["y"]
+    assert (y.dtype, y.astype(float).tolist()) == (ml_dtypes.bfloat16, [0, 2, 4, 6])
 
 
 @pytest.mark.trt("shape-tensor")
 def test_shape_tensor(trt_context):
+    integer = widest_integer(trt_context)
     trt_context.bind(x=np.array([7], np.float32))
     assert trt_context.readiness().missing["size"] == ("values",)
-    trt_context.bind(size=np.array([3, 2]))
+    trt_context.bind(size=np.array([3, 2], integer))
     np.testing.assert_array_equal(trt_context.execute()["y"], np.full((3, 2), 7))
     with pytest.raises(InputError, match=r"has values \[9, 2\]"):
-        trt_context.bind(size=np.array([9, 2]))
+        trt_context.bind(size=np.array([9, 2], integer))
 
 
 @pytest.mark.trt("scalar")

@@ -1,8 +1,9 @@
-"""Models with a planted fault that leaves their bindings alone, and their healthy twins."""
+"""Every test model by name. Many have a fault that leaves the bindings alone."""
 
 from dataclasses import replace
 
-from support import faults, zoo
+from support import faults, full_models, zoo
+from support.full_models import ALL_FP16
 from support.zoo import Spec, shapes
 
 ROWS = shapes("x:1x8", "x:2x8", "x:4x8")
@@ -50,7 +51,7 @@ def _dense(to, size=256):
         f"h = Cast<to = {to}>(x) v = Cast<to = {to}>(w) m = MatMul(h, v) s = Softmax(m)"
         f" k = {zoo.INT % 1} r = ReduceMax(s, k) y = Cast<to = 1>(r) }}"
     )
-    return Spec(graph, DETAILED, weights=(256, size))
+    return Spec(graph, DETAILED, weights=(256, size), weak_flags=ALL_FP16 if to == 10 else "")
 
 
 def _heavy(products):
@@ -64,7 +65,19 @@ def _heavy(products):
     )
 
 
-_BATCH_SIZE = "n = Shape<end = 1>(x)"
+def _remainder(divisor):
+    return f"k = {zoo.INT % divisor} q = Div(n, k) p = Mul(q, k) r = Sub(n, p)"
+
+
+def _zero_unless(positive):
+    return f"one = {zoo.INT % 1} u = Min({positive}, one) f = Cast<to = 1>(u) y = Mul(x, f)"
+
+
+def _strongly_typed(spec):
+    return replace(spec, needs="strong typing")
+
+
+_BATCH_SIZE = f"shape = Shape(x) first = {zoo.INT % 0} n = Gather(shape, first)"
 _BOTH = "x:{0}x{1},z:{0}x{1}".format
 _DECODER = "x:1x{},past:1x{},mask:1x{}".format
 _CROSSED = "x:{0}x{1},z:{1}".format
@@ -75,22 +88,19 @@ MODELS = {
     "swapped": _pair("b = Sigmoid(m) a = Neg(m)"),
     "stale": _pair("a = Sigmoid(m) b = Neg(m)", seed=1),
     "fp32": _squares(1, 400),
-    "overflows": _squares(10, 400),
+    "overflows": _strongly_typed(_squares(10, 400)),
     "fp32-small": _squares(1, 4),
-    "fp16-small": _squares(10, 4),
+    "fp16-small": _strongly_typed(_squares(10, 4)),
     "exact": _rounding(1),
-    "rounds": _rounding(10),
-    "rounds-detailed": replace(_rounding(10), flags=f"{ROWS} {DETAILED}"),
-    "relu": zoo.relu(),
+    "rounds": _strongly_typed(_rounding(10)),
+    "rounds-detailed": _strongly_typed(replace(_rounding(10), flags=f"{ROWS} {DETAILED}")),
     "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),
     "mixes-rows": _single(f"k = {zoo.INT % 0} m = ReduceMean(x, k) y = Add(x, m)"),
-    "empty-at-four": _single(
-        f"{_BATCH_SIZE} k = {zoo.INT % 4} e = Less(n, k) f = Cast<to = 1>(e) y = Mul(x, f)"
-    ),
+    "empty-at-four": _single(f"{_BATCH_SIZE} k = {zoo.INT % 4} d = Sub(k, n) {_zero_unless('d')}"),
     "no-rows-at-four": Spec(
-        f"(float[N,3] x) => (float[M,3] y) {{ {_BATCH_SIZE} k = {zoo.INT % 4} e = Mod(n, k)"
-        f" z = {zoo.INT % 0} y = Slice(x, z, e, z) }}",
+        f"(float[N,3] x) => (float[M,3] y) {{ {_BATCH_SIZE} {_remainder(4)}"
+        " y = Slice(x, first, r, first) }",
         zoo.BATCH,
     ),
     "decoder": Spec(
@@ -99,13 +109,12 @@ MODELS = {
         shapes(_DECODER(1, 1, 2), _DECODER(2, 4, 6), _DECODER(5, 9, 14)),
     ),
     "fails-at-three": _single(
-        f"{_BATCH_SIZE} k = {zoo.INT % 5} j = {zoo.INT % 3} r = Mod(n, k) d = Sub(r, j)"
+        f"{_BATCH_SIZE} {_remainder(5)} j = {zoo.INT % 3} d = Sub(r, j)"
         " f = Cast<to = 1>(d) y = Div(x, f)",
         MANY,
     ),
     "wrong-at-three": _single(
-        f"{_BATCH_SIZE} k = {zoo.INT % 3} e = Equal(n, k) o = Not(e) f = Cast<to = 1>(o)"
-        " y = Mul(x, f)"
+        f"{_BATCH_SIZE} k = {zoo.INT % 3} d = Sub(n, k) e = Mul(d, d) {_zero_unless('e')}"
     ),
     "needs-even": Spec(
         "(float[N] x) => (float[M,2] y) { s = Constant<value = int64[2] {-1, 2}>()"
@@ -125,21 +134,18 @@ MODELS = {
     "dense-grown": _dense(10, 25600 * 2),
     "heavy": _heavy(2),
     "heavier": _heavy(3),
-    **{
-        name: zoo.HEALTHY[name]
-        for name in (
-            "static",
-            "two-profiles",
-            "embedding",
-            "shape-tensor",
-            "hwc8",
-            "types",
-            "aliased",
-        )
-    },
+    "detailed-profiles": zoo.relu(f"{zoo.profiles(zoo.BATCH, zoo.LARGE_BATCH)} {DETAILED}"),
+    "convolution": zoo.CONVOLUTION,
+    **zoo.HEALTHY,
+    **zoo.FAULTY,
+    **full_models.MODELS,
 }
 # The fault is planted in TensorRT, for want of a plugin that has it.
 PLANTED = {
+    "writes-nothing": faults.WRITES_NOTHING,
+    "refuses": faults.REFUSES,
+    "logs-an-error": faults.LOGS_AN_ERROR,
+    "crashes": faults.CRASHES,
     "overruns": faults.OVERRUNS,
     "keeps-state": faults.KEEPS_STATE,
     "wrong-when-specialized": faults.WRONG_WHEN_SPECIALIZED,
@@ -147,3 +153,5 @@ PLANTED = {
     "data-dependent": faults.DATA_DEPENDENT,
 }
 MODELS |= dict.fromkeys(PLANTED, zoo.relu())
+MODELS["detector-without-plugin"] = MODELS["detector"]
+PLANTED["detector-without-plugin"] = faults.NO_NMS_PLUGIN

@@ -1,11 +1,8 @@
-"""Other people's plans, on whichever TensorRT is installed."""
+"""Other people's plans, on TensorRT 11.0."""
 
 import pytest
+from support import machine
 from support.plans import public
-
-from pytest_trt.files.headers import read_header
-
-pytestmark = pytest.mark.gpu
 
 PORTABLE = "trt11.0.0.114-hwcompat-rtx5090.plan"
 OLDER = (
@@ -20,28 +17,24 @@ OLDER = (
 )
 
 
-@pytest.fixture
-def tensorrt_11(command):
-    installed = command("doctor").data["environment"]
-    if not any(
-        name.startswith("tensorrt") and v.startswith("11.0.") for name, v in installed.items()
-    ):
-        pytest.skip("needs TensorRT 11.0")
+@pytest.mark.parametrize("file", OLDER)
+def test_an_older_plan_is_called_older(lean_repo, file):
+    lean_repo.public_engine(file)
+    verdict = lean_repo.gate()
+    assert (verdict.errors, verdict.ids("failed")) == (["version-mismatch"], ["m.engine::load"])
+    assert "older than the runner's" in verdict.finding("version-mismatch")["message"]
 
 
-@pytest.mark.usefixtures("tensorrt_11")
-@pytest.mark.parametrize("name", OLDER)
-def test_an_older_plan_is_called_older(gate, name):
-    path = public(f"engines/{name}")
-    verdict = gate(f"--trt-engine={path}")
-    assert verdict.errors == ["version-mismatch"]
-    assert verdict.ids("failed") == [f"{name}::load"]
-    message = verdict.finding("version-mismatch")["message"]
-    assert f"{read_header(path)}, which is older" in message
+def test_a_hardware_compatible_plan_passes_and_names_no_tactic(lean_repo):
+    lean_repo.public_engine(PORTABLE)
+    assert lean_repo.gate("--trt-update").data["verdict"] == "passed"
+    lean_repo.configure('tactics = "compare"')
+    assert lean_repo.gate().errors == ["unsupported"]
 
 
-@pytest.mark.usefixtures("tensorrt_11")
-def test_a_hardware_compatible_plan_passes_checks_and_fixtures(pytester, gate):
+@pytest.mark.gpu
+def test_its_fixtures(pytester, gate):
+    machine.require("TensorRT 11.0")
     pytester.makepyfile("""
         import numpy as np
 
@@ -60,8 +53,9 @@ def test_a_hardware_compatible_plan_passes_checks_and_fixtures(pytester, gate):
     assert gate(option, "--trt-only").data["verdict"] == "passed"
 
 
-@pytest.mark.usefixtures("tensorrt_11")
+@pytest.mark.gpu
 def test_its_answers_and_costs(pytester, gate):
+    machine.require("TensorRT 11.0")
     (pytester.path / "pytest-trt.toml").write_text("""
         [models.m]
         reference = "golden"
