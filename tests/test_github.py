@@ -1,5 +1,6 @@
 """Annotations, the job summary, the action's own shell steps and the example workflows."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 import yaml
+from support import zoo
 from support.plans import ROOT
 from support.replay import stand_in
 
@@ -162,6 +164,31 @@ def test_the_release_job_finds_the_previous_tag(git, tmp_path):
         git("tag", tag)
         found.append(run_step(step, {}, tmp_path)[1]["tag"])
     assert found == ["none", "v1.9.0", "v1.9.0", "v1.10.0"]
+
+
+@pytest.mark.builder
+def test_the_release_job_uploads_the_engine_that_passed(pytester, gate, tmp_path):
+    steps = workflows()["release"]["jobs"]["gate"]["steps"]
+    save = next(step["with"]["args"] for step in steps if "pytest-trt" in step.get("uses", ""))
+    hold = next(step for step in steps if "SHA256SUMS" in step.get("run", ""))
+    zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
+    report = gate("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update", save).data
+    (pytester.path / "trt-report.json").write_text(json.dumps(report))
+    (pytester.path / ".venv/bin").mkdir(parents=True)
+    (pytester.path / ".venv/bin/python").symlink_to(sys.executable)
+    assert run_step(hold, {}, tmp_path)[0] == 0
+    sums = (pytester.path / "release/SHA256SUMS").read_text()
+    assert sums == f"{report['saved'][0]['sha256']}  m.engine\n"
+    (pytester.path / "release/m.engine").write_text("another")
+    assert run_step(hold, {}, tmp_path)[0] == 1
+
+
+def test_gpu_workflows_use_the_runners_own_tensorrt():
+    assert "tensorrt" not in (EXAMPLE / "requirements.txt").read_text()
+    for name in ("gpu", "release"):
+        (job,) = workflows()[name]["jobs"].values()
+        assert job["env"]["PYTEST_TRT_LIBRARY"] == "tensorrt"
+        assert any("--system-site-packages" in step.get("run", "") for step in job["steps"])
 
 
 def test_workflows_have_least_privilege_and_keep_forks_off_the_gpu():

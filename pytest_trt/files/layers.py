@@ -24,14 +24,19 @@ def _coarsest(tensors: Iterable[dict[str, Any]]) -> Precision | None:
 
 
 def read_precisions(*documents: str) -> LayerPrecisions:
-    """A layer computes in the coarsest type of its inputs or, if they have none, its outputs."""
-    counts: Counter[Precision | None] = Counter()
-    seen: list[Precision | None] = []
-    for layer in (each for text in documents for each in json.loads(text, strict=False)["Layers"]):
-        if isinstance(layer, dict):  # Without DETAILED profiling verbosity, it is only a name.
-            read, written = (_coarsest(layer.get(side, ())) for side in ("Inputs", "Outputs"))
-            counts[read or written] += 1
-            seen += (read, written)
+    """Return the mix of precisions. Documents of several profiles may list the same layers.
+
+    A layer computes in the coarsest type of its inputs or, if they have none, of its outputs.
+    """
+    layers: Counter[tuple[str, Precision | None, Precision | None]] = Counter()
+    for document in documents:
+        layers |= Counter(
+            (layer["Name"], _coarsest(layer.get("Inputs", ())), _coarsest(layer.get("Outputs", ())))
+            for layer in json.loads(document, strict=False)["Layers"]
+            if isinstance(layer, dict)  # Without DETAILED profiling verbosity, it is only a name.
+        )
+    counts = Counter(read or written for _, read, written in layers.elements())
     return LayerPrecisions(
-        {name: counts[name] for name in PRECISIONS if counts[name]}, coarsest(seen)
+        {name: counts[name] for name in PRECISIONS if counts[name]},
+        coarsest(precision for _, *precisions in layers for precision in precisions),
     )

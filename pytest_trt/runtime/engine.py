@@ -23,9 +23,10 @@ from pytest_trt.runtime.bindings import read_bindings
 from pytest_trt.runtime.context import ExecutionContext
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.output_shapes import with_output_shapes, with_request
-from pytest_trt.runtime.readiness import shape_errors
 
 __tracebackhide__ = True
+
+_NEEDS_SHAPES = "N/A due to dynamic shapes"
 
 
 @final
@@ -153,22 +154,23 @@ class Engine:
     def precisions(self) -> LayerPrecisions:
         """Return the mix of precisions, which is empty without DETAILED profiling verbosity."""
         information = self.host.release.layer_information(self._live)
-        if "N/A due to dynamic shapes" not in information:
+        if _NEEDS_SHAPES not in information:
             return read_precisions(information)
-        if self.host.release.shares_profiles or all(other.closed for other in self._contexts):
-            return read_precisions(*map(self._layers_at_opt, range(self.bindings.profile_count)))
-        with contextlib.closing(self.reload()) as unused:
-            return unused.precisions()
+        if not self.host.release.shares_profiles and not all(c.closed for c in self._contexts):
+            with contextlib.closing(self.reload()) as unused:
+                return unused.precisions()
+        return read_precisions(*map(self._layers_at_opt, range(self.bindings.profile_count)))
 
     def _layers_at_opt(self, profile: int) -> str:
-        """Return a profile's layers. The inspector gives their formats only at known shapes."""
+        """Return the layers as a context sees them. Only then does the inspector give formats."""
         request = self.bindings.contract.request_at(profile, "opt")
         with (
             self.create_context(profile) as context,
             self.host.log.capture(),
             with_request(context.raw, self.bindings, request),
         ):
-            shape_errors(self.host, context.raw, self.bindings)  # Which works the shapes out.
+            # Asking for strides makes TensorRT work out the shapes between the layers.
+            context.raw.get_tensor_strides(self.bindings.tensors[0].name)
             return self.host.release.layer_information(self._live, context.raw)
 
     def save_kernels(self) -> None:

@@ -404,7 +404,7 @@ class Release8(Release):
     ) -> list[api.Dims]:
         # Python's get_profile_shape_input copies as many values as the tensor has axes: one of a
         # vector, and none of a scalar. So this calls the C++ method behind it, whose place in
-        # NvInferImpl.h is the same throughout TensorRT 8.
+        # NvInferImpl.h is the same throughout TensorRT 8. The header swaps its first arguments.
         def pointer(address: int, slot: int = 0) -> int:
             return int(ctypes.cast(address, ctypes.POINTER(ctypes.c_size_t))[slot])
 
@@ -413,7 +413,7 @@ class Release8(Release):
         implementation = pointer(wrapper, 1)
         signature = ctypes.CFUNCTYPE(ctypes.POINTER(integer), ctypes.c_void_p, *[integer] * 3)
         get_profile_shape_values = signature(pointer(pointer(implementation), 24))
-        points = [get_profile_shape_values(implementation, profile, index, p) for p in range(3)]
+        points = [get_profile_shape_values(implementation, index, profile, p) for p in range(3)]
         return [values[:length] for values in points] if all(points) else []
 
     def is_stripped(self, engine: api.ICudaEngine) -> bool:

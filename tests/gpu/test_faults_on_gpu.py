@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 
 import pytest
-from support import plans, zoo
+from support import machine, plans, zoo
 from support.faulty_models import MODELS
 
 from pytest_trt.files.gpu_lock import gpu_lock
@@ -70,6 +70,7 @@ def test_a_hundred_damaged_plans_give_a_hundred_verdicts(pytester, gate):
 
 
 def test_a_full_gpu_and_workers_that_share_one(pytester, gate, alone):
+    machine.require("TensorRT-RTX")  # Full TensorRT would time this product for many minutes.
     large = MODELS["heavy"]
     plan = zoo.Spec(large.graph.replace("4096", "12288")).build(pytester.path / "0.engine")
     for name in "12":

@@ -17,7 +17,7 @@ jobs:
         with:
           python-version: "3.12"
           cache: pip
-      - run: pip install -r requirements.txt
+      - run: pip install -r requirements.txt tensorrt-rtx
       - run: python export.py
       - uses: YOUR-ORG/pytest-trt@main
         with:

@@ -20,6 +20,8 @@ jobs:
   engines:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 60
+    env:
+      PYTEST_TRT_LIBRARY: tensorrt  # The one that production uses. Without it, the job fails.
     steps:
       - uses: actions/checkout@v4
         with:
@@ -33,7 +35,10 @@ jobs:
         run: |
           commit=$(git merge-base HEAD "origin/$DEFAULT")
           echo "commit=$commit" >>"$GITHUB_OUTPUT"
-      - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - name: Install beside the runner's own TensorRT
+        run: |
+          python3 -m venv --clear --system-site-packages .venv
+          .venv/bin/pip install -r requirements.txt
       - run: .venv/bin/python export.py
       # Entries are keyed inside by engine, GPU and TensorRT, so any earlier cache is safe to restore.
       - uses: actions/cache@v4
