@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from pytest_trt import Finding, Report, Rule, Snapshot
+    from pytest_trt import Check, Finding, Report, Rule, Snapshot
+
+
+def pytest_trt_checks() -> Iterable[Check] | None:
+    """Return checks of your own. Each becomes a pytest item for every file that it applies to."""
 
 
 def pytest_trt_rules() -> Iterable[Rule] | None:

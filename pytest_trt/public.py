@@ -11,6 +11,9 @@ from pytest_trt.assertions.bindings import assert_accepts as assert_accepts
 from pytest_trt.assertions.bindings import assert_bindings as assert_bindings
 from pytest_trt.assertions.bindings import assert_matches_schema as assert_matches_schema
 from pytest_trt.assertions.bindings import assert_ready as assert_ready
+from pytest_trt.checks import Check as Check
+from pytest_trt.engine.executor import Executor as Executor
+from pytest_trt.engine.session import Session as Session
 from pytest_trt.facts.base import UNKNOWN as UNKNOWN
 from pytest_trt.facts.base import InputError as InputError
 from pytest_trt.facts.base import RunError as RunError
@@ -32,6 +35,9 @@ from pytest_trt.facts.context import ContextDiagnostics as ContextDiagnostics
 from pytest_trt.facts.context import Readiness as Readiness
 from pytest_trt.facts.context import TensorReadiness as TensorReadiness
 from pytest_trt.facts.costs import Measurement as Measurement
+from pytest_trt.facts.events import Note as Note
+from pytest_trt.facts.events import NotVerified as NotVerified
+from pytest_trt.facts.events import Skipped as Skipped
 from pytest_trt.facts.findings import Finding as Finding
 from pytest_trt.facts.findings import Report as Report
 from pytest_trt.facts.findings import Rule as Rule
@@ -41,9 +47,9 @@ from pytest_trt.facts.snapshot import TensorContract as TensorContract
 from pytest_trt.facts.tactics import Tactic as Tactic
 from pytest_trt.facts.tactics import TacticRecord as TacticRecord
 from pytest_trt.files.tactics import read_tactics as read_tactics
-from pytest_trt.fixtures.builder import Builder as Builder
-from pytest_trt.fixtures.builder import BuiltEngine as BuiltEngine
-from pytest_trt.fixtures.snapshot import SnapshotAssertion as SnapshotAssertion
+from pytest_trt.plugin.fixtures.builder import Builder as Builder
+from pytest_trt.plugin.fixtures.builder import BuiltEngine as BuiltEngine
+from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion as SnapshotAssertion
 from pytest_trt.rules.build import compare_tactics as compare_tactics
 from pytest_trt.runtime.engine import Context as Context
 from pytest_trt.runtime.engine import Engine as Engine

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support.replay import stand_in
 
+from pytest_trt.worker import client, protocol
+
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
 
 
@@ -333,12 +335,12 @@ class TestSweep:
         assert (verdict.outcomes["m.engine::sweep"], gaps(verdict)) == ("skipped", [])
         assert repo.check("--trt-shapes=x:9x3").errors == ["inputs-invalid"]
 
-    def test_without_its_reference_it_says_that_it_compared_no_values(self, repo):
+    def test_it_points_to_a_reference_that_cannot_be_used(self, repo):
         repo.engine("wrong-at-three"), repo.onnx("embedding")
         repo.configure('sweep = true\nreference = "ref.onnx"')
         verdict = repo.check()
         assert verdict.errors == ["reference-unusable"]
-        assert "the values, since the reference check has failed" in gaps(verdict)
+        assert verdict.gaps["m.engine::sweep"].endswith("reported by m.engine::reference")
 
 
 def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
@@ -346,4 +348,31 @@ def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
     (pytester.path / "pytest-trt.toml").write_text('models.m = { sweep = true, reference = "g" }')
     verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional")
     assert "m.engine::sweep" in verdict.gaps
-    assert "has failed" not in verdict.output
+    assert "reference" not in verdict.gaps["m.engine::sweep"]
+
+
+def test_one_nan_is_reported_by_one_check(repo):
+    repo.engine("nan")
+    repo.configure("batch-consistency = true\nrepeatability = true\nguard-bytes = true")
+    verdict = repo.check()
+    assert verdict.errors == ["output-not-finite"]
+    pointer = "output-not-finite, reported by m.engine::run[profile0-min]"
+    assert [verdict.gaps[id] for id in verdict.ids("skipped")] == [pointer] * 5
+
+
+def test_a_reference_engine_gets_the_hooks_and_the_time_limit(repo, monkeypatch):
+    repo.engine("pair"), repo.engine("pair", "ref.engine")
+    repo.configure('reference = "ref.engine"')
+    (repo.path / "conftest.py").write_text("def pytest_trt_prepare_runtime(): pass")
+    asked, ask = [], client.Worker.ask
+
+    def noting(self, request, timeout, *rest):
+        asked.append((request, timeout))
+        return ask(self, request, timeout, *rest)
+
+    monkeypatch.setattr(client.Worker, "ask", noting)
+    assert repo.check("--trt-timeout=77").status == 0
+    starts = [request for request, _ in asked if isinstance(request, protocol.Start)]
+    assert len(starts) > 1
+    assert all(start.setup.preparers for start in starts)
+    assert {timeout for _, timeout in asked} == {77}

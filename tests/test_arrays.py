@@ -7,8 +7,8 @@ from support import replay
 
 from pytest_trt import InputError
 from pytest_trt.facts.bindings import NUMPY_NAMES
-from pytest_trt.facts.requests import Array, Case, ValueRange
-from pytest_trt.runtime import inputs, trial
+from pytest_trt.facts.requests import Case, PackedArray, ValueRange
+from pytest_trt.runtime import execute, inputs
 from pytest_trt.runtime.dtypes import numpy_dtype, untouched
 from pytest_trt.runtime.packing import Packing
 
@@ -29,8 +29,8 @@ def test_every_type_is_generated_harmless_and_survives_packing(dtype, shape):
     assert data.size == packing.nbytes
     assert packing.unpack(data).tobytes() == array.tobytes()
 
-    blank = packing.unpack(np.full(packing.nbytes, trial.SECOND_FILL, np.uint8))
-    facts = trial.describe(tensor, blank, untouched(tensor.dtype, blank, trial.SECOND_FILL))
+    blank = packing.unpack(np.full(packing.nbytes, execute.SECOND_FILL, np.uint8))
+    facts = execute.describe(tensor, blank, untouched(tensor.dtype, blank, execute.SECOND_FILL))
     assert (facts.unwritten, facts.nan) == (array.size, 0)
 
 
@@ -56,7 +56,7 @@ def test_vectorized_formats_are_padded_with_zeros(strides, components, order):
 @pytest.mark.parametrize("dtype", ["FLOAT", "HALF", "BF16"])
 def test_nan_and_infinity_are_counted_apart_from_unwritten_elements(dtype):
     array = np.array([[1, np.inf], [np.nan, np.nan]]).astype(numpy_dtype(dtype))
-    facts = trial.describe(replace(X, dtype=dtype), array, np.array([[0, 0], [0, 1]], bool))
+    facts = execute.describe(replace(X, dtype=dtype), array, np.array([[0, 0], [0, 1]], bool))
     assert (facts.nan, facts.infinite, facts.first_not_finite) == (1, 1, (0, 1))
     assert (facts.unwritten, facts.first_unwritten) == (1, (1, 1))
 
@@ -133,7 +133,9 @@ def test_settings_and_hooks_that_do_not_fit():
     with pytest.raises(InputError, match="Did you mean x"):
         inputs.for_case(RELU, Case(0, "min", ranges={"xx": ValueRange(0, 1)}))
     with pytest.raises(InputError, match=r"needs float32 \[1, 3\]"):
-        inputs.for_case(RELU, Case(0, "min", supplied={"x": Array("float64", (1, 3), bytes(24))}))
+        inputs.for_case(
+            RELU, Case(0, "min", supplied={"x": PackedArray("float64", (1, 3), bytes(24))})
+        )
     shaped = replay.reply("shape-tensor", "load").bindings
     assert inputs.for_case(shaped, Case(0, "max"))[1]["size"].tolist() == [4, 5]
     with pytest.raises(InputError, match="is a shape tensor"):

@@ -4,15 +4,21 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 from support.plans import public
-from support.replay import stand_in
+from support.replay import reply, stand_in
 
+from pytest_trt.checks import budget
+from pytest_trt.engine.session import Session
+from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.costs import Costs, Latency, Measured, Memory, Timing, parse_limits
-from pytest_trt.facts.demands import Budget
-from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.expectations import Budget
+from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.layers import read_precisions
+from pytest_trt.files.records import dump, read_costs
 from pytest_trt.rules.budget import slower_layers
 from pytest_trt.runtime.measure import timing
-from pytest_trt.trials.budgets import Meter
+from pytest_trt.selection.models import Model
+from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import ModelSettings, Project, Settings
 
 
 @pytest.mark.parametrize(
@@ -66,9 +72,25 @@ def latency(p50, noise):
     return Latency({"x": (1,)}, Timing(p50, noise), Timing(p50 * 2, noise), 1000, {})
 
 
-def meter(*loads):
-    series = iter(Measured(Memory(0, 0, 0), (latency(*load),)) for load in loads)
-    return Meter("m", Budget(latency_p50="+5%"), None, None, lambda: next(series))
+def evaluate(folder, limits, case, loads, baseline=None, update=False):
+    """Run a budget check on an engine whose loads cost what `loads` say."""
+    settings = ModelSettings(budget=Budget(**limits))
+    model = Model("m", stand_in(folder / "m.engine", "relu"), "engine", settings=settings)
+    session = Session(model, Project(folder, None, Settings()), Options(update=update))
+    session.once("environment", lambda: reply("relu", "start").environment)
+    session.once("loaded", lambda: reply("relu", "load"))
+    for index, measured in enumerate(loads):
+        session.once(("measured", index), lambda measured=measured: measured)
+    path = session.baseline_path("budget.json")
+    if baseline:
+        write_atomically(path, dump(Costs(1, latency=(baseline,))))
+    outcome = Evaluator().evaluate(lambda: budget.check(session, case), "m")
+    return outcome, read_costs(path, "")
+
+
+def timed(folder, loads, baseline=None, update=False):
+    measured = [Measured(Memory(0, 0, 0), (latency(*load),)) for load in loads]
+    return evaluate(folder, {"latency_p50": "+5%"}, "latency", measured, baseline, update)
 
 
 @pytest.mark.parametrize(
@@ -82,26 +104,32 @@ def meter(*loads):
         ([(3.0, 0.4)] * 3, ["budget-exceeded"]),
     ],
 )
-def test_a_regression_has_to_last_and_to_exceed_the_noise(loads, rules):
-    verdict = meter(*loads).check("latency", Costs(1, latency=(latency(1, 0.01),)))
-    assert [finding.rule for finding in verdict.findings] == rules
+def test_a_regression_has_to_last_and_to_exceed_the_noise(tmp_path, loads, rules):
+    outcome, _ = timed(tmp_path, loads, latency(1, 0.01))
+    assert [finding.rule for finding in outcome.findings] == rules
 
 
-def test_a_baseline_is_the_median_and_moves_only_beyond_its_noise():
+def test_a_baseline_is_the_median_and_moves_only_beyond_its_noise(tmp_path):
+    noisy, stored = timed(tmp_path, [(1, 0.3)] * 3, update=True)
+    assert (stored.latency, noisy.findings[0].rule) == (None, "latency-unsteady")
     loads = (1.02, 0.001), (1.0, 0.001), (2.0, 0.001)
-    (recorded,) = meter(*loads).check("latency", Costs(1), record=True).record
-    assert recorded.p50 == Timing(1.02, 0.02)
-    stored = Costs(1, latency=(latency(1.03, 0.001),))
-    assert meter(*loads).check("latency", stored, record=True).record is None
-    noisy = meter(*[(1, 0.3)] * 3).check("latency", Costs(1), record=True)
-    assert (noisy.record, noisy.findings[0].rule) == (None, "latency-unsteady")
+    assert timed(tmp_path, loads, update=True)[1].latency[0].p50 == Timing(1.02, 0.02)
+    assert timed(tmp_path, loads, latency(1.03, 0.001), update=True)[0].updates == []
 
 
-def test_a_baseline_of_other_kernels_is_outdated():
-    stored = Costs(1, latency=(replace(latency(3, 0.01), generic=True),))
-    with pytest.raises(Blocked, match=r"baseline-outdated.*on generic kernels"):
-        meter((1.4, 0.001)).check("latency", stored)
-    assert meter(*[(3, 0.001)] * 3).check("latency", stored, record=True).record
+def test_a_baseline_of_other_kernels_is_outdated(tmp_path):
+    generic = replace(latency(3, 0.01), generic=True)
+    (finding,) = timed(tmp_path, [(1.4, 0.001)], generic)[0].findings
+    assert (finding.rule, "on generic kernels" in finding.message) == ("baseline-outdated", True)
+    assert not timed(tmp_path, [(3, 0.001)] * 3, generic, update=True)[1].latency[0].generic
+
+
+def test_free_memory_is_no_measure_where_the_host_shares_it(tmp_path):
+    jetson = Measured(Memory(3 << 20, None, 2 << 20), ())
+    outcome, _ = evaluate(tmp_path, {"device_memory": "2MiB"}, "device-memory", [jetson])
+    assert [figure.metric for figure in outcome.measurements] == ["device-memory, reported"]
+    assert [finding.rule for finding in outcome.findings] == ["budget-exceeded"]
+    assert "shares the host's" in outcome.gaps[0]
 
 
 def test_one_disturbed_round_is_not_noise():

@@ -21,7 +21,7 @@ def figures(verdict):
 
 def test_a_plan_that_grows_a_hundredfold(repo, budget):
     limits = 'file-size = "+10%", device-memory = "+25%"'
-    assert budget("dense-fp16", limits).errors == ["baseline-missing"] * 2
+    assert budget("dense-fp16", limits).errors == ["baseline-missing"]
     (update,) = budget("dense-fp16", limits, "--trt-update").data["updates"]
     assert update["file"].startswith("trt-snapshots/baselines/m/NVIDIA-")
     assert budget("dense-fp16", limits, "--trt-update").data["updates"] == []

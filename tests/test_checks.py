@@ -65,10 +65,10 @@ def test_a_snapshot_is_the_same_on_every_tensorrt(name):
 @pytest.mark.parametrize(
     ("name", "errors", "words"),
     [
-        ("nan", ["output-not-finite"] * 3, "The values of x were generated"),
-        ("writes-nothing", ["output-not-written"] * 3, "3 of 3 elements were not written"),
-        ("refuses", ["enqueue-failed"] * 3, "TensorRT refused the enqueue"),
-        ("logs-an-error", ["enqueue-failed"] * 3, "logged an error"),
+        ("nan", ["output-not-finite"], "The values of x were generated"),
+        ("writes-nothing", ["output-not-written"], "3 of 3 elements were not written"),
+        ("refuses", ["enqueue-failed"], "TensorRT refused the enqueue"),
+        ("logs-an-error", ["enqueue-failed"], "logged an error"),
         ("contradictory", ["not-ready"], "x [4, 3], z [8, 3]"),
         ("contradictory-inside", ["not-ready"], "x [4, 3], z [8, 3]"),
         ("too-large", ["gpu-memory-exhausted"], "y needs 640,000,000,000 bytes"),
@@ -121,7 +121,7 @@ def test_deselecting_load_does_not_hide_its_failure(check):
 
 def test_only_a_selected_run_enqueues(check):
     verdict = check("relu", "-k", "load")
-    assert (verdict.data["verdict"], requests(protocol.Run)) == ("incomplete", [])
+    assert (verdict.data["verdict"], requests(protocol.Execute)) == ("incomplete", [])
     assert verdict.gaps == dict.fromkeys(
         ["m.engine::file", "m.engine::contract", *RUNS], "deselected"
     )
@@ -133,11 +133,11 @@ def test_profiles_that_the_snapshot_lacks_are_run_all_the_same(check):
     check("relu", "--trt-update")
     verdict = check("two-profiles")
     assert (verdict.status, verdict.rules()) == (0, ["profile-added", "snapshot-outdated"])
-    assert len({question(request) for request in requests(protocol.Run)}) == 6
+    assert len({question(request) for request in requests(protocol.Execute)}) == 6
 
     check("two-profiles", "--trt-update")
     assert check("two-profiles").outcomes["m.engine::run[profile1-max]"] == "passed"
-    assert len(requests(protocol.Run)) == 6
+    assert len(requests(protocol.Execute)) == 6
 
     verdict = check("relu", "--trt-update")
     assert verdict.data["verdict"] == "passed"
@@ -150,13 +150,13 @@ def test_exit_first_and_last_failed(check):
     verdict = check("nan", "--trt-update", "-x")
     assert verdict.ids("not-run") == RUNS[1:]
     assert check("nan", "--lf").ids("failed") == RUNS[:1]
-    assert len(requests(protocol.Run)) == 1
+    assert len(requests(protocol.Execute)) == 1
 
 
 def test_junit(pytester, check):
     check("nan", "--trt-update", "--junitxml=junit.xml")
     suite = ElementTree.parse(pytester.path / "junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("6", "3")
+    assert (suite.get("tests"), suite.get("failures")) == ("6", "1")
     assert "output-not-finite" in suite.find("testcase/failure").text
 
 
@@ -180,6 +180,20 @@ def test_collecting_touches_no_engine(check):
     assert check("relu", "--collect-only").status == 0
     assert replay.ReplayWorker.requests == []
     assert check("relu", "--collect-only", "--trt-require-all").errors == ["check-not-run"]
+
+
+@pytest.mark.parametrize("option", ["--collect-only", "--setup-plan", "--fixtures", "--help"])
+def test_a_dry_run_keeps_the_earlier_report(pytester, check, option):
+    check("relu", "--trt-update", "--trt-report=kept.json")
+    earlier = (pytester.path / "kept.json").read_text()
+    pytester.runpytest("--trt-engine=m.engine", "--trt-report=kept.json", option)
+    assert (pytester.path / "kept.json").read_text() == earlier
+
+
+def test_shapes_to_replay_are_never_ignored(pytester, check):
+    assert "No model is selected" in str(pytester.runpytest("--trt-shapes=x:1x3").stderr)
+    assert check("relu", "--trt-shapes=x:1y3").status == pytest.ExitCode.USAGE_ERROR
+    assert check("relu", "--trt-shapes=x:9x3", "--trt-update").ids("failed") == ["m.engine::sweep"]
 
 
 def test_lowering_a_blocking_rule_lists_what_it_leaves_unverified(check):
@@ -243,4 +257,4 @@ class TestNeeds:
 def test_a_profile_that_cannot_fit_is_refused_before_it_is_tried(check):
     verdict = check("too-large", "--trt-update")
     assert "Nothing was allocated" in verdict.finding("gpu-memory-exhausted")["message"]
-    assert [request.case.point for request in requests(protocol.Run)] == ["min", "opt"]
+    assert [request.inputs.point for request in requests(protocol.Execute)] == ["min", "opt"]

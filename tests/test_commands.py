@@ -63,6 +63,24 @@ def test_diff_follows_the_configuration(pytester, command):
     assert command("diff", "relu.engine", "static.engine").status == 2
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["inspect", "m.engine"], 0),
+        (["snapshot", "m.engine"], 2),
+        (["diff", "relu.engine", "m.engine"], 2),
+        (["triton", "generate", "m.engine"], 2),
+    ],
+)
+def test_every_command_applies_the_projects_levels(pytester, command, arguments, status):
+    (pytester.path / "m.engine").write_bytes((pytester.path / "relu.engine").read_bytes()[:-9])
+    assert command(*arguments).errors == ["file-truncated"]
+    (pytester.path / "pytest-trt.toml").write_text('rules.file-truncated = "warning"')
+    verdict = command(*arguments)
+    assert (verdict.status, verdict.rules("warning")) == (status, ["file-truncated"])
+    assert len(verdict.gaps) == 1
+
+
 def test_diff_reads_a_pipe(command):
     command("snapshot", "relu.engine", "-o", "m.json")
     script = '"$0" -m pytest_trt diff <(cat m.json) m.json'

@@ -62,6 +62,29 @@ def test_the_marker(users, marker, outcome, words):
     result.stdout.fnmatch_lines([f"*{words}*"])
 
 
+@pytest.mark.parametrize(
+    ("markers", "seen"),
+    [
+        (["'a'", "'b', profile=1"], {"a": 0, "b": 1}),
+        (["'b'", "profile=1"], {"b": 1}),
+        (["profile=1", "model='b'", "'b'"], {"b": 1}),
+    ],
+)
+def test_several_markers(users, markers, seen):
+    head = "pytestmark = pytest.mark.trt('a')\n" + "".join(
+        f"@pytest.mark.trt({m})\n" for m in markers
+    )
+    body = f"assert trt_binding_report.profile_index == {seen}[request.node.name[-2]]"
+    result = users(f"{head}def test_it(trt_binding_report, request): {body}", *BOTH)
+    result.assert_outcomes(passed=len(seen))
+
+
+def test_two_profiles_for_one_model_are_refused(users):
+    head = "@pytest.mark.trt('b', profile=0)\n@pytest.mark.trt('b', profile=1)\n"
+    result = users(f"{head}def test_it(trt_binding_report): pass", *BOTH)
+    result.stdout.fnmatch_lines(["The trt markers give b two profiles.*"])
+
+
 def test_a_test_for_a_model_that_is_not_selected_is_listed(users):
     result = users("@pytest.mark.trt('b')\ndef test_it(trt_engine): pass", "--trt-engine=a.engine")
     result.stdout.fnmatch_lines(["Not verified:", "*test_it[[]b[]]: the model b is not selected"])
@@ -79,6 +102,20 @@ def test_a_plan_that_crashed_the_worker_stays_out_of_pytests_process(pytester, u
     result = users(source, "--trt-engine=a.engine", "-k", "test_it")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["a: worker-crashed (error)"])
+
+
+@pytest.mark.parametrize(
+    ("order", "words"),
+    [
+        ("pass", "*test_it[[]a[]]: worker-crashed, reported by a.engine::run*"),
+        ("items.reverse()", "ERROR * - Failed: a: worker-crashed*"),
+    ],
+)
+def test_an_engine_that_crashed_while_it_ran_stays_out_too(pytester, users, order, words):
+    stand_in(pytester.path / "a.engine", "crashes")
+    pytester.makeconftest(f"def pytest_collection_modifyitems(items): {order}")
+    result = users("def test_it(trt_engine): pass", "--trt-engine=a.engine", "-rE")
+    result.stdout.fnmatch_lines([words])
 
 
 def test_trt_device_without_a_gpu(pytester):
@@ -105,7 +142,7 @@ def test_method(trt_binding_report, trt_snapshot):
 
 def test_records_are_frozen_and_fit_their_schemas():
     for name in ("types", "chw32", "shape-tensor", "aliased"):
-        readiness = replay.reply(name, "run 0 min").readiness
+        readiness = replay.reply(name, "run 0 min").ran.readiness
         report = replace(replay.reply(name, "load").bindings, readiness=readiness)
         validator("binding-report").validate(json.loads(report.to_json()))
         validator("readiness").validate(readiness.to_dict())
@@ -161,9 +198,9 @@ def test_assert_accepts():
 
 
 def test_assert_ready():
-    assert_ready(replay.reply("relu", "run 0 min").readiness)
+    assert_ready(replay.reply("relu", "run 0 min").ran.readiness)
     with pytest.raises(AssertionError, match="Dimensions with name N must be equal"):
-        assert_ready(replay.reply("contradictory", "run 0 max").readiness)
+        assert_ready(replay.reply("contradictory", "run 0 max").ran.readiness)
     with pytest.raises(AssertionError, match="Only a context can be ready"):
         assert_ready(REPORT)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from support import replay, zoo
 from support.replay import stand_in
 
-from pytest_trt.checks.fleet import gpu_order
+from pytest_trt.plugin.xdist.worker import gpu_order
 
 FLEET = {"a": "relu", "b": "nan", "c": "two-profiles", "d": "crashes", "e": "types"}
 ENGINES = ("--trt-engine=engines", "--trt-engine=v=versions")
@@ -48,7 +48,7 @@ def test_each_engine_loads_once_and_the_report_is_the_serial_one(pytester, fleet
     pytester.makeconftest(COUNT_LOADS)
     serial, written = fleet("--trt-update"), snapshots(pytester.path)
     loads = Counter((pytester.path / "loads").read_text().split())
-    assert len(serial.errors) > 3
+    assert len(serial.errors) == 3
     assert set(loads.values()) == {1}
     shutil.rmtree(pytester.path / "trt-snapshots")
     (pytester.path / "loads").unlink()
@@ -167,14 +167,14 @@ def test_each_worker_puts_its_gpu_first(pytester, gate, monkeypatch):
 def test_the_controller_shows_what_takes_long(pytester, fleet):
     pytester.makeconftest("""
         import pathlib, time
-        from pytest_trt.checks import progress
+        from pytest_trt.plugin.xdist import controller
 
-        progress.QUIET_SECONDS, write = 0.05, progress._write
+        controller.QUIET_SECONDS, write = 0.05, controller.write_progress
         def noted(config, line):
             write(config, line)
             if "a.engine::contract" in line:
                 pathlib.Path("shown").touch()
-        progress._write = noted
+        controller.write_progress = noted
 
         def pytest_trt_check():
             for _ in range(1200):

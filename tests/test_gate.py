@@ -10,7 +10,7 @@ from support.replay import stand_in
 
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings import Waiver
+from pytest_trt.settings.project import Waiver
 
 ENGINE = "--trt-engine=m.engine"
 AGAINST = (ENGINE, "--trt-against=main")
@@ -72,6 +72,29 @@ def test_a_waiver_covers_only_what_it_names(check, configure, other):
     configure(other)
     verdict = check(ENGINE)
     assert (verdict.errors, verdict.rules("warning")) == (["dimension-frozen"], ["waiver-unused"])
+
+
+def test_a_waivers_annotation_has_its_own_line(repo, check):
+    (repo / "pytest-trt.toml").unlink()
+    lines = [
+        "[tool.other]",
+        'reason = "not a waiver"',
+        "[tool.pytest-trt]",
+        "# profile-added = 'error'",
+        'rules = { "profile-added" = "warning" }',
+        "waivers = [",
+        '  { model = "m#", rule = "input-added", reason = "reason = x", expires = 2999-01-01 },',
+        '  { model = "m", rule = "dimension-frozen", "reason" = "agreed", expires = 2999-01-01 },',
+        "]",
+    ]
+    (repo / "pyproject.toml").write_bytes("\r\n".join(lines).encode())
+    findings = check(*AGAINST).data["findings"]
+    assert [(f["rule"], f["line"]) for f in findings if f.get("file") == "pyproject.toml"] == [
+        ("waiver-added", 7),
+        ("waiver-unused", 7),
+        ("waiver-added", 8),
+        ("rule-level-ignored", 5),
+    ]
 
 
 def test_an_expired_waiver_says_so_and_an_unused_one_only_warns(check, configure):

@@ -32,9 +32,9 @@ class TestExample:
 
     def test_inputs_reach_the_worker(self, gate):
         gate(*UPDATE, replay=True)
-        runs = [r for r in replay.ReplayWorker.requests if isinstance(r, protocol.Run)]
-        assert [run.case.supplied["ids"].shape for run in runs] == [(1,), (2,), (4,)]
-        assert set(np.frombuffer(runs[2].case.supplied["ids"].data, np.int32)) == {0, 1}
+        runs = [r.inputs for r in replay.ReplayWorker.requests if isinstance(r, protocol.Execute)]
+        assert [run.supplied["ids"].shape for run in runs] == [(1,), (2,), (4,)]
+        assert set(np.frombuffer(runs[2].supplied["ids"].data, np.int32)) == {0, 1}
 
     def test_the_report_is_received(self, pytester, gate):
         gate(*UPDATE, "-n", "2", replay=True, isolated=True)
@@ -75,4 +75,4 @@ def test_a_rule_cannot_take_a_built_in_id(pytester, gate):
         def pytest_trt_rules():
             return [Rule("input-added", "info", "", "", "")]
     """)
-    assert "there already is a rule input-added" in gate(*UPDATE).output
+    assert "There already is a rule input-added" in gate(*UPDATE).output

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import generate
 import pytest
@@ -53,7 +54,7 @@ def imports(path):
 # Each may import only what stands before it.
 LAYERS = [
     *("facts", "trtexec", "files", "settings", "rules", "reports", "consumers", "runtime"),
-    *("worker", "models", "capture", "trials", "assertions", "checks", "fixtures", "cli"),
+    *("worker", "selection", "engine", "checks", "evaluate", "gate", "assertions", "cli"),
     *("hookspecs", "plugin", "public", "__init__", "__main__"),
 ]
 
@@ -66,7 +67,20 @@ def test_imports_flow_one_way_and_only_the_runtime_touches_the_gpu():
             if top == "pytest_trt" and (other := rest.partition(".")[0]) in LAYERS:
                 assert LAYERS.index(other) <= LAYERS.index(layer), (path, module)
             assert top not in ("cuda", "onnxruntime", *releases.MODULES) or layer == "runtime", path
-            assert top != "pytest" or layer in ("checks", "fixtures", "plugin", "assertions"), path
+            assert top != "pytest" or layer in ("plugin", "assertions"), path
+
+
+def test_no_two_types_have_one_name():
+    def names(path):
+        for node in ast.parse(path.read_text()).body:
+            target = node.targets[0] if isinstance(node, ast.Assign) else node
+            name = getattr(target, "id", None) or getattr(target, "name", "")
+            yield from re.findall(r"^[A-Z][a-z]\w*", name)
+
+    # api.py repeats TensorRT's own names.
+    counts = Counter(name for path in SOURCES if path.name != "api.py" for name in names(path))
+    assert len(counts) > 100
+    assert [name for name, times in counts.items() if times > 1] == []
 
 
 def test_the_default_gate_imports_none_of_the_optional_checks(pytester):
@@ -80,7 +94,7 @@ def test_the_default_gate_imports_none_of_the_optional_checks(pytester):
         "-p", "support.replay", "--trt-engine=m.engine", "--trt-update"
     )
     result.assert_outcomes(passed=6)
-    heavy = {"numpy", "jinja2", "yaml", "google", "pytest_trt.trials", "pytest_trt.consumers.blame"}
+    heavy = {"numpy", "jinja2", "yaml", "google", "pytest_trt.consumers.blame"}
     heavy |= {"pytest_trt.consumers.triton.config", "pytest_trt.consumers.deepstream"}
     assert heavy & set(result.outlines[-1].split()) == set()
 
@@ -100,7 +114,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_option_is_documented():
-    options = re.findall(r'"(--trt[\w-]*)"', (ROOT / "pytest_trt/plugin.py").read_text())
+    options = re.findall(r'"(--trt[\w-]*)"', (ROOT / "pytest_trt/plugin/__init__.py").read_text())
     text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     assert [option for option in options if f"`{option}" not in text] == []
 

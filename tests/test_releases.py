@@ -11,10 +11,7 @@ from support.recordings import FULL
 from support.replay import stand_in
 
 from pytest_trt import UnsupportedError
-from pytest_trt.facts.costs import Costs, Measured, Memory
-from pytest_trt.facts.demands import Budget
 from pytest_trt.runtime import host, releases
-from pytest_trt.trials.budgets import Meter
 from pytest_trt.trtexec import parse_flags
 from pytest_trt.worker import protocol
 
@@ -108,12 +105,3 @@ def test_we_trust_the_host_code_of_our_own_build(pytester, gate, monkeypatch, fl
     zoo.relu().save(pytester.path / "m.onnx", name="filter")
     gate("--trt-onnx=m.onnx", f"--trt-build={flags}", "-k", "load", replay=True)
     assert replay.ReplayWorker.requests[0].setup.allow_host_code is allowed
-
-
-def test_free_memory_is_no_measure_where_the_host_shares_it():
-    jetson = Measured(Memory(3 << 20, None, 2 << 20), ())
-    meter = Meter("m", Budget(device_memory="2MiB"), int, dict, lambda: jetson)
-    verdict = meter.check("device-memory", Costs(1))
-    assert [figure.metric for figure in verdict.figures] == ["device-memory, reported"]
-    assert [finding.rule for finding in verdict.findings] == ["budget-exceeded"]
-    assert "shares the host's" in verdict.gaps[0]

@@ -6,7 +6,7 @@ import pytest
 from support.replay import stand_in
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.settings import load_project
+from pytest_trt.settings.project import load_project
 
 
 @pytest.fixture
@@ -207,7 +207,8 @@ def test_free_when_unused(pytester):
         def test_modules():
             watched = ("pytest_trt", "numpy", "msgspec", "cuda.", "tensorrt", "jsonschema")
             assert {name for name in sys.modules if name.startswith(watched)} == {
-                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs", "pytest_trt.fixtures"
+                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs",
+                "pytest_trt.plugin.fixtures"
             }
     """)
     result = pytester.run(sys.executable, "-m", "pytest")

@@ -208,10 +208,11 @@ def test_generate_keeps_names_in_an_ascii_locale(tmp_path, monkeypatch):
 
 
 def test_generate_says_why_not(pytester, command):
-    pytester.makefile(".toml", **{"pytest-trt": 'rules.triton-cannot-serve = "info"'})
     verdict = command("triton", "generate", saved(same("8", "FP8"), pytester.path / "m.json"))
     assert (verdict.status, verdict.errors) == (1, ["triton-cannot-serve"])
-    assert verdict.data["config"] is None
+    pytester.makefile(".toml", **{"pytest-trt": 'rules.triton-cannot-serve = "info"'})
+    verdict = command("triton", "generate", "m.json")
+    assert (verdict.status, verdict.errors, verdict.data["config"]) == (2, [], None)
 
 
 @pytest.mark.builder

@@ -15,7 +15,7 @@ from pytest_trt.facts.findings import Finding, Report
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.rules.table import GROUPS
-from pytest_trt.settings import Settings
+from pytest_trt.settings.project import Settings
 
 ROOT = Path(__file__).parent.parent
 SCHEMAS = {

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,40 +16,34 @@ import msgspec
 import numpy as np
 import pytest
 
-from pytest_trt import models
-from pytest_trt.capture import Capture
-from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.costs import Costs, Measured, Measurement
-from pytest_trt.facts.demands import Budget, OutputSettings, Sweep
-from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.checks import batch, budget, guard, repeat, sweep
+from pytest_trt.checks.reference import against_model
+from pytest_trt.engine import references
+from pytest_trt.engine.comparison import on_all_kernels
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.in_process import OpenSession
+from pytest_trt.engine.inputs import feeds
+from pytest_trt.engine.session import Session
+from pytest_trt.evaluate import Evaluator
+from pytest_trt.facts.base import InputError, StrPath, UsageError
+from pytest_trt.facts.costs import Costs, Measurement
+from pytest_trt.facts.events import Events
+from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Sweep
 from pytest_trt.facts.precision import PRECISIONS, Precision, coarsest, precision_of
 from pytest_trt.facts.requests import Kernels, check_kernels
+from pytest_trt.facts.snapshot import POINTS
 from pytest_trt.facts.text import nearest, quote
-from pytest_trt.files.arrays import Expected
-from pytest_trt.files.gpu_lock import gpu_lock
 from pytest_trt.files.records import read_costs
 from pytest_trt.reports.text import render_findings
-from pytest_trt.rules.budget import undecided
 from pytest_trt.rules.closeness import Standard, mismatches, uncompared
-from pytest_trt.runtime import cuda
-from pytest_trt.runtime import inputs as checked
 from pytest_trt.runtime.engine import Context, Engine
-from pytest_trt.runtime.measure import measure
-from pytest_trt.runtime.trial import Driver
-from pytest_trt.settings import Project, Settings
-from pytest_trt.trials.batch import check_batches
-from pytest_trt.trials.budgets import CHECKS, Meter
-from pytest_trt.trials.feeds import Arrays, Feed, Feeder
-from pytest_trt.trials.references import Computed, FromEngine, FromOnnx, compare, unusable
-from pytest_trt.trials.repeat import check_repeatability
-from pytest_trt.trials.rig import Faulty, Outcome, Rig
-from pytest_trt.trials.sweep import Sweeper
+from pytest_trt.runtime.inputs import check_type, input_named
+from pytest_trt.settings.project import ModelSettings
 
 __tracebackhide__ = True
 
-Subject = Engine | Context
+Runnable = Engine | Context
 Inputs = Mapping[str, Any] | None
-StrPath = str | os.PathLike[str]
 
 _T = TypeVar("_T")
 _ALIKE = {"atol": "absolute", "rtol": "relative"}
@@ -70,7 +64,7 @@ def _convert(keywords: Mapping[str, Any], kind: type[_T]) -> _T:
         raise UsageError(f"The assertion's arguments are invalid: {error}") from None
 
 
-def _demands(
+def _expectations(
     known: Sequence[str], options: Mapping[str, Any]
 ) -> tuple[Precision | None, dict[str, OutputSettings]]:
     """Split `precision`, the settings for all outputs, and `outputs` with those for single ones."""
@@ -82,65 +76,48 @@ def _demands(
         raise UsageError('outputs= takes settings by name, as in {"scores": {"absolute": 0.1}}.')
     stated = options.get("precision")
     if stated is not None and precision_of(str(stated)) is None:
-        raise UsageError(f"precision={stated!r} is none. {nearest(str(stated), PRECISIONS)}")
+        raise UsageError(
+            f"precision={stated!r} is not a precision. {nearest(str(stated), PRECISIONS)}"
+        )
     settings = {name: _convert(own.get(name, shared), OutputSettings) for name in known}
     return precision_of(str(stated)), settings
 
 
-def _fail(findings: Sequence[Finding]) -> None:
-    if findings:
-        raise AssertionError(render_findings(findings)) from None
-
-
-def _engine(subject: Subject) -> Engine:
-    engine = subject.engine if isinstance(subject, Context) else subject
-    if not isinstance(engine, Engine):
-        raise TypeError(f"This needs trt_engine or trt_context, not a {type(subject).__name__}.")
-    return engine
-
-
 def _assert(
-    subject: Subject,
+    subject: Runnable,
     inputs: Inputs,
     options: Mapping[str, Any],
-    trial: Callable[[Rig], Outcome],
-    *,
-    once: bool = False,
-) -> None:
-    engine, context = _engine(subject), subject if isinstance(subject, Context) else None
+    check: Callable[[Session], Events],
+    **settings: Any,
+) -> list[Measurement]:
+    """Run a check on an open engine. `settings` are the keys that a model would have for it."""
+    engine, context = (subject.engine, subject) if isinstance(subject, Context) else (subject, None)
+    if not isinstance(engine, Engine):
+        raise TypeError(f"This needs trt_engine or trt_context, not a {type(subject).__name__}.")
     if not isinstance(inputs, Mapping | None):
         raise TypeError('Inputs go by name, as in {"images": batch}.')
-    bindings = engine.bindings
     tolerances = dict(options)
-    kernels = tolerances.pop("kernels", None)
-    check_kernels(kernels)
-    precision, outputs = _demands([tensor.name for tensor in bindings.outputs], tolerances)
-    given = dict(inputs or {})
-    for name, array in given.items():
-        checked.check_type(checked.input_named(bindings, name), array)
-    feeder = Feeder(bindings, {"inputs": lambda: given} if given else {})
+    check_kernels(kernels := tolerances.pop("kernels", None))
+    precision, outputs = _expectations([t.name for t in engine.bindings.outputs], tolerances)
+    for name, array in (inputs or {}).items():
+        check_type(input_named(engine.bindings, name), array)
+    model = ModelSettings(outputs=outputs, precision=precision, kernels=kernels, **settings)
     profile = context.profile if context else 0
-    with contextlib.closing(Driver(engine, context)) as driver:
-        rig = Rig(driver, feeder, engine.stripped, outputs, precision, engine.built, kernels)
-        try:
-            outcome = trial(rig) if once else rig.on_all_kernels(lambda: trial(rig))
-        except Faulty as fault:
-            outcome = Outcome(fault.findings)
-        except Blocked as blocked:
-            outcome = Outcome([blocked.finding])
-    _fail(outcome.findings)
+    with contextlib.closing(OpenSession(engine, context, model, dict(inputs or {}))) as session:
+        outcome = Evaluator().evaluate(lambda: check(session))
+    for finding in (f for f in outcome.findings if f.rule == "inputs-invalid"):
+        raise InputError(finding.message)
+    if outcome.findings:
+        raise AssertionError(render_findings(outcome.findings))
     if context is not None:
         context.select_profile(profile)
-    _warn([f"anything, since {outcome.note}"] if outcome.needless else outcome.gaps, 4)
+    _warn([f"anything, since {outcome.skipped.reason}"] if outcome.skipped else outcome.gaps, 4)
+    return outcome.measurements
 
 
 def _warn(gaps: Sequence[str], depth: int) -> None:
     for gap in gaps:
         warnings.warn(pytest.PytestWarning(f"Not verified: {gap}"), stacklevel=depth)
-
-
-def _cases(rig: Rig) -> Iterator[Feed]:
-    return rig.feeder.cases(()) if rig.feeder.samples else rig.feeder.cases()
 
 
 def assert_outputs_close(
@@ -157,7 +134,7 @@ def assert_outputs_close(
     for name in expected.keys() - actual.keys():
         raise AssertionError(f"There is no output {quote(name)}. {nearest(name, actual)}")
     ours, theirs = ({n: np.asarray(side[n]) for n in expected} for side in (actual, expected))
-    declared, outputs = _demands(list(expected), options)
+    declared, outputs = _expectations(list(expected), options)
     types = (_ARRAY_PRECISIONS.get(a.dtype.name) for a in (*ours.values(), *theirs.values()))
     source = "as declared" if declared else "from the arrays' types"
     standard = Standard(declared or coarsest(types) or "FP32", outputs, source)
@@ -171,51 +148,40 @@ def assert_outputs_close(
 
 
 def assert_matches_reference(
-    subject: Subject, reference: StrPath, inputs: Inputs = None, **options: Any
+    subject: Runnable, reference: StrPath, inputs: Inputs = None, **options: Any
 ) -> None:
     """Assert that the outputs match an ONNX model's, another plan's, or an .npz file's.
 
     >>> assert_matches_reference(trt_engine, "detector.onnx", {"images": batch}, top_k=5)
     """
     path, label = Path(reference), os.fspath(reference)
-    if path.suffix.lower() == ".npz" and inputs is None:
+    if path.suffix.lower() != ".npz":
+        given = Reference(label, () if inputs else POINTS)
+        _assert(subject, inputs, options, lambda session: against_model(session, given))
+        return
+    if inputs is None:
         raise UsageError("An .npz file holds the outputs of certain inputs. Pass those too.")
 
-    def trial(rig: Rig) -> Outcome:
-        computed: Computed
-        if path.suffix.lower() == ".npz":
-            try:
-                expected = Expected.read(path)
-            except ValueError as error:
-                raise unusable(label, f"It cannot be read: {error}") from None
-            feed = next(_cases(rig))
-            return compare(rig, feed, rig.run(feed), expected, label)
-        if path.suffix.lower() == ".onnx":
-            computed = FromOnnx(path, label)
-        else:
-            engine = _engine(subject)
-            overrides = models.Overrides(None, engine.host.plugins, engine.allow_host_code)
-            model = models.single(Project(path.parent, None, Settings()), path, "engine", overrides)
-            computed = FromEngine(Capture(model), label, rig)
-        with contextlib.closing(computed):
-            return computed.check(rig, _cases(rig))
+    def compare(executor: Executor) -> Events:
+        expected, feed = references.read_expected(path, label), next(feeds(executor.session))
+        return references.compare(executor.session, feed, feed.run(executor), expected, label)
 
-    _assert(subject, inputs, options, trial)
+    _assert(subject, inputs, options, lambda session: on_all_kernels(session, compare))
 
 
 def assert_batch_consistent(
-    subject: Subject, inputs: Inputs = None, *, batched: Sequence[str] = (), **options: Any
+    subject: Runnable, inputs: Inputs = None, *, batched: Sequence[str] = (), **options: Any
 ) -> None:
     """Assert that each row of a batch equals that sample alone, at every opt and max batch.
 
     >>> assert_batch_consistent(trt_engine, {"images": two_or_more})
     """
-    named = [batched] if isinstance(batched, str) else batched
-    _assert(subject, inputs, options, lambda rig: check_batches(rig, named))
+    named = (batched,) if isinstance(batched, str) else tuple(batched)
+    _assert(subject, inputs, options, batch.check, batch_consistency=named or True)
 
 
 def assert_repeatable(
-    subject: Subject, inputs: Inputs = None, *, close: bool = False, **options: Any
+    subject: Runnable, inputs: Inputs = None, *, close: bool = False, **options: Any
 ) -> None:
     """Assert that the same inputs give equal outputs after other shapes and profiles have run.
 
@@ -223,28 +189,22 @@ def assert_repeatable(
     """
     tolerant = close or any(key in options for key in ("absolute", "relative", "cosine", "top_k"))
 
-    def trial(rig: Rig) -> Outcome:
-        return check_repeatability(rig, next(_cases(rig)) if inputs else None, close=tolerant)
+    def check(session: Session) -> Events:
+        return repeat.check(session, next(feeds(session)) if inputs else None)
 
-    _assert(subject, inputs, options, trial)
+    _assert(subject, inputs, options, check, repeatability="close" if tolerant else True)
 
 
-def assert_stays_in_bounds(subject: Subject, inputs: Inputs = None, **options: Any) -> None:
+def assert_stays_in_bounds(subject: Runnable, inputs: Inputs = None, **options: Any) -> None:
     """Assert that the engine writes nothing before or past any input's or output's buffer.
 
     >>> assert_stays_in_bounds(trt_engine)
     """
-
-    def trial(rig: Rig) -> Outcome:
-        for feed in _cases(rig):
-            rig.run(feed, guard=True)
-        return Outcome()
-
-    _assert(subject, inputs, options, trial)
+    _assert(subject, inputs, options, lambda s: guard.check(s, () if inputs else POINTS))
 
 
 def assert_sweep(
-    subject: Subject,
+    subject: Runnable,
     inputs: Inputs = None,
     *,
     shapes: int | None = None,
@@ -258,18 +218,16 @@ def assert_sweep(
     >>> assert_sweep(trt_engine, shapes=32, multiple_of={"images": [1, 1, 32, 32]})
     """
     settings = _convert({"shapes": shapes, "seed": seed, "multiple_of": multiple_of}, Sweep)
+    only = None if replay is None else {name: tuple(sizes) for name, sizes in replay.items()}
 
-    def trial(rig: Rig) -> Outcome:
-        sweeper = Sweeper(rig, lambda failed: f"Replay it with replay={failed!r}.", guard=True)
-        if replay is not None:
-            return sweeper.only({name: tuple(sizes) for name, sizes in replay.items()})
-        return sweeper.sweep(settings)
+    def check(session: Session) -> Events:
+        return sweep.sweep(session, only, lambda failed: f"Replay it with replay={failed!r}.")
 
-    _assert(subject, inputs, options, trial)
+    _assert(subject, inputs, options, check, sweep=settings, guard_bytes=True)
 
 
 def assert_within_budget(
-    subject: Subject,
+    subject: Runnable,
     inputs: Inputs = None,
     *,
     baseline: StrPath | None = None,
@@ -280,35 +238,20 @@ def assert_within_budget(
 
     >>> assert_within_budget(trt_engine, file_size="120MiB", latency_p50="3ms")
     """
-    budget = _convert(limits, Budget)
+    settings = _convert(limits, Budget)
     try:
-        checks = budget.checks()
+        checks = settings.checks()
     except ValueError as error:
         raise UsageError(str(error)) from None
     stored = Costs(1) if baseline is None else read_costs(Path(baseline), os.fspath(baseline))
     if not checks:
         raise UsageError('assert_within_budget() needs a limit, such as latency_p50="3ms".')
-    for name in (n for n in checks if checks[n] and getattr(stored, CHECKS[n]) is None):
+    baselines = {name: getattr(stored, budget.KEYS[name]) for name in checks if checks[name]}
+    for name in (name for name, value in baselines.items() if value is None):
         raise UsageError(f"A relative limit needs baseline=, a budget.json that holds {name}.")
-    figures: list[Measurement] = []
 
-    def trial(rig: Rig) -> Outcome:
-        engine = _engine(subject)
+    def check(session: Session) -> Events:
+        for name in checks:
+            yield from budget.judge(session, name, baselines.get(name))
 
-        def fresh() -> Measured:
-            profiles = range(engine.bindings.profile_count)
-            feeds: list[Arrays] = [rig.feeder.point(profile, "opt").arrays for profile in profiles]
-            with gpu_lock(cuda.device_uuid()).hold(alone=True):
-                return measure(engine.reload, feeds, kernels, timed="latency" in checks)
-
-        def size() -> int:
-            return engine.path.stat().st_size
-
-        meter = Meter(engine.path.name, budget, size, lambda: rig.driver.precisions().layers, fresh)
-        verdicts = [meter.check(name, stored if checks[name] else Costs(1)) for name in checks]
-        figures.extend(figure for verdict in verdicts for figure in verdict.figures)
-        gaps = [gap for verdict in verdicts for gap in verdict.gaps] + undecided(figures)
-        return Outcome([f for verdict in verdicts for f in verdict.findings], gaps)
-
-    _assert(subject, inputs, {"kernels": kernels}, trial, once=True)
-    return figures
+    return _assert(subject, inputs, {"kernels": kernels}, check, budget=settings)

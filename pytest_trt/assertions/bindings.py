@@ -19,7 +19,7 @@ from pytest_trt.runtime.engine import Context, Engine
 __tracebackhide__ = True
 
 Subject = BindingReport | Engine | Context
-Expected = Mapping[str, tuple[object, Sequence[int]]]
+Tensors = Mapping[str, tuple[object, Sequence[int]]]
 
 
 def _report(subject: Subject) -> BindingReport:
@@ -45,7 +45,7 @@ def assert_ready(subject: Subject | Readiness) -> None:
 
 
 def assert_bindings(
-    subject: Subject, *, inputs: Expected | None = None, outputs: Expected | None = None
+    subject: Subject, *, inputs: Tensors | None = None, outputs: Tensors | None = None
 ) -> None:
     """Assert that these are all the inputs or outputs, in this order, with these types and shapes.
 
@@ -56,7 +56,7 @@ def assert_bindings(
     report = _report(subject)
     expected: list[str] = []
     actual: list[str] = []
-    sides: list[tuple[str, Expected | None, Sequence[TensorBinding]]] = [
+    sides: list[tuple[str, Tensors | None, Sequence[TensorBinding]]] = [
         ("input", inputs, report.inputs),
         ("output", outputs, report.outputs),
     ]

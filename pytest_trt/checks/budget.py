@@ -1,97 +1,148 @@
-"""The `budget` checks, and their baseline."""
+"""`budget`: the engine's size, memory, precisions and latency are within their limits."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_trt.capture import Capture
-from pytest_trt.checks.recording import missing, record, records
-from pytest_trt.checks.result import Result
-from pytest_trt.checks.run import Run
-from pytest_trt.checks.trials import Trials
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.inputs import feed_at
+from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.captured import Failure
-from pytest_trt.facts.costs import Costs, Measured
+from pytest_trt.facts.costs import Latency, Measured, Measurement, Memory
+from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import Precision
 from pytest_trt.files.records import dump, read_costs
-from pytest_trt.rules.budget import undecided
-from pytest_trt.rules.build import refuse_stand_in
-from pytest_trt.rules.run import judge_failure
+from pytest_trt.rules import budget as rules
 from pytest_trt.rules.table import RULES
-from pytest_trt.trials.budgets import CHECKS, Meter
-from pytest_trt.trials.rig import Faulty, Outcome
 from pytest_trt.worker.wire import pack
 
+LOADS = 3
+# Each case, and its key in a baseline.
+KEYS = {
+    "file-size": "file_size",
+    "device-memory": "memory",
+    "precisions": "precisions",
+    "latency": "latency",
+}
 
-class Budgets:
-    def __init__(self, run: Run, capture: Capture, trials: Trials) -> None:
-        self._run = run
-        self._capture = capture
-        self._trials = trials
-        self._model = capture.model
-        budget = capture.model.settings.budget
-        self._relative = budget.checks()
-        self._meter = Meter(
-            self._model.id,
-            budget,
-            self._file_size,
-            lambda: trials.rig.driver.precisions().layers,
-            self._measure,
+
+def check(session: Session, name: str) -> Events:
+    relative = session.settings.budget.checks()[name]
+    if relative or name != "file-size":  # An absolute size needs no GPU.
+        Executor(session).require_runnable()
+    if not relative:
+        yield from judge(session, name, None)
+        return
+    path = session.baseline_path("budget.json")
+    label = session.project.label(path)
+    try:
+        costs = read_costs(path, label)
+    except UsageError as error:
+        raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
+    stored = getattr(costs, KEYS[name])
+    if session.updates(path):
+        now = _new_baseline(session, name)
+        if stored is None or rules.has_moved(stored, now, session.settings.budget):
+            data = dump(replace(costs, **{KEYS[name]: now}))
+            yield Write(path, data, _accepted(session, name, stored) if stored else ())
+        stored = now
+    elif stored is None:
+        lack = f"{label} holds no {name}" if path.exists() else f"There is no {label}"
+        raise Blocked(RULES["baseline-missing"].finding(f"{lack} to compare with."))
+    yield from judge(session, name, stored)
+
+
+def judge(session: Session, name: str, baseline: Any) -> Events:
+    """Measure one cost, and judge it. `baseline` is the value that is stored for it, if any."""
+    id, budget = session.model.id, session.settings.budget
+    if name == "latency":
+        figures, findings = _latency(session, baseline)
+    elif name == "device-memory":
+        now, figures = _memory(session, baseline)
+        findings = rules.judge_figures(figures)[-1:]
+        if now.measured is None:
+            yield NotVerified("the memory in use, since this GPU shares the host's")
+    elif name == "precisions":
+        figures = rules.precision_figures(id, budget, _layers(session), baseline)
+        findings = rules.judge_figures(figures)
+    else:
+        figures = rules.size_figures(id, budget, session.plan_path().stat().st_size, baseline)
+        findings = rules.judge_figures(figures)
+    yield from figures
+    yield from findings or map(NotVerified, rules.undecided(figures))
+    yield Note("; ".join((*map(str, figures), *dict.fromkeys(f.method for f in figures))))
+
+
+def _new_baseline(session: Session, name: str) -> Any:
+    if name == "latency":
+        now = tuple(map(rules.typical_latency, _timings(session, LOADS)))
+        # A baseline from a busy GPU would excuse later regressions.
+        if finding := rules.judge_as_baseline(session.model.id, session.settings.budget, now):
+            raise Blocked(finding)
+        return now
+    if name == "device-memory":
+        return rules.typical_memory([each.memory for each in _measured(session, LOADS)])
+    return _layers(session) if name == "precisions" else session.plan_path().stat().st_size
+
+
+def _accepted(session: Session, name: str, stored: Any) -> tuple[Finding, ...]:
+    """Return the regressions that a new baseline accepts, so that the update lists them."""
+    try:
+        return tuple(event for event in judge(session, name, stored) if isinstance(event, Finding))
+    except Blocked as blocked:
+        return blocked.findings
+
+
+def _layers(session: Session) -> dict[Precision, int]:
+    if layers := Executor(session).precisions().layers:
+        return layers
+    message = "The engine does not tell its layers' precisions."
+    remedy = "Build it with --profilingVerbosity=detailed, and use a TensorRT that inspects."
+    raise Blocked(RULES["unsupported"].finding(message, remedy=remedy))
+
+
+def _measured(session: Session, loads: int) -> list[Measured]:
+    """Return what so many fresh loads of the engine cost. The cases share them."""
+
+    def measure() -> Measured:
+        profiles = range(session.bindings().profile_count)
+        feeds = tuple(pack(feed_at(session, profile, "opt").arrays) for profile in profiles)
+        return Executor(session).measure(feeds, timed="latency" in session.settings.budget.checks())
+
+    return [session.once(("measured", load), measure) for load in range(loads)]
+
+
+def _timings(session: Session, loads: int) -> list[tuple[Latency, ...]]:
+    """Return each profile's latency in each of so many loads."""
+    return list(zip(*(each.latency for each in _measured(session, loads)), strict=True))
+
+
+def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measurement]]:
+    for loads in (1, LOADS):
+        now = rules.typical_memory([each.memory for each in _measured(session, loads)])
+        figures = rules.memory_figures(
+            session.model.id, session.settings.budget, now, stored, loads
         )
+        # With less than TensorRT states, another program has freed some meanwhile.
+        if now.measured is None or not (
+            rules.is_over(figures[1]) or now.measured + now.noise < now.reported
+        ):
+            break
+    return now, figures
 
-    def check(self, name: str, result: Result) -> None:
-        trial = partial(self._check, name, result)
-        if name == "file-size" and not self._relative[name]:  # Which needs no GPU.
-            outcome = trial()
-            result.note = outcome.note
-            result.add(self._run.policy, self._model.name, outcome.findings)
-        else:
-            self._trials.attempt(result, trial, whole=True)
-            if not result.findings:
-                result.gaps += undecided(result.measurements)
 
-    def _check(self, name: str, result: Result) -> Outcome:
-        run, stored, writes = self._run, Costs(1), False
-        if self._relative[name]:
-            path = self._capture.baseline_path("budget.json")
-            assert path is not None
-            try:
-                stored, writes = read_costs(path, run.label(path)), records(run, self._model, path)
-            except UsageError as error:
-                raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
-            if not writes and getattr(stored, CHECKS[name]) is None:
-                raise missing(run.label(path), name if path.exists() else "")
-        verdict = self._meter.check(name, stored, record=writes)
-        result.measurements += verdict.figures
-        if verdict.record is not None and path is not None:
-            data = dump(replace(stored, **{CHECKS[name]: verdict.record}))
-            record(run, self._model, result, path, data, self._changes(name, stored))
-        methods = dict.fromkeys(figure.method for figure in verdict.figures)
-        return Outcome(
-            verdict.findings, verdict.gaps, note="; ".join((*map(str, verdict.figures), *methods))
-        )
-
-    def _changes(self, name: str, stored: Costs) -> list[Finding]:
-        """Return the regressions that the new baseline accepts, so that the update lists them."""
-        try:
-            known = getattr(stored, CHECKS[name]) is not None
-            return self._meter.check(name, stored).findings if known else []
-        except Blocked as blocked:
-            return [blocked.finding]
-
-    def _file_size(self) -> int:
-        self._capture.file()
-        if self._model.source == "onnx" and self._capture.built().not_applied:
-            raise Blocked(refuse_stand_in(self._capture.built()))
-        return self._capture.plan_path.stat().st_size
-
-    def _measure(self) -> Measured:
-        feeder = self._trials.rig.feeder
-        feeds = [feeder.point(profile, "opt") for profile in range(feeder.bindings.profile_count)]
-        packed = tuple(pack(feed.arrays) for feed in feeds)
-        reply = self._capture.measure(packed, timed="latency" in self._relative)
-        if isinstance(reply, Failure):
-            raise Faulty([judge_failure(reply, "While the engine was measured.")])
-        return reply
+def _latency(
+    session: Session, stored: Sequence[Latency] | None
+) -> tuple[list[Measurement], list[Finding]]:
+    for loads in range(1, LOADS + 1):
+        now = list(map(rules.best_latency, _timings(session, loads)))
+        if stored and (change := rules.other_work(stored, now)):
+            raise Blocked(RULES["baseline-outdated"].finding(change))
+        judged = rules.judge_latency(session.model.id, session.settings.budget, now, stored, loads)
+        if not any(map(rules.is_over, judged[0])):
+            break
+    return judged

@@ -1,47 +1,56 @@
-"""The `tactics` check: the builder's choices against those recorded for this GPU and TensorRT."""
+"""`tactics`: the builder chose the kernels that are recorded for this GPU and TensorRT."""
 
 from __future__ import annotations
 
 from msgspec.structs import replace
 
-from pytest_trt.capture import Capture
-from pytest_trt.checks.recording import missing, record, records
-from pytest_trt.checks.result import Result
-from pytest_trt.checks.run import Run
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import count, names
 from pytest_trt.files.tactics import dump_tactics
 from pytest_trt.rules.build import compare_tactics
 from pytest_trt.rules.table import RULES
 
+_DETAILED = "Build it with --profilingVerbosity=detailed"
 
-def check_tactics(run: Run, capture: Capture, result: Result) -> None:
-    model = capture.model
-    current = capture.tactics()
+
+def check(session: Session) -> Events:
+    current = _current(session)
     unknown = sum(not tactic.is_known for tactic in current.layers.values())
     if unknown == len(current.layers):
-        remedy = (
-            "Build it with --profilingVerbosity=detailed, or take `tactics` out of its settings."
-        )
+        remedy = f"{_DETAILED}, or take `tactics` out of its settings."
         if current.method == "timing-cache":
-            remedy = "Build it with --profilingVerbosity=detailed, and check it with --trt-engine."
+            remedy = f"{_DETAILED}, and check it with --trt-engine."
         raise Blocked(RULES["unsupported"].finding("The engine names no tactic.", remedy=remedy))
-    result.note = str(current)
+    yield Note(str(current))
     if unknown:
-        result.gaps.append(
-            f"the tactics of {count(unknown, 'layer')}, which TensorRT does not name"
-        )
-    if model.source == "onnx" and (unrecorded := capture.built().unrecorded):
-        result.gaps.append(f"the tactics of {names(unrecorded)}, which TensorRT's log leaves out")
-    path, stored = capture.recorded_tactics()
-    label = run.label(path)
+        yield NotVerified(f"the tactics of {count(unknown, 'layer')}, which TensorRT does not name")
+    if (built := session.built()) and (left_out := built.unrecorded):
+        yield NotVerified(f"the tactics of {names(left_out)}, which TensorRT's log leaves out")
+    path, stored = session.baseline_path("tactics.json"), session.recorded_tactics()
+    label = session.project.label(path)
     changes = [] if stored is None else compare_tactics(stored, current)
-    if records(run, model, path):
+    if session.updates(path):
         if stored != current:
-            record(run, model, result, path, dump_tactics(current), changes)
+            yield Write(path, dump_tactics(current), tuple(changes))
     elif stored is None:
-        raise missing(label)
+        raise Blocked(RULES["baseline-missing"].finding(f"There is no {label} to compare with."))
     else:
-        if model.settings.tactics == "replay":  # Then the build is not the reproducible one.
-            changes = [replace(change, level="error") for change in changes]
-        result.add(run.policy, model.name, [replace(change, file=label) for change in changes])
+        replayed = session.settings.tactics == "replay"  # Then the build is not reproducible.
+        yield from (replace(c, file=label, level="error" if replayed else c.level) for c in changes)
+
+
+def _current(session: Session) -> TacticRecord:
+    """Return what the builder reported, or else what the engine's inspector tells."""
+    built = session.built()
+    if built and built.tactics is not None:
+        return built.tactics
+    session.loaded()
+    if session.settings.tactics == "replay":
+        subject = built.config.line if built else "An engine that was built elsewhere"
+        message, remedy = f"{subject} cannot replay tactics.", 'Set tactics = "compare".'
+        raise Blocked(RULES["unsupported"].finding(message, remedy=remedy))
+    return Executor(session).tactics()

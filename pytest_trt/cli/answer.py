@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.findings import Finding, Gap, has_error
 from pytest_trt.reports.text import inert, render_findings
 from pytest_trt.rules.table import COULD_NOT_CHECK
@@ -24,10 +25,17 @@ class Answer:
     of_other_runs: bool = False  # Then no finding says that this command could not check.
     findings_to_stderr: bool = False  # For a command whose output is meant to be redirected.
 
+    def add(self, command: str, outcome: Outcome) -> None:
+        self.findings += outcome.findings
+        reasons = list(outcome.gaps)
+        if outcome.skipped and not has_error(outcome.findings):  # Its rule is lowered or waived.
+            reasons.append(outcome.skipped.reason)
+        self.gaps += (Gap(command, reason) for reason in reasons)
+
     def deliver(self, *, as_json: bool) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Snapshots and configs are UTF-8 anywhere.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        own = () if self.of_other_runs else self.findings
+        own = [f for f in self.findings if f.level == "error" and not self.of_other_runs]
         checked = self.checked and not any(finding.rule in COULD_NOT_CHECK for finding in own)
         if as_json:
             document = {"findings": self.findings, "not_verified": self.gaps, **self.data}

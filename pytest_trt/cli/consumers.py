@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from argparse import Namespace
 
 from pytest_trt.cli.answer import Answer
-from pytest_trt.cli.commands import contract_of, file_kind, project_and_policy, refuse_idle_build
+from pytest_trt.cli.files import Files, file_kind
 from pytest_trt.consumers.deepstream.consumer import DeepStream
 from pytest_trt.consumers.source import ConfigError, Consumer, unknown_fields
 from pytest_trt.consumers.triton.consumer import Triton, config_file
 from pytest_trt.consumers.triton.generate import generate, render
 from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import Gap, has_error
+from pytest_trt.facts.findings import has_error
 from pytest_trt.reports.text import inert
-from pytest_trt.rules.policy import Policy
 
 
 def triton_check(arguments: Namespace, answer: Answer) -> None:
@@ -28,42 +28,36 @@ def deepstream_check(arguments: Namespace, answer: Answer) -> None:
 
 
 def _check(consumer: Consumer, arguments: Namespace, answer: Answer) -> None:
-    project, policy = project_and_policy()
-    refuse_idle_build(arguments, arguments.snapshot)
+    files = Files(f"{consumer.name.lower()} check", arguments, answer, arguments.snapshot)
     try:
-        alone = consumer.judge_alone()  # First, so that a bad config costs no build.
+        alone = list(consumer.judge_alone())  # First, so that a bad config costs no build.
     except ConfigError as error:
-        answer.findings.append(error.finding)
+        files.judge(None, error.throw)
+        answer.checked = False
         return
-    name, engine = contract_of(
-        project, arguments.snapshot, arguments, arguments.build, answer, consumer.name
-    )
-    for verdict in (alone,) if engine is None else (alone, consumer.judge(engine)):
-        answer.findings += policy.apply(name, verdict.findings)
-        answer.gaps += (Gap(f"{consumer.name.lower()} check", gap) for gap in verdict.gaps)
+    name, engine = files.contract(arguments.snapshot, arguments.build, consumer.name)
+    files.judge(name, lambda: itertools.chain(alone, consumer.judge(engine) if engine else ()))
     answer.checked = engine is not None
     if answer.checked and not has_error(answer.findings):
-        gap = "\n" * bool(answer.findings or answer.gaps)
-        answer.after.append(gap + inert(f"{arguments.config}: no error for {engine}."))
+        answer.after += [""] if answer.findings or answer.gaps else []
+        answer.after.append(inert(f"{arguments.config}: no error for {engine}."))
 
 
 def triton_generate(arguments: Namespace, answer: Answer) -> None:
     answer.findings_to_stderr = True
     answer.data["config"] = None
-    project, policy = project_and_policy()
-    refuse_idle_build(arguments, arguments.snapshot)
-    name, engine = contract_of(
-        project, arguments.snapshot, arguments, arguments.build, answer, "Triton"
-    )
+    files = Files("triton generate", arguments, answer, arguments.snapshot)
+    name, engine = files.contract(arguments.snapshot, arguments.build, "Triton")
     if engine is None:
         answer.checked = False
         return
     if unknown := unknown_fields(engine):
         raise UsageError(f"No config can be written, since {unknown[0]}.")
     made = generate(engine)
-    if isinstance(made, list):  # With no config printed, no level or waiver makes this a success.
-        answer.findings += Policy().apply(name, made)
+    if isinstance(made, list):
+        files.judge(name, lambda: made)
+        answer.checked = has_error(answer.findings)  # No level or waiver makes this a success.
         return
     text = answer.data["config"] = render(made.config)
     answer.before.append(text.removesuffix("\n"))
-    answer.findings += policy.apply(name, judge_engine(made, engine, auto_complete=True))
+    files.judge(name, lambda: judge_engine(made, engine, auto_complete=True))

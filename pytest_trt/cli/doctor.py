@@ -8,18 +8,18 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from pytest_trt import models
-from pytest_trt.capture import Capture, forced_library
 from pytest_trt.cli.answer import Answer
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Environment, Obstacle
 from pytest_trt.facts.findings import Blocked, Finding, Gap
 from pytest_trt.facts.requests import Case, Setup
-from pytest_trt.files import snapshots
 from pytest_trt.files.cache import cache_folder
 from pytest_trt.rules.load import judge_obstacle
-from pytest_trt.rules.run import judge_run
 from pytest_trt.runtime import releases
-from pytest_trt.settings import Project, Settings, load_project
+from pytest_trt.selection.models import single
+from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import Project, Settings, load_project
 from pytest_trt.worker.client import Worker
 from pytest_trt.worker.link import STEP_SECONDS
 from pytest_trt.worker.protocol import Start, Started
@@ -41,19 +41,21 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
         "pytest-trt": version("pytest-trt"),
         "Python": platform.python_version(),
         "configuration": str(project.file or "none"),
-        "snapshots": str(project.root / snapshots.FOLDER),
+        "snapshots": str(project.snapshots),
         "cache": str(cache_folder()),
     }
-    forced = forced_library()
+    forced = releases.forced()
     with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
         path = Path(folder, "relu.onnx")
         path.write_bytes(RELU)
-        overrides = models.Overrides("--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN")  # Slow to start.
-        model = models.single(Project(Path(folder), None, Settings()), path, "onnx", overrides)
+        empty = Project(Path(folder), None, Settings())
         libraries: list[str | None] = [forced] if forced else [*installed()]
         for library in libraries or [None]:
-            with contextlib.closing(Capture(model, library=library)) as capture:
-                for finding in _examine(capture, library, rows, answer):
+            # cuBLAS and cuDNN are slow to start.
+            options = Options(build="--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN", library=library)
+            model = single(empty, path, "onnx", options)
+            with contextlib.closing(Session(model, empty, options)) as session:
+                for finding in _examine(session, library, rows, answer):
                     if finding not in answer.findings:
                         answer.findings.append(finding)
     answer.data["environment"] = rows
@@ -61,11 +63,11 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
 
 
 def _examine(
-    capture: Capture, module: str | None, rows: dict[str, str], answer: Answer
+    session: Session, module: str | None, rows: dict[str, str], answer: Answer
 ) -> list[Finding]:
     """Add the GPU and one TensorRT to `rows`, and return what stops them from running a model."""
     try:
-        environment = capture.environment()
+        environment = session.environment()
     except Blocked as blocked:
         return [blocked.finding]
     device = environment.device
@@ -86,11 +88,11 @@ def _examine(
     row = module or "TensorRT"
     rows[row] = environment.library.version if environment.library else "not usable"
     try:
-        capture.built()
+        session.built()
         rows[row] += ", builds"
-        loaded = capture.loaded()
+        session.loaded()
         rows[row] += ", loads"
-        faults = judge_run(capture.run(Case(0, "opt")), loaded.stripped, {})
+        faults = Executor(session).execute(Case(0, "opt"))[1]
         rows[row] += "" if faults else ", runs"
     except Blocked as blocked:
         faults = [blocked.finding]

@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pytest_trt.cli.answer import Answer
-from pytest_trt.cli.commands import project_and_policy
+from pytest_trt.cli.files import project_and_policy
 from pytest_trt.facts.base import UsageError
 from pytest_trt.files.records import read_report
 from pytest_trt.reports.formats import check_target, remove_old, write_report

@@ -23,7 +23,7 @@ def name_broken(
     """Return the changes, each with the consumers that it breaks as their configs now stand."""
     for consumer in consumers if changes else ():
         try:
-            before, after = consumer.judge(old).findings, consumer.judge(new).findings
+            before, after = _findings(consumer, old), _findings(consumer, new)
         except (ConfigError, UsageError):  # The consumer's own check reports that.
             continue
         known = {(finding.rule, finding.tensor) for finding in before}
@@ -36,6 +36,10 @@ def name_broken(
         ]
         changes = [_blame(change, changes, consumer.name, faults) for change in changes]
     return changes
+
+
+def _findings(consumer: Consumer, engine: Snapshot) -> list[Finding]:
+    return [event for event in consumer.judge(engine) if isinstance(event, Finding)]
 
 
 def _blame(change: Finding, changes: list[Finding], name: str, faults: list[Finding]) -> Finding:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import codecs
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from pytest_trt.facts.base import UNKNOWN, TrtError
-from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.events import NotVerified
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
@@ -24,21 +25,15 @@ MAX_DEPTH = 32
 Place = tuple[str | int, ...]
 
 
-@dataclass
-class Verdict:
-    findings: list[Finding] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)  # What could not be judged.
-
-
 class Consumer(Protocol):
     """A program that serves an engine. Both methods raise ConfigError for an unusable config."""
 
     @property
     def name(self) -> str: ...
 
-    def judge_alone(self) -> Verdict: ...
+    def judge_alone(self) -> Iterator[Finding | NotVerified]: ...
 
-    def judge(self, engine: Snapshot) -> Verdict: ...
+    def judge(self, engine: Snapshot) -> Iterator[Finding | NotVerified]: ...
 
 
 def unknown_fields(engine: Snapshot) -> list[str]:
@@ -82,14 +77,18 @@ class Source:
         return replace(finding, file=self.label, line=line)
 
 
-class ConfigError(TrtError):
+class ConfigError(Blocked):
     """A config cannot be used."""
 
     def __init__(
         self, label: str, line: int | None, problem: str, remedy: str | None = None
     ) -> None:
-        self.finding = Source(label).finding("consumer-config-invalid", line or (), problem, remedy)
-        super().__init__(self.finding.message)
+        super().__init__(
+            Source(label).finding("consumer-config-invalid", line or (), problem, remedy)
+        )
+
+    def __str__(self) -> str:
+        return self.finding.message
 
 
 def read_text(path: Path, label: str, refuser: str | None) -> tuple[str, list[Finding]]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import enum
+import os
 from collections.abc import Iterable
 from typing import Any, Final, NoReturn
 
 import msgspec
+
+StrPath = str | os.PathLike[str]
 
 
 class Unknown(str, enum.Enum):

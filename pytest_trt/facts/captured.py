@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 from typing import Literal
 
-from pytest_trt.facts.base import Record, RunError, Unknown
+from pytest_trt.facts.base import (
+    InputError,
+    Record,
+    RunError,
+    Unknown,
+    UnsupportedError,
+    UsageError,
+)
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.context import Readiness
 
 FileKind = Literal[
     "engine", "timing-cache", "calibration-cache", "onnx", "lfs-pointer", "empty", "unknown"
 ]
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 Origin = Literal["generated", "range", "sample", "fitted sample", "hook", "profile"]
 
 
@@ -89,12 +98,15 @@ class Failure(Record, frozen=True, tag=True, omit_defaults=True):
     remedy: str | None = None
 
     @classmethod
-    def of(cls, error: RunError) -> Failure:
-        return cls("tensorrt", error.summary, error.log, error.rule, error.remedy)
-
-    @classmethod
-    def unexpected(cls, error: Exception) -> Failure:
-        """Return an exception that nothing handled as our own failure, with where it was raised."""
+    def of(cls, error: Exception) -> Failure:
+        if isinstance(error, RunError):
+            return cls("tensorrt", error.summary, error.log, error.rule, error.remedy)
+        if isinstance(error, UsageError | InputError):
+            return cls("options", str(error))
+        if isinstance(error, UnsupportedError):
+            return cls("unsupported", str(error))
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            return cls("disk", str(error))
         import traceback
 
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -137,7 +149,7 @@ class Overrun(Record, frozen=True):
     after: int
 
 
-class Ran(Record, frozen=True, tag=True):
+class Ran(Record, frozen=True):
     """One execution, as far as it got."""
 
     profile: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NoReturn
 
 from pytest_trt.facts.base import Record, TrtError
 from pytest_trt.facts.bindings import BindingReport
@@ -14,7 +14,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 
 Level = Literal["error", "warning", "info"]
-Outcome = Literal["passed", "failed", "skipped", "deselected", "not-run"]
+Status = Literal["passed", "failed", "skipped", "deselected", "not-run"]
 
 
 class Finding(Record, frozen=True, omit_defaults=True):
@@ -48,12 +48,15 @@ class Finding(Record, frozen=True, omit_defaults=True):
 
 
 class Blocked(TrtError):
-    """A fact cannot be had. Everything that needs it meets this same object."""
+    """A check cannot go on, for the reasons that `findings` give."""
 
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(str(finding))
-        self.finding = finding
-        self.reported_by: str | None = None
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(str(findings[0]))
+        self.findings = findings
+        self.finding = findings[0]
+
+    def throw(self) -> NoReturn:
+        raise self
 
 
 def has_error(findings: Iterable[Finding]) -> bool:
@@ -125,9 +128,9 @@ class Saved(Record, frozen=True):
     sha256: str
 
 
-class Check(Record, frozen=True):
+class CheckResult(Record, frozen=True):
     id: str
-    outcome: Outcome
+    outcome: Status
     note: str = ""
 
 
@@ -155,7 +158,7 @@ class Report(Record, frozen=True):
     verdict: Literal["passed", "incomplete", "failed"]
     findings: tuple[Finding, ...]
     not_verified: tuple[Gap, ...]
-    checks: tuple[Check, ...]
+    checks: tuple[CheckResult, ...]
     models: tuple[ModelReport, ...]
     updates: tuple[Update, ...]
     saved: tuple[Saved, ...]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, get_args
 
 from pytest_trt.facts.base import Record, UsageError
+from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.snapshot import Point
 
 # TensorRT-RTX runs a new shape on generic kernels, and swaps in specialized ones at some point.
@@ -43,7 +44,7 @@ class ValueRange(Record, frozen=True):
     max: int | float
 
 
-class Array(Record, frozen=True):
+class PackedArray(Record, frozen=True):
     """A NumPy array on its way to the worker."""
 
     dtype: str
@@ -51,12 +52,25 @@ class Array(Record, frozen=True):
     data: bytes
 
 
-class Case(Record, frozen=True):
-    """One execution: a point of a profile or, when `point` is None, the one sample as it is."""
+class Case(Record, frozen=True, tag=True):
+    """Inputs for the worker to make: at a point of a profile or, with none, from the one sample."""
 
     profile: int
     point: Point | None
     samples: tuple[str, ...] = ()
     ranges: dict[str, ValueRange] = {}  # noqa: RUF012
-    supplied: dict[str, Array] = {}  # noqa: RUF012
-    kernels: Kernels | None = None
+    supplied: dict[str, PackedArray] = {}  # noqa: RUF012
+
+    def __str__(self) -> str:
+        return f"profile {self.profile} at {self.point}" if self.point else "a sample"
+
+
+class Given(Record, frozen=True, tag=True):
+    """Inputs that are made already. `facts` say where each came from."""
+
+    profile: int
+    arrays: dict[str, PackedArray]
+    facts: tuple[InputFacts, ...]
+
+    def __str__(self) -> str:
+        return f"profile {self.profile}"

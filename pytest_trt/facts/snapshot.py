@@ -21,6 +21,7 @@ POINTS: tuple[Point, ...] = ("min", "opt", "max")
 Shape = tuple[Annotated[int, Meta(ge=DYNAMIC)] | Unknown, ...]
 BuilderSettings = dict[str, int | str | tuple[str, ...]]
 Request = Mapping[str, Sequence[int]]
+Shapes = dict[str, tuple[int, ...]]
 
 
 class Range(Record, frozen=True, gc=False):

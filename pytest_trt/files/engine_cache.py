@@ -84,7 +84,7 @@ def _limit() -> int:
     return int(float(text) * (1 << 30))
 
 
-class Entry(Record, frozen=True):
+class CacheEntry(Record, frozen=True):
     built: Built
     sha256: str
 
@@ -93,7 +93,7 @@ class Plan:
     """A built plan on disk. It stays there until `close`."""
 
     path: Path
-    entry: Entry
+    entry: CacheEntry
 
     def __init__(self) -> None:
         self._resources = contextlib.ExitStack()
@@ -105,7 +105,7 @@ class Plan:
         with plan._resources as resources:
             folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="pytest-trt-"))
             plan.path = Path(folder, "model.plan")
-            plan.entry = Entry(build(plan.path), file_digest(plan.path))
+            plan.entry = CacheEntry(build(plan.path), file_digest(plan.path))
             plan._resources = resources.pop_all()
         return plan
 
@@ -143,7 +143,7 @@ class Plan:
         try:
             fcntl.flock(self._resources.enter_context(self.path.open("rb")), fcntl.LOCK_SH)
             self.entry = msgspec.json.decode(
-                self.path.with_suffix(".json").read_bytes(), type=Entry
+                self.path.with_suffix(".json").read_bytes(), type=CacheEntry
             )
         except (OSError, msgspec.DecodeError):
             return False
@@ -155,7 +155,7 @@ class Plan:
         partial = self.path.with_suffix(".partial.plan")  # If we are killed, `trim` finds it.
         try:
             fcntl.flock(self._resources.enter_context(partial.open("wb")), fcntl.LOCK_SH)
-            self.entry = Entry(build(partial), file_digest(partial))
+            self.entry = CacheEntry(build(partial), file_digest(partial))
             partial.replace(self.path)
         finally:
             partial.unlink(missing_ok=True)

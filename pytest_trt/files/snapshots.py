@@ -48,12 +48,15 @@ def _render(value: Any, indent: str) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def write(path: Path, snapshot: Snapshot) -> None:
+def encode(snapshot: Snapshot, label: str) -> bytes:
+    """Return a file's content, unless we would refuse it, as with a data type newer than we are."""
     data = dumps(snapshot).encode()
-    loads(
-        data, str(path)
-    )  # Never store what we would refuse, such as a data type newer than we are.
-    write_atomically(path, data)
+    loads(data, label)
+    return data
+
+
+def write(path: Path, snapshot: Snapshot) -> None:
+    write_atomically(path, encode(snapshot, str(path)))
 
 
 def read(path: Path, label: str) -> Snapshot | None:

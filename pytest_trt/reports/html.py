@@ -10,7 +10,7 @@ from importlib.resources import files
 import jinja2
 
 from pytest_trt.facts.costs import Measurement, amount
-from pytest_trt.facts.findings import Check, Finding, ModelReport, Report
+from pytest_trt.facts.findings import CheckResult, Finding, ModelReport, Report
 from pytest_trt.facts.snapshot import BuilderSettings, Snapshot, TensorContract
 from pytest_trt.facts.text import count, dims
 from pytest_trt.reports.matrix import Matrix, verdicts
@@ -54,7 +54,7 @@ class _Bars:
 class _Section:
     model: ModelReport
     verdict: str
-    checks: list[Check] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
     figures: list[Measurement] = field(default_factory=list)
 
     def __post_init__(self) -> None:

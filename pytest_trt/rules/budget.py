@@ -9,13 +9,17 @@ from functools import partial
 from msgspec.structs import replace
 
 from pytest_trt.facts.costs import Latency, Limit, Measurement, Memory, Timing, amount
+from pytest_trt.facts.expectations import Budget
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.text import count, named_dims, quote
 from pytest_trt.rules.table import RULES
 
 # Past this share of its value, a figure's noise could hide a regression that matters.
 MAX_NOISE = {"latency-p50": 0.1, "latency-p99": 0.25}
 _LAYERS_NAMED = 5
+
+_Cost = int | Mapping[Precision, int] | Memory | tuple[Latency, ...]
 
 
 def with_limit(figure: Measurement, limits: Sequence[Limit]) -> Measurement:
@@ -60,6 +64,10 @@ def judge_figure(figure: Measurement, explanation: Sequence[str] = ()) -> Findin
     return finding("\n".join(lines), remedy=remedy, profile=figure.profile)
 
 
+def judge_figures(figures: Iterable[Measurement], explanation: Sequence[str] = ()) -> list[Finding]:
+    return [finding for figure in figures if (finding := judge_figure(figure, explanation))]
+
+
 def undecided(figures: Iterable[Measurement]) -> list[str]:
     over = (figure for figure in figures if is_over(figure) and not is_over(figure, figure.noise))
     return [f"{figure}, which is over by less than its noise" for figure in over]
@@ -81,14 +89,44 @@ def slower_layers(old: Mapping[str, float], new: Mapping[str, float]) -> list[st
         return ["No one layer stands out."]
 
     def row(name: str) -> str:
-        was = f"was {amount(old[name], 'ms')}" if name in old else "new"
-        return f"  {quote(name[:200])}: {amount(new[name], 'ms')}{f', {was}' * bool(old)}"
+        time = f"  {quote(name[:200])}: {amount(new[name], 'ms')}"
+        if not old:
+            return time
+        return f"{time}, was {amount(old[name], 'ms')}" if name in old else f"{time}, new"
 
     title = "The layers that slowed most" if old else "The slowest layers"
     return [f"{title}, under TensorRT's profiler:", *map(row, worst[:_LAYERS_NAMED])]
 
 
-def memory_figures(file: str, now: Memory, old: Memory | None, loads: int) -> list[Measurement]:
+def size_figures(file: str, budget: Budget, size: int, old: int | None) -> list[Measurement]:
+    figure = Measurement(file, "file-size", size, "bytes", baseline=old, method="the plan")
+    return [with_limit(figure, budget.limits("file-size"))]
+
+
+def precision_figures(
+    file: str, budget: Budget, layers: Mapping[Precision, int], old: Mapping[Precision, int] | None
+) -> list[Measurement]:
+    def share(mix: Mapping[Precision, int], name: Precision) -> float:
+        return 100 * mix.get(name, 0) / max(sum(mix.values()), 1)
+
+    def figure(name: Precision) -> Measurement:
+        mix = ", ".join(f"{number} {precision}" for precision, number in layers.items())
+        return Measurement(
+            file,
+            f"{name} layers",
+            share(layers, name),
+            "%",
+            baseline=share(old, name) if old else None,
+            method=f"the layers by the type that they read, from the inspector ({mix})",
+        )
+
+    return [with_limit(figure(name), limits) for name, limits in budget.precision_limits().items()]
+
+
+def memory_figures(
+    file: str, budget: Budget, now: Memory, old: Memory | None, loads: int
+) -> list[Measurement]:
+    limits = budget.limits("device-memory")
     figure = partial(Measurement, file, unit="bytes")
     reported = figure(
         "device-memory, reported",
@@ -97,7 +135,7 @@ def memory_figures(file: str, now: Memory, old: Memory | None, loads: int) -> li
         method="what TensorRT states for a context's scratch memory and, if it can, the weights",
     )
     if now.measured is None:
-        return [reported]
+        return [with_limit(reported, limits)]
     measured = figure(
         "device-memory, measured",
         now.measured,
@@ -106,12 +144,67 @@ def memory_figures(file: str, now: Memory, old: Memory | None, loads: int) -> li
         method="the fall in the GPU's free memory once every profile has run, without inputs and "
         f"outputs; the median of {count(loads, 'load')}",
     )
-    return [reported, measured]
+    return [with_limit(reported, limits), with_limit(measured, limits)]
 
 
-def same_memory(old: Memory, new: Memory) -> bool:
-    difference = (old.measured or 0) - (new.measured or 0)
-    return old.reported == new.reported and abs(difference) <= new.noise
+def judge_latency(
+    file: str, budget: Budget, now: Sequence[Latency], stored: Sequence[Latency] | None, loads: int
+) -> tuple[list[Measurement], list[Finding]]:
+    """Return each profile's figures, and at most one finding a profile."""
+    figures, findings = list[Measurement](), list[Finding]()
+    for profile, new in enumerate(now):
+        old = stored[profile] if stored else None
+        method = (
+            f"CUDA events around each of {new.enqueues:,} enqueues of {_work(new)} after a "
+            f"warm-up, without copies; the best of {count(loads, 'load')}"
+        )
+        for key, timing in _percentiles(new).items():
+            figure = Measurement(
+                file, key, timing.value, "ms", timing.noise, None, None, profile, method
+            )
+            if was := old and _percentiles(old)[key]:
+                figure = replace(figure, baseline=was.value, noise=timing.noise + was.noise)
+            figures.append(with_limit(figure, budget.limits(key)))
+        layers = slower_layers(old.layers if old else {}, new.layers)
+        findings += judge_figures(figures[-2:], layers)[:1]
+    return figures, findings
+
+
+def judge_as_baseline(file: str, budget: Budget, now: Sequence[Latency]) -> Finding | None:
+    figures = judge_latency(file, budget, now, None, 1)[0]
+    noisy = (figure for figure in figures if budget.limits(figure.metric) and is_noisy(figure))
+    return next((too_noisy(figure, "a baseline") for figure in noisy), None)
+
+
+def other_work(stored: Sequence[Latency], now: Sequence[Latency]) -> str | None:
+    """Return how the baseline was timed, if that is not how the engine is timed now."""
+    if [(e.shapes, e.generic) for e in stored] == [(e.shapes, e.generic) for e in now]:
+        return None
+    was, are = ("; ".join(map(_work, side)) for side in (stored, now))
+    return f"The baseline was timed with {was}.\nIt is now timed with {are}."
+
+
+def _work(latency: Latency) -> str:
+    shapes = named_dims(latency.shapes) or "no inputs"
+    return f"{shapes} on generic kernels" if latency.generic else shapes
+
+
+def _percentiles(latency: Latency) -> dict[str, Timing]:
+    return {"latency-p50": latency.p50, "latency-p99": latency.p99}
+
+
+def has_moved(old: _Cost, new: _Cost, budget: Budget) -> bool:
+    """Return whether a part of a baseline differs from what is measured now by more than noise."""
+    if isinstance(old, Memory) and isinstance(new, Memory):
+        difference = (old.measured or 0) - (new.measured or 0)
+        return old.reported != new.reported or abs(difference) > new.noise
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return other_work(old, new) is not None or any(
+            abs(was[key].value - now[key].value) > was[key].noise + now[key].noise
+            for was, now in zip(map(_percentiles, old), map(_percentiles, new), strict=True)
+            for key in filter(budget.limits, now)
+        )
+    return old != new
 
 
 def typical_memory(tries: Sequence[Memory]) -> Memory:

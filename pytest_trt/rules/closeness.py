@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_trt.facts.demands import OutputSettings
+from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.text import dims, names, quote
-
-Array = NDArray[Any]
 
 # A slice with fewer elements says too little about the size of its values.
 _SLICE_ELEMENTS = 64
@@ -73,7 +71,7 @@ def uncompared(outputs: Mapping[str, OutputSettings]) -> list[str]:
 
 
 def mismatches(
-    actual: Mapping[str, Array], expected: Mapping[str, Array], standard: Standard
+    actual: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]], standard: Standard
 ) -> Iterator[Mismatch]:
     """Yield each output that differs. Elements that `actual` masks are left out."""
     wanted = {name: array for name, array in actual.items() if standard.of(name).compare}
@@ -93,7 +91,9 @@ def mismatches(
         yield Mismatch(name, found.summary, (*found.details, *hint))
 
 
-def difference(name: str, actual: Array, expected: Array, standard: Standard) -> Mismatch | None:
+def difference(
+    name: str, actual: NDArray[Any], expected: NDArray[Any], standard: Standard
+) -> Mismatch | None:
     if actual.shape != expected.shape:
         return Mismatch(name, f" in shape: it is {dims(actual.shape)}, not {dims(expected.shape)}")
     given, kept = standard.of(name), ~np.ma.getmaskarray(actual)
@@ -141,8 +141,8 @@ def difference(name: str, actual: Array, expected: Array, standard: Standard) ->
 
 
 def _allowance(
-    name: str, actual: Array, expected: Array, standard: Standard
-) -> tuple[Array | float, float | None, str]:
+    name: str, actual: NDArray[Any], expected: NDArray[Any], standard: Standard
+) -> tuple[NDArray[Any] | float, float | None, str]:
     """Return each element's allowed error, the least cosine, and a sentence that names them."""
     given = standard.of(name)
     size = np.where(np.isfinite(expected), abs(expected), 0)
@@ -164,14 +164,14 @@ def _allowance(
     return allowed, cosine, f"The tolerance is {standard.precision}'s, {standard.source}."
 
 
-def _slices(array: Array) -> Iterator[tuple[int, ...]]:
+def _slices(array: NDArray[Any]) -> Iterator[tuple[int, ...]]:
     """Yield the axes to reduce over, for each axis whose slices say enough about their values."""
     for axis, length in enumerate(array.shape):
         if length > 1 and array.size // length >= max(min(length, _SLICE_ELEMENTS), 4):
             yield tuple(other for other in range(array.ndim) if other != axis)
 
 
-def _scale(size: Array) -> Array:
+def _scale(size: NDArray[Any]) -> NDArray[Any]:
     """Return, for each element, the largest size in its most modest row, column or channel.
 
     Boxes of 640 then do not excuse the scores beside them. No slice counts as smaller than 1,
@@ -184,14 +184,14 @@ def _scale(size: Array) -> Array:
     return np.asarray(np.maximum(scale, min(largest, 1.0)))
 
 
-def _masks(values: Array) -> Array:
+def _masks(values: NDArray[Any]) -> NDArray[Any]:
     """Return the masked logits: very negative values, far from all the others."""
     low = values <= _MASKED
     rest = np.max(abs(values), initial=0, where=np.isfinite(values) & ~low)
     return np.asarray(low & (0 < 10 * rest < -np.max(values, initial=-np.inf, where=low)))
 
 
-def _scores(values: Array) -> Array:
+def _scores(values: NDArray[Any]) -> NDArray[Any]:
     """Return the fields that hold scores beside boxes, where there are too few rows for a slice."""
     if not values.ndim:
         return np.zeros((), bool)
@@ -202,7 +202,7 @@ def _scores(values: Array) -> Array:
     return np.asarray(fields & (meant and (rows >= 100).any()))
 
 
-def _labels(size: Array) -> Array:
+def _labels(size: NDArray[Any]) -> NDArray[Any]:
     """Return which elements lie in a field of small whole numbers, such as a detection's class."""
     whole = (size % 1 == 0) & (size < 1024)
     if size.size >= _FEW and whole.all():
@@ -214,7 +214,7 @@ def _labels(size: Array) -> Array:
     return np.asarray(whole.reshape(rows).all(axis=0) & size.reshape(rows).any(axis=0))
 
 
-def _cosine(ours: Array, theirs: Array) -> tuple[float, float]:
+def _cosine(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[float, float]:
     """Return the cosine similarity, and the ratio of the norms that it is blind to."""
     norms = float(np.linalg.norm(ours.ravel())), float(np.linalg.norm(theirs.ravel()))
     if not all(norms):
@@ -222,7 +222,7 @@ def _cosine(ours: Array, theirs: Array) -> tuple[float, float]:
     return round(float(np.vdot(ours, theirs)) / norms[0] / norms[1], 12), norms[0] / norms[1]
 
 
-def _other_top(ours: Array, theirs: Array, k: int) -> Array:
+def _other_top(ours: NDArray[Any], theirs: NDArray[Any], k: int) -> NDArray[Any]:
     """Return the rows of the last axis whose k largest differ. The reference's ties are free."""
     ours, theirs = np.atleast_1d(ours, theirs)
     k = max(min(k, ours.shape[-1] - 1), 1)  # All of a row are its largest, whatever they are.
@@ -233,7 +233,7 @@ def _other_top(ours: Array, theirs: Array, k: int) -> Array:
     return np.atleast_1d(((chosen & worthy).sum(axis=-1) < k) | flat)
 
 
-def _share(some: Array, among: Array, noun: str) -> str:
+def _share(some: NDArray[Any], among: NDArray[Any], noun: str) -> str:
     part, whole = np.count_nonzero(some), np.count_nonzero(among)
     return f"{part:,} of {whole:,} {noun} ({100 * part / whole:.3g}%)"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_trt.facts.base import InputError
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Library, Loaded, Obstacle
 from pytest_trt.facts.findings import Finding
 from pytest_trt.rules.table import RULES
@@ -119,14 +120,24 @@ def judge_death(failure: Failure, doing: str) -> Finding | None:
     if failure.kind == "disk":
         return judge_disk(failure.summary)
     if failure.kind == "internal":
-        return RULES["internal-error"].finding(
-            f"pytest-trt failed while {doing}.\n{failure.summary}"
-        )
+        message = f"pytest-trt failed while {doing}.\n{failure.summary}"
+        return RULES["internal-error"].finding(message)
     if failure.kind not in ("crashed", "timed-out"):
         return None
     verb = "died" if failure.kind == "crashed" else "hung"
     message = f"The worker {verb} while {doing}: {failure.summary}."
     return RULES[f"worker-{failure.kind}"].finding(message, log=failure.log)
+
+
+def judge_error(error: Exception) -> Finding:
+    """Return the finding of an exception that ended a check in this process."""
+    if isinstance(error, InputError):
+        return RULES["inputs-invalid"].finding(str(error))
+    failure = Failure.of(error)
+    usual = {"options": "usage-error", "unsupported": "unsupported"}.get(failure.kind)
+    if usual is not None:
+        return RULES[usual].finding(failure.summary)
+    return judge_death(failure, "checking") or judge_known(failure, "enqueue-failed")
 
 
 def judge_known(failure: Failure, usual: str, message: str | None = None) -> Finding:

@@ -12,7 +12,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings import Project, Waiver
+from pytest_trt.settings.project import Project, Waiver
 
 
 def _today() -> datetime.date:
@@ -40,7 +40,7 @@ class Policy:
     def apply(self, model: str | None, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings as `model`'s, at the project's levels. A waived one becomes info."""
         return [
-            self._waive(replace(f, model=model, level=self.levels.get(f.rule, f.level)))
+            self._waive(replace(f, model=model or f.model, level=self.levels.get(f.rule, f.level)))
             for f in findings
         ]
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pytest_trt.facts.base import UNKNOWN, Unknown
 from pytest_trt.facts.bindings import BITS, BindingReport
 from pytest_trt.facts.captured import Device, Failure, InputFacts, OutputFacts, Overrun, Ran
-from pytest_trt.facts.demands import OutputSettings, Sweep
+from pytest_trt.facts.expectations import OutputSettings, Sweep
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Request, Snapshot
 from pytest_trt.facts.text import count, dims, named_dims, names, nearest, quote
 from pytest_trt.rules.load import judge_known, lacks_memory, sentence
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings import ModelSettings
+from pytest_trt.settings.project import ModelSettings
 
 
 def judge_settings(contract: Snapshot, settings: ModelSettings) -> Finding | None:

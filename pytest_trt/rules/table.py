@@ -331,3 +331,15 @@ COULD_NOT_CHECK = {rule.id for rule in GROUPS["Runner"]} | {
     "snapshot-invalid",
     *consumer_table.COULD_NOT_CHECK,
 }
+
+# One such fault shows at many shapes and in many checks. It is reported once for each tensor.
+ONCE_PER_TENSOR = {
+    "buffer-overrun",
+    "enqueue-failed",
+    "gpu-memory-exhausted",
+    "not-ready",
+    "output-not-finite",
+    "output-not-written",
+    "reference-mismatch",
+    "weights-stripped",
+}

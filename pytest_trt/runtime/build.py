@@ -27,12 +27,12 @@ from pytest_trt.runtime.timing_cache import TimingCache
 
 __tracebackhide__ = True
 
-Source = Path | Callable[[Any], object]
+NetworkSource = Path | Callable[[Any], object]
 
 
 def build(
     host: Host,
-    source: Source,
+    source: NetworkSource,
     recipe: Recipe,
     plan: Path,
     show_progress: Callable[[str], object] = lambda line: None,

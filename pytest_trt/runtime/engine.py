@@ -55,6 +55,7 @@ class Engine:
         self.host = host
         self.allow_host_code = allow_host_code
         self.built: Built | None = None  # Known where we have built it.
+        self.opened_by: Any = None  # The session whose hooks and limits the assertions use.
         self.resources = contextlib.ExitStack()  # Released after the engine.
         self._contexts: list[Context] = []
         self._configs: dict[Kernels | None, api.IRuntimeConfig_rtx] = {}
@@ -138,13 +139,15 @@ class Engine:
 
     def reload(self) -> Engine:
         """Return another copy of this engine, loaded from its file, to be measured."""
-        return Engine(
+        copy = Engine(
             self.host,
             self.path,
             allow_host_code=self.allow_host_code,
             bindings=self.bindings,
             own_kernels=True,
         )
+        copy.opened_by = self.opened_by
+        return copy
 
     def tactics(self) -> TacticRecord:
         """Return each layer's tactic. Without DETAILED profiling verbosity, all are unknown."""

@@ -12,8 +12,7 @@ import numpy as np
 from pytest_trt.facts.base import InputError
 from pytest_trt.facts.bindings import BindingReport, TensorBinding
 from pytest_trt.facts.captured import InputFacts, Origin
-from pytest_trt.facts.requests import Array as Packed
-from pytest_trt.facts.requests import Case, ValueRange
+from pytest_trt.facts.requests import Case, PackedArray, ValueRange
 from pytest_trt.facts.snapshot import DYNAMIC, Request
 from pytest_trt.facts.text import dims, names, nearest, quote
 from pytest_trt.files.arrays import read_npz
@@ -147,7 +146,9 @@ def closest(
     return first
 
 
-def for_case(report: BindingReport, case: Case) -> tuple[int, dict[str, Array], list[InputFacts]]:
+def for_case(
+    report: BindingReport, case: Case
+) -> tuple[int, dict[str, Array], tuple[InputFacts, ...]]:
     """Return the profile to run in, every input's array, and where each came from."""
     samples = (read_sample(Path(path), report) for path in case.samples)
     if case.point is None:
@@ -165,8 +166,8 @@ def assemble(
     request: Request | None,
     sample: Mapping[str, Array],
     ranges: Mapping[str, ValueRange],
-    supplied: Mapping[str, Packed],
-) -> tuple[dict[str, Array], list[InputFacts]]:
+    supplied: Mapping[str, PackedArray],
+) -> tuple[dict[str, Array], tuple[InputFacts, ...]]:
     """Return every input at the requested sizes or, with no request, the sample as it is."""
     for name in (*ranges, *supplied):
         if input_named(report, name).is_shape_tensor:
@@ -192,10 +193,10 @@ def assemble(
         arrays[name] = array
         facts.append(InputFacts(name, sizes_of(tensor, array), origin))
     check(report, profile, arrays)
-    return arrays, facts
+    return arrays, tuple(facts)
 
 
-def _supplied(tensor: TensorBinding, given: Packed, shape: tuple[int, ...]) -> Array:
+def _supplied(tensor: TensorBinding, given: PackedArray, shape: tuple[int, ...]) -> Array:
     dtype = numpy_dtype(tensor.dtype)
     if (given.dtype, given.shape) != (str(dtype), shape):
         raise InputError(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 from collections.abc import Sequence
 from typing import cast
@@ -17,7 +18,7 @@ from pytest_trt.facts.build import PRECISION_FLAGS, BuildOptions
 from pytest_trt.facts.captured import Device, Library
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import Method
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import names, nearest, quote
 from pytest_trt.runtime import api
 
 __tracebackhide__ = True
@@ -60,6 +61,19 @@ ADDED_IN = {
 }
 # TensorRT 8 answers with the older of two names for an EngineCapability.
 _CAPABILITIES = {"DEFAULT": "STANDARD", "SAFE_GPU": "SAFETY", "SAFE_DLA": "DLA_STANDALONE"}
+
+
+def forced() -> str | None:
+    """Return the module that PYTEST_TRT_LIBRARY names."""
+    name = os.environ.get("PYTEST_TRT_LIBRARY") or None
+    if name is not None and name not in MODULES:
+        raise UsageError(f"PYTEST_TRT_LIBRARY={name} is not a TensorRT. {nearest(name, MODULES)}")
+    return name
+
+
+def candidates() -> tuple[str, ...]:
+    """Return the modules to try where no plan decides."""
+    return (name,) if (name := forced()) else MODULES
 
 
 def for_plan(rtx: bool) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import errno
 import importlib.util
 import os
 import resource
@@ -13,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from pytest_trt.facts.base import RunError, UnsupportedError, UsageError
+from pytest_trt.facts.base import RunError
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import api, cuda, host
@@ -21,10 +20,9 @@ from pytest_trt.worker import protocol
 
 if TYPE_CHECKING:
     from pytest_trt.runtime.onnx_reference import OnnxReference
-    from pytest_trt.worker.bench import Bench
+    from pytest_trt.worker.handler import Handler
 
 _PR_SET_PDEATHSIG = 1
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class Server:
@@ -32,24 +30,16 @@ class Server:
         self._show = show
         self.setup = Setup(())
         self.host: host.Host | None = None
-        self.bench: Bench | None = None
+        self.handler: Handler | None = None
         self._reference: OnnxReference | None = None
 
-    def answer(self, request: protocol.Request) -> protocol.Reply:
+    def answer(self, request: protocol.Question) -> protocol.Reply:
         try:
             return self._do(request)
-        except UsageError as error:
-            return Failure("options", str(error))
-        except UnsupportedError as error:
-            return Failure("unsupported", str(error))
-        except RunError as error:
-            return Failure.of(error)
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in _NO_ROOM:
-                return Failure("disk", str(error))
-            return Failure.unexpected(error)
+            return Failure.of(error)
 
-    def _do(self, request: protocol.Request) -> protocol.Reply:
+    def _do(self, request: protocol.Question) -> protocol.Reply:
         if isinstance(request, protocol.Start):
             self.setup = request.setup
             self.host, environment = host.start(self.setup, self._prepare)
@@ -60,12 +50,12 @@ class Server:
             return self._refer(request)
         if self.host is None:
             raise RunError("TensorRT is not started")
-        if self.bench is None:
+        if self.handler is None:
             # NumPy is slow to import, and a cached build with no GPU needs none.
-            from pytest_trt.worker.bench import Bench
+            from pytest_trt.worker.handler import Handler
 
-            self.bench = Bench(self.host, self.setup, self._show)
-        return self.bench.do(request)
+            self.handler = Handler(self.host, self.setup, self._show)
+        return self.handler.do(request)
 
     def _refer(self, request: protocol.Refer) -> protocol.Referred:
         from pytest_trt.runtime.onnx_reference import OnnxReference
@@ -99,8 +89,8 @@ def main() -> NoReturn:
     server = Server(lambda line: protocol.send(channel, protocol.Progress(line)))
     try:
         while True:
-            protocol.send(channel, server.answer(protocol.receive(channel, protocol.Request)))
+            protocol.send(channel, server.answer(protocol.receive(channel, protocol.Question)))
     except (EOFError, ConnectionError):
-        if server.bench is not None and server.bench.driver is not None:
-            server.bench.driver.engine.save_kernels()
+        if server.handler is not None and server.handler.runner is not None:
+            server.handler.runner.engine.save_kernels()
     os._exit(0)  # Tearing TensorRT down takes time, and the kernel frees everything anyway.

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 
 from pytest_trt.facts.captured import Failure
-from pytest_trt.worker.protocol import Progress, Reply, Request, receive, send
+from pytest_trt.worker.protocol import Progress, Question, Reply, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pytest_trt.worker.child import main; main()"
@@ -40,7 +40,7 @@ class Worker:
             )
 
     def ask(
-        self, request: Request, timeout: float, show: Callable[[str], object] | None = None
+        self, request: Question, timeout: float, show: Callable[[str], object] | None = None
     ) -> Reply:
         """Return the reply. After a failure of kind `crashed` or `timed-out` the worker is gone."""
         start = os.fstat(self._output.fileno()).st_size

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from pytest_trt.facts.captured import Environment, Failure, Loaded, Ran
+from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.requests import Setup
 from pytest_trt.files.gpu_lock import GpuBusy, gpu_lock
@@ -62,7 +62,7 @@ class Link:
 
     def ask(
         self,
-        request: protocol.Request,
+        request: protocol.Question,
         kind: type[_T],
         doing: str,
         seconds: float = STEP_SECONDS,
@@ -105,7 +105,7 @@ class Link:
             self._alone = alone
 
     def _exchange(
-        self, request: protocol.Request, kind: type[_T], doing: str, seconds: float = STEP_SECONDS
+        self, request: protocol.Question, kind: type[_T], doing: str, seconds: float = STEP_SECONDS
     ) -> _T | Failure:
         assert self._worker is not None
         reply = self._worker.ask(request, self._timeout or seconds, self._tell)
@@ -121,5 +121,6 @@ class Link:
 
 
 def _failure(reply: object) -> Failure | None:
-    ran = reply.ran if isinstance(reply, protocol.Executed) else reply
-    return ran.failure if isinstance(ran, Ran) else ran if isinstance(ran, Failure) else None
+    if isinstance(reply, protocol.Executed):
+        return reply.ran.failure
+    return reply if isinstance(reply, Failure) else None

@@ -14,7 +14,7 @@ from pytest_trt.facts.build import Built, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Measured
 from pytest_trt.facts.precision import LayerPrecisions, Precision
-from pytest_trt.facts.requests import Array, Case, Kernels, Setup
+from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, Setup
 from pytest_trt.facts.tactics import TacticRecord
 
 _LENGTH = struct.Struct("<Q")
@@ -34,22 +34,17 @@ class Load(Record, frozen=True, tag=True):
     plan: Path
 
 
-class Run(Record, frozen=True, tag=True):
-    case: Case
-
-
 class Execute(Record, frozen=True, tag=True):
-    """Run these very arrays, and send the outputs back."""
+    """Run once. The outputs of `Given` inputs are sent back, and those of a `Case` are not."""
 
-    profile: int
-    arrays: dict[str, Array]
+    inputs: Case | Given
     guard: bool
     kernels: Kernels | None
 
 
 class Executed(Record, frozen=True, tag=True):
     ran: Ran
-    outputs: dict[str, Array]
+    outputs: dict[str, PackedArray]
 
 
 class Probe(Record, frozen=True, tag=True):
@@ -69,7 +64,7 @@ class Measure(Record, frozen=True, tag=True):
     """Load the plan into a worker that has none, and measure it with each profile's inputs."""
 
     plan: Path
-    feeds: tuple[dict[str, Array], ...]
+    feeds: tuple[dict[str, PackedArray], ...]
     timed: bool
     kernels: Kernels | None
 
@@ -78,11 +73,11 @@ class Refer(Record, frozen=True, tag=True):
     """Run an ONNX model in ONNX Runtime. TensorRT need not be started."""
 
     onnx: Path
-    arrays: dict[str, Array]
+    arrays: dict[str, PackedArray]
 
 
 class Referred(Record, frozen=True, tag=True):
-    outputs: dict[str, Array]
+    outputs: dict[str, PackedArray]
     precision: Precision
 
 
@@ -125,14 +120,14 @@ class Entries(Record, frozen=True, tag=True):
     unlisted: str | None = None  # Why the caches, which are usable, cannot be listed.
 
 
-EngineWork = Run | Execute | Probe | Precisions | Inspect
+EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Caches | EngineWork
-Request = Start | Survey | Refer | Work
-_EngineReply = Ran | Executed | Probed | LayerPrecisions | Inspected
+Question = Start | Survey | Refer | Work
+_EngineReply = Executed | Probed | LayerPrecisions | Inspected
 Reply = Started | Surveyed | Referred | Built | Loaded | Measured | Entries | _EngineReply | Failure
 
 
-def send(channel: socket.socket, message: Request | Reply | Progress) -> None:
+def send(channel: socket.socket, message: Question | Reply | Progress) -> None:
     data = msgspec.msgpack.encode(message, enc_hook=str)
     channel.sendall(_LENGTH.pack(len(data)) + data)
 

@@ -39,7 +39,7 @@ def test_a_healthy_model_passes_and_agrees_with_its_network(pytester, gate, monk
 def test_nan_fails_until_the_inputs_suit_the_model(pytester, gate):
     zoo.FAULTY["nan"].build(pytester.path / "m.engine")
     verdict = gate(*UPDATE)
-    assert verdict.errors == ["output-not-finite"] * 3
+    assert verdict.errors == ["output-not-finite"]
     assert "`inputs` or `samples`" in verdict.output
 
     configuration = pytester.path / "pytest-trt.toml"

@@ -94,6 +94,10 @@ MODELS = {
     "exact": _rounding(1),
     "rounds": _strongly_typed(_rounding(10)),
     "rounds-detailed": _strongly_typed(replace(_rounding(10), flags=f"{ROWS} {DETAILED}")),
+    "probabilities": Spec(
+        "(float[N,3] x) => (float[N,3] scores) { scores = Softmax(x) }", zoo.BATCH
+    ),
+    "logits": Spec("(float[N,3] x) => (float[N,3] scores) { scores = Neg(x) }", zoo.BATCH),
     "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),
     "mixes-rows": _single(f"k = {zoo.INT % 0} m = ReduceMean(x, k) y = Add(x, m)"),

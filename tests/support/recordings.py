@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_trt.facts.captured import Library
-from pytest_trt.facts.requests import Array
+from pytest_trt.facts.captured import Library, Ran
+from pytest_trt.facts.requests import Case, PackedArray
 from pytest_trt.facts.text import named_dims
 from pytest_trt.worker import protocol
 
@@ -27,14 +27,14 @@ def library(recording):
 
 def question(request):
     """Return a request in words. Two requests that have the same words get the same answer."""
-    if isinstance(request, protocol.Run):
-        case = request.case
+    if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
         words = [f"run {case.profile} {case.point or 'a sample'}"]
         words += [f"{name} in {r.min}..{r.max}" for name, r in case.ranges.items()]
         return ", ".join((*words, *(Path(sample).name for sample in case.samples)))
     if isinstance(request, protocol.Execute):
-        words = [f"execute {request.profile}", request.kernels, request.guard and "guarded"]
-        return ", ".join(filter(None, (*words, *map(_outline, *_columns(request.arrays)))))
+        given = request.inputs
+        words = [f"execute {given.profile}", request.kernels, request.guard and "guarded"]
+        return ", ".join(filter(None, (*words, *map(_outline, *_columns(given.arrays)))))
     if isinstance(request, protocol.Probe):
         return f"probe {request.profile}, {named_dims(request.shapes)}"
     if isinstance(request, protocol.Measure):
@@ -64,7 +64,7 @@ def to_document(reply):
     """Return a reply with its arrays as numbers, and without the identity of the GPU."""
     document = reply.to_dict()
     document.get("environment", {}).pop("gpu", None)
-    if isinstance(reply, protocol.Executed):
+    if isinstance(reply, protocol.Executed) and reply.outputs:
         for name, array in zip(*_columns(reply.outputs), strict=True):
             # The shortest text that gives the same number back.
             numbers = (str(value) for value in array.reshape(-1))
@@ -75,7 +75,7 @@ def to_document(reply):
 def from_document(document):
     if document["type"] != "Executed":
         return msgspec.convert(document, protocol.Reply)
-    ran = from_document(document["ran"])
+    ran = msgspec.convert(document["ran"], Ran)
     return protocol.Executed(ran, {name: _array(**a) for name, a in document["outputs"].items()})
 
 
@@ -85,7 +85,7 @@ def _array(dtype, shape, data):
 
     values = [{"True": 1, "False": 0}.get(word, word) for word in data.split()]
     assert len(values) == math.prod(shape)
-    return Array(dtype, tuple(shape), np.array(values, float).astype(dtype).tobytes())
+    return PackedArray(dtype, tuple(shape), np.array(values, float).astype(dtype).tobytes())
 
 
 @functools.cache

@@ -23,7 +23,7 @@ _CHECKED = (
 
 
 @dataclass(frozen=True)
-class Config:
+class NvinferConfig:
     properties: Properties
     batch: int
     dims: tuple[int, ...] | None  # Channels, height and width, whatever the order.
@@ -39,7 +39,7 @@ class Config:
     parses_boxes: bool  # With nvinfer's own parser.
 
     @classmethod
-    def from_properties(cls, given: Properties) -> Config:
+    def from_properties(cls, given: Properties) -> NvinferConfig:
         keys = given.values
         dims_key, dims = "infer-dims", None
         if dims_key in keys:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import filecmp
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_trt.consumers.deepstream.config import Config
+from pytest_trt.consumers.deepstream.config import NvinferConfig
 from pytest_trt.consumers.deepstream.judge import judge_engine
 from pytest_trt.consumers.deepstream.parse import read
-from pytest_trt.consumers.source import Verdict, unknown_fields
+from pytest_trt.consumers.source import unknown_fields
+from pytest_trt.facts.events import NotVerified
+from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 
@@ -33,19 +35,19 @@ class DeepStream:
     name = "DeepStream"
 
     @cached_property
-    def config(self) -> Config:
-        return Config.from_properties(read(self.path, self.label(self.path)))
+    def config(self) -> NvinferConfig:
+        return NvinferConfig.from_properties(read(self.path, self.label(self.path)))
 
-    def judge_alone(self) -> Verdict:
-        config = self.config
-        verdict = self._judge_path()
-        verdict.findings[:0] = (*config.properties.notes, *config.ignored_keys())
-        return verdict
+    def judge_alone(self) -> Iterator[Finding | NotVerified]:
+        yield from (*self.config.properties.notes, *self.config.ignored_keys())
+        if found := self._judge_path():
+            yield found
 
-    def judge(self, engine: Snapshot) -> Verdict:
-        return Verdict(judge_engine(self.config, engine), unknown_fields(engine))
+    def judge(self, engine: Snapshot) -> Iterator[Finding | NotVerified]:
+        yield from judge_engine(self.config, engine)
+        yield from map(NotVerified, unknown_fields(engine))
 
-    def _judge_path(self) -> Verdict:
+    def _judge_path(self) -> Finding | NotVerified | None:
         config = self.config
         folder = Path(os.path.realpath(self.path)).parent  # nvinfer follows the config's links.
         named = folder / config.engine
@@ -54,20 +56,20 @@ class DeepStream:
         remedy = config.write(_KEY, right or "PATH")
         if not config.engine:
             if config.can_rebuild and not self.engines:
-                return Verdict()
+                return None
             message = f"no {_KEY} is set. Unless the application sets it, nvinfer {instead}."
         elif not self.engines:  # A snapshot or an ONNX model, whose engine comes later.
-            return Verdict()
+            return None
         elif os.path.isfile(named):  # noqa: PTH113  (it is false for a name that is too long)
             try:
                 if any(e.exists() and filecmp.cmp(named, e, shallow=False) for e in self.engines):
-                    return Verdict()
+                    return None
             except OSError as error:
-                return Verdict(gaps=[f"{_KEY} cannot be compared: {error.strerror}"])
+                return NotVerified(f"{_KEY} cannot be compared: {error.strerror}")
             message = f"{_KEY} is {quote(config.engine)}, which is not the checked engine."
-            return Verdict([replace(config.finding(_RULE, _KEY, message, remedy), level="error")])
+            return replace(config.finding(_RULE, _KEY, message, remedy), level="error")
         elif Path(config.engine).is_absolute() and named.name in (e.name for e in self.engines):
-            return Verdict(gaps=[f"whether {quote(config.engine)} is this engine where it is run"])
+            return NotVerified(f"whether {quote(config.engine)} is this engine where it is run")
         else:
             message = f"{_KEY} is {quote(config.engine)}, which is not there. nvinfer {instead}."
-        return Verdict([config.finding(_RULE, _KEY, message, remedy)])
+        return config.finding(_RULE, _KEY, message, remedy)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_trt.consumers.deepstream.config import COLOURS, MAX_BATCH, ORDERS, Config
+from pytest_trt.consumers.deepstream.config import COLOURS, MAX_BATCH, ORDERS, NvinferConfig
 from pytest_trt.consumers.source import span
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
@@ -16,7 +16,7 @@ _TYPES = ("FLOAT", "HALF", "INT8", "UINT8", "BOOL", "INT32", "INT64", UNKNOWN)
 _INPUT = "deepstream-input-mismatch"
 
 
-def judge_engine(config: Config, engine: Snapshot) -> list[Finding]:
+def judge_engine(config: NvinferConfig, engine: Snapshot) -> list[Finding]:
     if obstacles := list(_obstacles(config, engine)):
         return obstacles
     image = engine.tensors[0]
@@ -40,7 +40,7 @@ def judge_engine(config: Config, engine: Snapshot) -> list[Finding]:
     return findings
 
 
-def _obstacles(config: Config, engine: Snapshot) -> Iterator[Finding]:
+def _obstacles(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
     def refuse(tensor: TensorContract, problem: str, remedy: str | None = None) -> Finding:
         message = f"nvinfer cannot serve {tensor}: {problem}."
         return RULES["deepstream-cannot-serve"].finding(message, tensor=tensor.name, remedy=remedy)
@@ -69,7 +69,7 @@ def _obstacles(config: Config, engine: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _batch(config: Config, engine: Snapshot) -> Iterator[Finding]:
+def _batch(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
     image = engine.tensors[0]
     # Every input is given the image's batch size, or its own minimum.
     tightest = min(engine.inputs.values(), key=lambda tensor: tensor.range(0).max[0])
@@ -106,7 +106,7 @@ def _planar(sizes: tuple[int, ...], order: int) -> tuple[int, ...]:
     return (sizes[-1], *sizes[1:-1]) if order else sizes[1:]
 
 
-def _image(config: Config, image: TensorContract) -> Iterator[Finding]:
+def _image(config: NvinferConfig, image: TensorContract) -> Iterator[Finding]:
     opt = image.range(0).opt
     channels = _planar(opt, config.order)[0]
     other = _planar(opt, 1 - config.order)
@@ -141,7 +141,7 @@ def _image(config: Config, image: TensorContract) -> Iterator[Finding]:
         yield config.finding(_INPUT, "offsets", message, remedy, image.name)
 
 
-def _size(config: Config, image: TensorContract, *, fed: bool) -> Iterator[Finding]:
+def _size(config: NvinferConfig, image: TensorContract, *, fed: bool) -> Iterator[Finding]:
     """`fed`: nvinfer scales the frames to these dims itself."""
     allowed, given = image.range(0), config.dims or ()
     low, opt, high = (_planar(end, config.order) for end in (allowed.min, allowed.opt, allowed.max))
@@ -161,7 +161,7 @@ def _size(config: Config, image: TensorContract, *, fed: bool) -> Iterator[Findi
     yield config.finding(_INPUT, config.dims_key, message, remedy, image.name)
 
 
-def _outputs(config: Config, engine: Snapshot) -> Iterator[Finding]:
+def _outputs(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
     rule, outputs = "deepstream-output-missing", engine.outputs
     absent = [name for name in config.outputs if name and name not in outputs]
     for name in absent:

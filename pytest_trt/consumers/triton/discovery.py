@@ -9,7 +9,12 @@ from pathlib import Path
 
 from pytest_trt.consumers.source import ConfigError, read_text
 from pytest_trt.consumers.triton.names import FILE, PLAN
-from pytest_trt.consumers.triton.repository import Layout, is_model_folder, plans, version_folders
+from pytest_trt.consumers.triton.repository import (
+    ModelFolder,
+    is_model_folder,
+    plans,
+    version_folders,
+)
 from pytest_trt.facts.base import UsageError
 
 
@@ -34,7 +39,7 @@ def model_folders(root: Path, inside: Iterable[Path]) -> set[Path]:
 def served_files(folder: Path) -> list[Path] | None:
     """Return the model's plans that are to be checked, or None if it is of another backend."""
     try:
-        layout = Layout.read(folder, FILE)
+        layout = ModelFolder.read(folder, FILE)
     except (ConfigError, UsageError):  # The model's `triton` check reports that.
         found = plans(folder) or plans(folder, "*")
         with contextlib.suppress(ConfigError):

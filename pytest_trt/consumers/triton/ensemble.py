@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Document, Entry, Step
 from pytest_trt.consumers.triton.entries import array, string
-from pytest_trt.consumers.triton.repository import Layout, plans
+from pytest_trt.consumers.triton.repository import ModelFolder, plans
 from pytest_trt.consumers.triton.tensors import agree
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC
@@ -39,8 +39,8 @@ class _End:
 class EnsembleCheck:
     """`configs` gives a model's config as Triton would have it, or None if it cannot be told."""
 
-    layout: Layout  # The ensemble's.
-    ours: Layout
+    layout: ModelFolder  # The ensemble's.
+    ours: ModelFolder
     config: Config
     configs: Callable[[str], Config | None]
     gaps: list[str] = field(default_factory=list)

@@ -42,12 +42,12 @@ def is_model_folder(folder: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelFolder:
     folder: Path
     document: Document
 
     @classmethod
-    def read(cls, folder: Path, label: str) -> Layout:
+    def read(cls, folder: Path, label: str) -> ModelFolder:
         """`label` is that of the folder's config, which need not exist."""
         if os.path.lexists(folder / FILE):
             return cls(folder, read(folder / FILE, label))

@@ -1,0 +1,13 @@
+"""`build`: TensorRT builds the ONNX model with the model's flags."""
+
+from __future__ import annotations
+
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.events import Events, Note
+from pytest_trt.rules.build import judge_built
+
+
+def check(session: Session) -> Events:
+    if plan := session.plan():
+        yield Note(f"{'found in the cache' if plan.cached else 'built'}; {plan.entry.built.config}")
+        yield from judge_built(plan.entry.built)

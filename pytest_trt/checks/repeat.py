@@ -1,0 +1,68 @@
+"""`repeat`: the same input gives the same output, whatever has run in between."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_trt.engine.comparison import differences, on_all_kernels, require_none, standard
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.inputs import Feed, feed_at
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.text import count
+from pytest_trt.files.arrays import digest
+from pytest_trt.rules.closeness import Standard, uncompared
+
+
+def check(session: Session, only: Feed | None = None) -> Events:
+    """Repeat each profile's opt, or `only` one feed."""
+    close, outputs = session.settings.repeatability == "close", session.settings.outputs
+
+    def run(executor: Executor) -> Events:
+        tolerance, repeats = standard(session) if close else Standard(None, outputs), 0
+        profiles = range(session.bindings().profile_count)
+        for feed in [only] if only else (feed_at(session, profile, "opt") for profile in profiles):
+            first = feed.run(executor)
+            for after, between in _disturbances(session, feed):
+                if between is not None:
+                    between.run(executor)
+                again, against = feed.run(executor), f"its first run, when repeated {after},"
+                require_none(
+                    differences(
+                        session,
+                        "not-repeatable",
+                        again,
+                        first,
+                        tolerance,
+                        feed=feed,
+                        against=against,
+                    )
+                )
+                repeats += 1
+        yield from map(NotVerified, uncompared(outputs))
+        yield Note(f"{count(repeats, 'repeat')}, all {'within tolerance' if close else 'equal'}")
+
+    return on_all_kernels(session, run)
+
+
+def _disturbances(session: Session, feed: Feed) -> Iterator[tuple[str, Feed | None]]:
+    yield "at once", None
+    # An engine of one fixed shape can keep state too.
+    # The same values in other places are as valid, unless they are someone's indices or lengths.
+    shifted = {
+        given.name: np.roll(array, 1, axis=-1)
+        for given in feed.facts
+        if (array := feed.arrays[given.name]).ndim
+        and ("float" in array.dtype.name or given.origin in ("generated", "range"))
+    }
+    if digest(feed.arrays | shifted) != digest(feed.arrays):
+        yield "after other values", Feed("", feed.profile, feed.arrays | shifted, feed.facts)
+    contract = session.bindings().contract
+    for point in ("max", "min"):
+        if contract.request_at(feed.profile, point) != feed.shapes:
+            yield f"after its profile's {point} shape", feed_at(session, feed.profile, point)
+    if contract.profile_count > 1:
+        other = (feed.profile + 1) % contract.profile_count
+        yield f"after profile {other}", feed_at(session, other, "opt")

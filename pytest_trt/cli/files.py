@@ -1,0 +1,103 @@
+"""How a command opens the files that it is given, and judges them at the project's levels."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from pytest_trt.checks import build
+from pytest_trt.cli.answer import Answer
+from pytest_trt.engine.session import Session
+from pytest_trt.evaluate import Evaluator, Outcome
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.events import Event, Events
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.files import snapshots
+from pytest_trt.files.headers import read_header
+from pytest_trt.rules.file import judge_prefix
+from pytest_trt.rules.policy import Policy, check_rule_ids
+from pytest_trt.rules.table import RULES
+from pytest_trt.selection.models import single
+from pytest_trt.selection.sources import kind_of
+from pytest_trt.settings.options import Options, Selector
+from pytest_trt.settings.project import Project, load_project
+
+
+def project_and_policy() -> tuple[Project, Policy]:
+    project = load_project(Path.cwd())
+    settings = project.settings
+    # A conftest.py can add rules that we cannot see from here. Only a near miss is surely a typo.
+    named = {*settings.rules, *(waiver.rule for waiver in settings.waivers)}
+    foreign = {
+        rule for rule in named if not difflib.get_close_matches(rule.lower(), RULES, 1, 0.85)
+    }
+    check_rule_ids(project, {*RULES, *foreign})
+    return project, Policy(settings.rules, settings.waivers)
+
+
+def file_kind(path: Path) -> str:
+    """Return `engine`, `onnx` or `snapshot`: by content where that tells, else by name."""
+    try:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Name one file.")
+        if path.exists() and not path.is_file():  # A pipe, as in <(git show main:model.json).
+            return "snapshot"
+        header = read_header(path)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if header.kind in ("engine", "onnx"):
+        return header.kind
+    if path.suffix.lower() == ".json" or header.description == "JSON text":
+        return "snapshot"
+    return kind.selector if (kind := kind_of(path)) else "engine"
+
+
+class Files:
+    """The models and snapshots of the command called `name`. What is found goes into `answer`."""
+
+    def __init__(self, name: str, arguments: Namespace, answer: Answer, *paths: Path) -> None:
+        self._name, self._arguments, self._answer = name, arguments, answer
+        self.project, self._policy = project_and_policy()
+        if arguments.build and "onnx" not in map(file_kind, paths):
+            raise UsageError("--build applies to an ONNX file, and none is given.")
+
+    def judge(self, model: str | None, events: Callable[[], Iterable[Event]]) -> Outcome:
+        outcome = Evaluator(self._policy).evaluate(events, model)
+        self._answer.add(self._name, outcome)
+        return outcome
+
+    def open(self, path: Path, flags: str | None) -> Session:
+        options = Options(
+            build=flags,
+            plugins=tuple(plugin.absolute() for plugin in self._arguments.plugin),
+            allow_host_code=self._arguments.allow_host_code,
+            timeout=self._arguments.timeout,
+        )
+        source: Selector = "onnx" if file_kind(path) == "onnx" else "engine"
+        return Session(single(self.project, path, source, options), self.project, options)
+
+    def contract(
+        self, path: Path, flags: str | None, consumer: str | None = None
+    ) -> tuple[str, Snapshot | None]:
+        """Return the model's name, and its contract unless a finding says why not."""
+        if file_kind(path) == "snapshot":
+            name = path.stem if path.is_file() else "model"  # A pipe's name is a number.
+            try:
+                return name, snapshots.read(path, str(path))
+            except snapshots.SnapshotError as error:
+                invalid = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
+                self.judge(name, Blocked(invalid).throw)
+                return name, None
+
+        def events() -> Events:
+            yield from judge_prefix(path.name, session.file(), consumer=consumer)
+            yield from build.check(session)
+            session.contract()
+
+        with contextlib.closing(self.open(path, flags)) as session:
+            stopped = self.judge(session.name, events).skipped
+            return session.name, None if stopped else session.contract()

@@ -1,0 +1,1 @@
+"""A session on one model, and all that runs its engine."""

@@ -1,0 +1,170 @@
+"""The one way to run an engine, whether it is in the worker or in this process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar, final
+
+from msgspec.structs import replace
+
+from pytest_trt.engine.hooks import users_code
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
+from pytest_trt.facts.costs import Measured
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import LayerPrecisions
+from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray
+from pytest_trt.facts.snapshot import Shapes, Snapshot
+from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.rules.run import judge_failure, judge_fit, judge_run, judge_settings
+from pytest_trt.rules.table import RULES
+from pytest_trt.worker import protocol
+
+if TYPE_CHECKING:  # The default gate does without NumPy in pytest's own process.
+    from pytest_trt.files.arrays import Arrays
+
+MEASURE_SECONDS = 600.0
+
+_T = TypeVar("_T")
+
+
+class WrongResult(Blocked):
+    """A run went wrong, or its outputs are not what they should be. The engine can run again."""
+
+
+@final
+@dataclass(frozen=True)
+class Executor:
+    """Runs a session's engine, on one kind of TensorRT-RTX's `kernels` if that is given."""
+
+    session: Session
+    kernels: Kernels | None = None
+
+    @classmethod
+    def for_all_kernels(cls, session: Session) -> list[Executor]:
+        """Return an executor for each kind of kernel that can answer a request in production.
+
+        Left to TensorRT-RTX, which of them a check meets would depend on a race with its compiler.
+        """
+        cls(session).require_runnable()
+        if not specializes(session.environment().library, session.bindings()):
+            return [cls(session)]
+        chosen = session.settings.kernels
+        kinds: tuple[Kernels, ...] = (chosen,) if chosen else ("generic", "specialized")
+        return [cls(session, kernels) for kernels in kinds]
+
+    def require_runnable(self) -> Snapshot:
+        """Return the contract of an engine that is loaded, whole, and has not done any harm."""
+        session = self.session
+        contract = session.bindings().contract
+        if finding := judge_settings(contract, session.settings):
+            raise Blocked(finding)
+        if session.loaded().stripped is True:
+            message = "The plan has no weights, so it was not run."
+            raise Blocked(RULES["weights-stripped"].finding(message))
+        if session.fault is not None:
+            raise session.fault
+        return contract
+
+    def supplied(self, profile: int, shapes: Shapes) -> dict[str, PackedArray]:
+        """Return what `pytest_trt_inputs` gives for a request, if this GPU could ever hold it."""
+        session, device = self.session, self.session.environment().device
+        if device and (finding := judge_fit(session.loaded().bindings, profile, shapes, device)):
+            raise Blocked(finding)
+        with users_code("pytest_trt_inputs"):
+            answers = session.options.hooks.inputs(
+                model=session.name, profile=profile, shapes=shapes
+            )
+            return {
+                name: PackedArray(str(array.dtype), array.shape, array.tobytes())
+                for answer in reversed(answers)  # The conftest nearest to the tests wins.
+                for name, array in answer.items()
+            }
+
+    def run(self, arrays: Arrays | None = None, profile: int = 0) -> Arrays:
+        """Return the outputs. An input that is left out gets generated values, at its opt shape.
+
+        A run that goes wrong, as with a NaN in an output, ends the check with that finding.
+        """
+        from pytest_trt.runtime import inputs
+
+        self.require_runnable()
+        bindings, ranges = (
+            self.session.bindings().for_profile(profile),
+            self.session.settings.inputs,
+        )
+        inputs.check(bindings, profile, arrays or {})
+        made = inputs.assemble(bindings, profile, None, arrays or {}, ranges, {})
+        return self.outputs(profile, *made)
+
+    def outputs(
+        self, profile: int, arrays: Arrays, facts: tuple[InputFacts, ...], *, guard: bool = False
+    ) -> Arrays:
+        from pytest_trt.worker.wire import pack, unpack
+
+        executed, findings = self.execute(Given(profile, pack(arrays), facts), guard=guard)
+        if findings:
+            raise WrongResult(*findings)
+        return unpack(executed.outputs)
+
+    def execute(
+        self, inputs: Case | Given, *, guard: bool = False
+    ) -> tuple[protocol.Executed, list[Finding]]:
+        """Run once, and judge the run. The worker makes a Case's inputs, and keeps its outputs."""
+        session, request = self.session, protocol.Execute(inputs, guard, self.kernels)
+        reply = self._ask(request, protocol.Executed, f"running {inputs}")
+        if isinstance(reply, Failure):
+            reply = protocol.Executed(Ran(inputs.profile, (), failure=reply), {})
+        ran = replace(reply.ran, inputs=inputs.facts) if isinstance(inputs, Given) else reply.ran
+        findings = judge_run(ran, session.loaded().stripped, session.settings.outputs)
+        if not ran.gpu_usable:
+            session.stop_worker()
+            session.fault = Blocked(findings[0])
+            raise session.fault
+        return reply, findings
+
+    def takes(self, profile: int, shapes: Shapes) -> bool:
+        """Return whether TensorRT can work out the outputs' shapes. Nothing is enqueued."""
+        reply = self._ask(protocol.Probe(profile, shapes), protocol.Probed, "working out shapes")
+        return isinstance(reply, protocol.Probed) and reply.taken
+
+    def precisions(self) -> LayerPrecisions:
+        def inspect() -> LayerPrecisions:
+            reply = self._ask(protocol.Precisions(), LayerPrecisions, "inspecting the engine")
+            return LayerPrecisions({}, None) if isinstance(reply, Failure) else reply
+
+        return self.session.once("precisions", inspect)
+
+    def tactics(self) -> TacticRecord:
+        reply = self._ask(protocol.Inspect(), protocol.Inspected, "inspecting the engine")
+        if isinstance(reply, Failure):
+            raise Blocked(RULES["unsupported"].finding(reply.summary, log=reply.log))
+        return reply.tactics
+
+    def measure(self, feeds: tuple[dict[str, PackedArray], ...], *, timed: bool) -> Measured:
+        """Load the engine afresh, with the GPU to itself, and measure it on each profile's feed."""
+        session = self.session
+        request = protocol.Measure(session.plan_path(), feeds, timed, session.settings.kernels)
+        session.stop_worker()
+        try:
+            reply = self._ask(request, Measured, "measuring")
+        finally:
+            session.stop_worker()
+        if isinstance(reply, Failure):
+            raise Blocked(judge_failure(reply, "While the engine was measured."))
+        return reply
+
+    def _ask(self, request: protocol.Work, kind: type[_T], doing: str) -> _T | Failure:
+        session = self.session
+        session.loaded()
+        if session.fault is not None:
+            raise session.fault
+        try:
+            if isinstance(request, protocol.Measure):
+                return session.link.ask(request, kind, doing, MEASURE_SECONDS, alone=True)
+            if not session.link.has_engine:
+                session.load()
+            return session.link.ask(request, kind, doing)
+        except Blocked as blocked:
+            session.fault = blocked
+            raise

@@ -1,0 +1,287 @@
+"""The facts of one model's file, each captured at most once and only when a check asks for it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import TacticsError
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import BuildOptions, Built, Recipe
+from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
+from pytest_trt.facts.findings import Blocked, ModelReport
+from pytest_trt.facts.requests import Setup
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.facts.text import quote
+from pytest_trt.files import engine_cache, snapshots
+from pytest_trt.files.cache import machine_name
+from pytest_trt.files.headers import read_header
+from pytest_trt.files.tactics import read_tactics
+from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
+from pytest_trt.rules.file import judge_file
+from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
+from pytest_trt.rules.table import RULES
+from pytest_trt.runtime import releases
+from pytest_trt.selection.base_ref import BaseRef
+from pytest_trt.selection.models import Model
+from pytest_trt.selection.sources import kind_of
+from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import Project
+from pytest_trt.worker import protocol
+from pytest_trt.worker.link import Link
+
+BUILD_SECONDS = 3600.0
+
+_T = TypeVar("_T")
+
+
+class Session:
+    """What a check is given. A fact that cannot be had raises `Blocked`, which ends the check.
+
+    `peers` are the sessions of all selected files by id, and `base` is the ref of `--trt-against`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        project: Project,
+        options: Options,
+        peers: Mapping[str, Session] | None = None,
+        base: BaseRef | None = None,
+    ) -> None:
+        self.model = model
+        self.name = model.name
+        self.settings = model.settings
+        self.project = project
+        self.options = options
+        self.snapshot_path = project.snapshot_path(model.name)
+        self.peers = {model.id: self} if peers is None else peers
+        self.base = base
+        self.link = Link(self.setup, options.timeout, self.show_progress)
+        # A crash, a hang or an error of the GPU. After one, this engine is not run again.
+        self.fault: Blocked | None = None
+        self._library = options.library or releases.forced()
+        self._facts: dict[object, Any] = {}
+        self._borrowed: set[Session] = set()
+        self._resources = contextlib.ExitStack()
+
+    def once(self, key: object, capture: Callable[[], _T]) -> _T:
+        """Return what `capture` gave the first time, or raise what blocked it then."""
+        if key not in self._facts:
+            try:
+                self._facts[key] = capture()
+            except Blocked as blocked:
+                self._facts[key] = blocked
+            except OSError as error:
+                self._facts[key] = Blocked(judge_disk(str(error)))
+        fact: _T | Blocked = self._facts[key]
+        if isinstance(fact, Blocked):
+            raise fact
+        return fact
+
+    def known(self, key: object) -> Any:
+        """Return a fact if it has been captured, and else None."""
+        fact = self._facts.get(key)
+        return None if isinstance(fact, Blocked) else fact
+
+    def files_of(self, name: str) -> list[Session]:
+        """Return the sessions of the selected files of the model called `name`."""
+        files = [peer for peer in self.peers.values() if peer.name == name]
+        self._borrowed.update(file for file in files if file is not self)
+        return files
+
+    def show_progress(self, line: str) -> None:
+        self.options.show_progress(f"{self.model.id}: {line}")
+
+    def header(self) -> FileFacts:
+        return self.once("header", self._read_header)
+
+    def file(self) -> FileFacts:
+        """Return the header of a file that is what it should be."""
+        if finding := judge_file(self.model.id, self.header(), as_onnx=self.model.source == "onnx"):
+            raise Blocked(finding)
+        return self.header()
+
+    def setup(self) -> Setup:
+        model, forced = self.model, self._library
+        onnx = model.source == "onnx"
+        usual = releases.MODULES if onnx else releases.for_plan(self.file().rtx)
+        return Setup(
+            libraries=(forced,) if forced else usual,
+            model=model.name,
+            to_build=onnx,
+            plugins=tuple(map(str, model.plugins)),
+            # The code in a plan that we built comes from this machine's own libraries.
+            allow_host_code=model.allow_host_code or model.build.embeds_host_code,
+            preparers=self.options.hooks.prepare_runtime(),
+        )
+
+    def environment(self) -> Environment:
+        self.file()
+        return self.once("environment", self.link.start)
+
+    def plan(self) -> engine_cache.Plan | None:
+        """Return the engine of an ONNX model, which is built or found in the cache."""
+        return self.once("plan", self._build) if self.model.source == "onnx" else None
+
+    def built(self) -> Built | None:
+        plan = self.plan()
+        return None if plan is None else plan.entry.built
+
+    def plan_path(self) -> Path:
+        """Return the plan's file. For an ONNX model, that is the engine that was built from it."""
+        self.file()
+        if (plan := self.plan()) is None:
+            return self._content()
+        if plan.entry.built.not_applied:
+            raise Blocked(refuse_stand_in(plan.entry.built))
+        return plan.path
+
+    def loaded(self) -> Loaded:
+        return self.once("loaded", self.load)
+
+    def bindings(self) -> BindingReport:
+        """Return the engine's bindings or, where it cannot be loaded here, its network's."""
+        built = self.built()
+        if built and (built.not_applied or self.environment().device is None):
+            return built.bindings
+        return self.loaded().bindings
+
+    def contract(self) -> Snapshot:
+        """Return the part of the bindings that a snapshot stores."""
+        built = self.built()
+        return replace(self.bindings().contract, builder_config=built and built.config.settings)
+
+    def snapshot(self) -> Snapshot | None:
+        """Return the model's stored snapshot, if it has one."""
+        label = self.project.label(self.snapshot_path)
+        try:
+            return snapshots.read(self.snapshot_path, label)
+        except snapshots.SnapshotError as error:
+            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
+            raise Blocked(replace(finding, file=label, line=error.line)) from None
+
+    def baseline_path(self, name: str) -> Path:
+        """Return where this model keeps a file that holds for this GPU and TensorRT alone."""
+        environment = self._require_gpu()
+        assert environment.device is not None
+        assert environment.library is not None
+        machine = machine_name(environment.device, environment.library)
+        return self.project.snapshots / "baselines" / self.name / machine / name
+
+    def recorded_tactics(self) -> TacticRecord | None:
+        path = self.baseline_path("tactics.json")
+        try:
+            return read_tactics(path) if path.exists() else None
+        except TacticsError as error:
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
+
+    def updates(self, path: Path) -> bool:
+        """Return whether this file is to write `path`. The model's other files are judged by it."""
+        others = (peer for peer in self.files_of(self.name) if peer is not self)
+        taken = any(peer.known(path) for peer in others)
+        return self.options.update and not taken and self.once(path, lambda: True)
+
+    def for_plan(self, path: Path) -> Session:
+        """Return a session on another plan, with this model's plugins, hooks and time limit."""
+        model = dataclasses.replace(
+            self.model, path=path, source="engine", id=path.name, build=BuildOptions()
+        )
+        return Session(model, self.project, dataclasses.replace(self.options, library=None))
+
+    def report(self) -> ModelReport:
+        """Return what is known so far."""
+        environment = self.known("environment") or Environment(None, None)
+        built = (plan := self.known("plan")) and plan.entry.built
+        described = self.known("loaded") or built
+        return ModelReport(
+            id=self.model.id,
+            name=self.name,
+            file=self.known("header"),
+            library=environment.library,
+            device=environment.device,
+            bindings=described and described.bindings,
+            builder_config=built and built.config,
+        )
+
+    def stop_worker(self) -> None:
+        """Free the GPU. The facts stay, and a later run starts another worker."""
+        self.link.stop()
+        while self._borrowed:
+            self._borrowed.pop().link.stop()
+
+    def close(self) -> None:
+        self.stop_worker()
+        self._resources.close()
+
+    def load(self) -> Loaded:
+        """Load the engine into the worker."""
+        self.plan()
+        environment = self._require_gpu()
+        reply = self.link.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
+        if isinstance(reply, Failure):
+            raise Blocked(judge_load(reply, None if self.plan() else self.file(), environment))
+        return reply
+
+    def _require_gpu(self) -> Environment:
+        environment = self.environment()
+        if obstacle := environment.gpu_obstacle or environment.library_obstacle:
+            raise Blocked(judge_obstacle(obstacle))
+        return environment
+
+    def _content(self) -> Path:
+        """Return the selected file or, if that is a wrapper, a copy of what it holds."""
+        kind = kind_of(self.model.path, self.model.source)
+        if kind is None or (unpack := kind.unpack) is None:
+            return self.model.path
+
+        def unpacked() -> Path:
+            folder = self._resources.enter_context(tempfile.TemporaryDirectory())
+            unpack(self.model.path, path := Path(folder, self.model.path.stem))
+            return path
+
+        return self.once("content", unpacked)
+
+    def _read_header(self) -> FileFacts:
+        try:
+            if self.model.path.exists() and not self.model.path.is_file():
+                raise OSError(0, "it is not a regular file")  # A pipe would never end.
+            return read_header(self._content())
+        except OSError as error:
+            message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
+            raise Blocked(RULES["file-unreadable"].finding(message)) from None
+
+    def _build(self) -> engine_cache.Plan:
+        self.file()
+        # With no GPU, nothing is timed, and there are no tactics.
+        tactics = self.settings.tactics and self.environment().device and self.settings.tactics
+        recipe = Recipe(
+            self.model.build,
+            may_stand_in=(self.settings.target.tensorrt or "").partition(".")[0] == "10",
+            record_tactics=bool(tactics),
+            replay=self.recorded_tactics() if tactics == "replay" else None,
+        )
+
+        def build(path: Path) -> Built:
+            request = protocol.Build(self._content(), recipe, path)
+            reply = self.link.ask(request, Built, "building the engine", BUILD_SECONDS)
+            if isinstance(reply, Failure):
+                raise Blocked(judge_failed_build(reply))
+            return reply
+
+        with ThreadPoolExecutor(1) as pool:  # The model is hashed while the worker starts.
+            key = pool.submit(engine_cache.content_key, self._content(), recipe, self.setup())
+            environment = self.environment()
+        if obstacle := environment.library_obstacle:
+            raise Blocked(judge_obstacle(obstacle))
+        plan = engine_cache.Plan.obtain(key.result(), environment, recipe, build)
+        self._resources.callback(plan.close)
+        return plan

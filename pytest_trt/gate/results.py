@@ -1,0 +1,173 @@
+"""Run a job, account for every planned one, and make the report."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from pytest_trt.evaluate import Outcome
+from pytest_trt.facts.findings import (
+    CheckResult,
+    Finding,
+    Gap,
+    ModelReport,
+    Report,
+    Saved,
+    Status,
+    Update,
+    has_error,
+)
+from pytest_trt.facts.text import count
+from pytest_trt.gate import Gate, Job
+from pytest_trt.gate.review import absent_models, review
+from pytest_trt.gate.saving import PlanFile, save_engine
+from pytest_trt.rules.table import RULES
+
+
+class Result(msgspec.Struct):
+    """What a job found. Under xdist, this travels from a worker to the controller."""
+
+    id: str
+    outcome: Outcome
+    model: ModelReport | None = None
+    plan: PlanFile | None = None
+    files: dict[str, bytes] = {}  # What an update wrote on a remote worker.
+
+
+def run_job(gate: Gate, job: Job) -> Result:
+    session = job.session
+    outcome = gate.evaluator.evaluate(
+        job.events, session.name if session else None, job.file, job.id
+    )
+    if session is None:
+        return Result(job.id, outcome)
+    result = Result(job.id, outcome, replace(session.report(), snapshot=outcome.snapshot))
+    if plan := session.known("plan"):
+        result.plan = PlanFile(
+            str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
+        )
+    return result
+
+
+class Results:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._status: dict[str, Status] = {job.id: "not-run" for job in gate.jobs}
+        self._results: dict[str, Result] = {}
+        self.other_gaps: list[Gap] = []  # Of users' own tests.
+
+    def select(self, ids: Collection[str]) -> None:
+        """Note which jobs the collection has kept."""
+        for id in self._status.keys() - self._results.keys() - set(ids):
+            self._status[id] = "deselected"
+
+    def add(self, result: Result, status: Status) -> None:
+        if self._status.get(result.id) != "failed":  # With --dist each, every worker reports it.
+            self._results[result.id], self._status[result.id] = result, status
+
+    def add_failure(self, id: str) -> None:
+        """Note a test that has failed without a result, if it is one of the jobs."""
+        if id in self._status and id not in self._results:
+            message, remedy = f"{id} ended without a verdict.", "See pytest's output for why."
+            lost = RULES["check-not-run"].finding(message, remedy=remedy)
+            self.add(Result(id, Outcome([lost])), "failed")
+
+    def close(self, *, failed: bool, dry_run: bool) -> tuple[Report, list[Finding]]:
+        """Return the report, and those of its findings that no failed check has printed."""
+        outcomes = {id: self._results[id].outcome for id in self._status if id in self._results}
+        findings = list(_once(f for outcome in outcomes.values() for f in outcome.findings))
+        unshown = [
+            finding
+            for id, outcome in outcomes.items()
+            for finding in outcome.findings
+            if finding.level != "error" or self._status[id] != "failed"
+        ]
+        finished = {id: id in outcomes and outcomes[id].skipped is None for id in self._status}
+        overall = [*self._not_run(failed, dry_run), *review(self._gate, findings, finished)]
+        gaps = [Gap(id, reason) for id in self._status for reason in self._gaps(id)]
+        gaps += (*absent_models(self._gate), *sorted(self.other_gaps, key=str))
+        failed = failed or has_error(findings + overall)
+        saved = [] if dry_run else list(self._save(failed))
+        overall += (each for each in saved if isinstance(each, Finding))
+        report = Report(
+            format_version=1,
+            verdict="failed"
+            if failed or has_error(overall)
+            else "incomplete"
+            if gaps
+            else "passed",
+            findings=tuple(findings + overall),
+            not_verified=tuple(gaps),
+            checks=tuple(
+                CheckResult(id, status, outcomes[id].note if id in outcomes else "")
+                for id, status in self._status.items()
+            ),
+            models=self._models(),
+            updates=_merged(update for outcome in outcomes.values() for update in outcome.updates),
+            saved=tuple(each for each in saved if isinstance(each, Saved)),
+            against=self._gate.options.against,
+            measurements=tuple(m for outcome in outcomes.values() for m in outcome.measurements),
+        )
+        return report, unshown + overall
+
+    def _gaps(self, id: str) -> list[str]:
+        if id not in self._results:
+            reason = self._status[id].replace("-", " ")
+            unwritten = self._gate.options.update and id.endswith("::contract")
+            return [f"{reason}, so not updated" if unwritten else reason]
+        outcome = self._results[id].outcome
+        if self._status[id] == "skipped" and outcome.skipped and not outcome.skipped.needless:
+            return [outcome.skipped.reason, *outcome.gaps]
+        return outcome.gaps
+
+    def _models(self) -> tuple[ModelReport, ...]:
+        """Return all that the checks of each file learned."""
+        merged = {id: ModelReport(id, session.name) for id, session in self._gate.sessions.items()}
+        for part in (result.model for result in self._results.values() if result.model):
+            whole = merged.get(part.id, part)
+            known = {key: value for key, value in msgspec.structs.asdict(part).items() if value}
+            if whole.bindings is not None and whole.bindings.source == "engine":
+                known.pop("bindings", None)
+            merged[part.id] = replace(whole, **known)
+        return tuple(merged.values())
+
+    def _not_run(self, failed: bool, dry_run: bool) -> list[Finding]:
+        strict = self._gate.options.require_all
+        absent = [
+            id
+            for id, status in self._status.items()
+            if (status == "deselected" and strict)
+            or (status == "not-run" and not failed and (strict or not dry_run))
+        ]
+        message = f"{count(len(absent), 'check')} did not run: {', '.join(absent[:12])}"
+        # Not at the project's level: whoever deselects the checks could lower this rule as well.
+        return [RULES["check-not-run"].finding(message)] if absent else []
+
+    def _save(self, failed: bool) -> Iterator[Saved | Finding]:
+        gate = self._gate
+        for target, model in gate.save_paths.items():
+            results = self._results.values()
+            plans = [r.plan for r in results if r.plan and r.model and r.model.id == model.id]
+            done = save_engine(model.name, plans, target, gate.project.label(target), failed=failed)
+            yield done if isinstance(done, Saved) else gate.policy.apply(model.name, [done])[0]
+
+
+def _once(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """An ensemble's fault fails the models at both its ends, which may be on two workers."""
+    met = set()
+    for finding in findings:
+        if finding.message not in met:
+            yield finding
+        if finding.rule == "triton-ensemble-mismatch" and finding.level == "error":
+            met.add(finding.message)
+
+
+def _merged(updates: Iterable[Update]) -> tuple[Update, ...]:
+    """Return one update a file. Each budget writes its own part of the baseline."""
+    files: dict[str, Update] = {}
+    for update in updates:
+        first = files.setdefault(update.file, replace(update, changes=()))
+        files[update.file] = replace(first, changes=first.changes + update.changes)
+    return tuple(files.values())

@@ -1,0 +1,61 @@
+"""Save built engines at the end of a run, so that the file that was checked ships."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_trt.facts.base import Record, UsageError
+from pytest_trt.facts.findings import Finding, Saved
+from pytest_trt.files.engine_cache import save_plan
+from pytest_trt.rules.table import RULES
+from pytest_trt.selection.models import Model
+from pytest_trt.settings.options import Options, absolute
+
+
+class PlanFile(Record, frozen=True):
+    """The built engine that a check used."""
+
+    path: str
+    sha256: str
+    stand_in: bool
+
+
+def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
+    """Return the model whose engine is to be saved at each path."""
+    paths: dict[Path, Model] = {}
+    for model in (model for model in models if model.source == "onnx"):
+        wanted = (options.save and options.save / f"{model.name}.engine", model.build.save_engine)
+        for path in dict.fromkeys(absolute(options.start, path) for path in wanted if path):
+            if path in paths:
+                raise UsageError(
+                    f"{paths[path].id} and {model.id} would both be saved as {path}. "
+                    "With --trt-save=DIR, each model gets its own file."
+                )
+            if any(path == other.path for other in models):
+                raise UsageError(f"{model.id} would be saved over {path}, which this run checks.")
+            paths[path] = model
+    return paths
+
+
+def save_engine(
+    model: str, plans: Sequence[PlanFile], target: Path, label: str, *, failed: bool
+) -> Saved | Finding:
+    """`plans` are what the model's checks used."""
+    rule = "engine-not-saved"
+    if failed:
+        reason = "the run failed"
+    elif not plans:
+        reason = "no check built it"
+    elif any(plan.stand_in for plan in plans):
+        reason = "it only stands in for the target's engine"
+    elif len({plan.sha256 for plan in plans}) > 1:
+        rule, reason = "save-failed", "xdist's workers checked different builds"
+    else:
+        try:
+            save_plan(Path(plans[0].path), plans[0].sha256, target)
+            return Saved(model, label, plans[0].sha256)
+        except OSError as error:
+            rule, reason = "save-failed", f"{error.strerror}"
+    old = " An older file is still there." if target.exists() else ""
+    return RULES[rule].finding(f"{label} was not written: {reason}.{old}")

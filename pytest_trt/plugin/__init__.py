@@ -1,0 +1,94 @@
+"""The pytest entry point. Every pytest run imports this, so it imports next to nothing.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+
+import pytest
+
+from pytest_trt import hookspecs
+from pytest_trt.plugin.fixtures import *  # noqa: F403
+
+_FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
+# The other options also serve the fixtures that need no selected model.
+_ACTIVATING = (
+    *("--trt", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only", "--trt-update"),
+    *("--trt-against", "--trt-report", "--trt-save", "--trt-require-all", "--trt-shapes"),
+)
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("trt", "TensorRT engines (pytest-trt)").addoption
+    add("--trt-engine", action="append", metavar="PATH", help=f"check an engine: {_FILES}")
+    add("--trt-onnx", action="append", metavar="PATH", help=f"build and check ONNX: {_FILES}")
+    add("--trt", action="store_true", help="check every configured model")
+    add("--trt-only", action="store_true", help="collect the built-in checks and no other test")
+    add("--trt-build", metavar="FLAGS", help="trtexec's flags for building ONNX models")
+    add("--trt-update", action="store_true", help="write the snapshots and list what changed")
+    add("--trt-snapshot-dir", metavar="DIR", help="default: trt-snapshots in the project's root")
+    add("--trt-against", metavar="GIT_REF", help="also judge against the snapshots at this ref")
+    add(
+        "--trt-gpu",
+        choices=("required", "optional"),
+        default="required",
+        help="optional: with no GPU, list what needs one as not verified instead of failing",
+    )
+    add(
+        "--trt-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="limit for each step of the worker (default: 120, and 3600 for a build)",
+    )
+    add("--trt-plugin", action="append", metavar="LIB.so", help="a plugin library (repeatable)")
+    add("--trt-allow-host-code", action="store_true", help="load plans that embed native code")
+    add("--trt-timing-cache", metavar="FILE", help="a timing cache for builds and the fixture")
+    add("--trt-save", metavar="DIR", help="save the engines built from ONNX, if nothing fails")
+    add(
+        "--trt-report",
+        action="append",
+        metavar="FILE",
+        help="write .json, .md or .html (repeatable)",
+    )
+    add("--trt-shapes", metavar="NAME:SHAPE,...", help="replay this one shape in the sweep")
+    add("--trt-no-auto-complete", action="store_true", help="Triton runs without auto-complete")
+    add("--trt-require-all", action="store_true", help="fail if a built-in check is deselected")
+
+
+def is_dry_run(option: Namespace) -> bool:
+    names = ("help", "collectonly", "setuponly", "setupplan", "showfixtures")
+    return any(getattr(option, name, False) for name in names)
+
+
+def remove_old_reports(config: pytest.Config, option: Namespace) -> None:
+    if (reports := getattr(option, "trt_report", None)) and not is_dry_run(option):
+        from pytest_trt.reports.formats import remove_old
+        from pytest_trt.settings.options import absolute
+
+        remove_old(absolute(config.invocation_params.dir, path) for path in reports)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A broken conftest.py or an unknown option ends the run before pytest_configure.
+    remove_old_reports(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "trt(model=None, profile=0): the model and profile that the trt fixtures give"
+    )
+    asked = any(config.getoption(name) not in (None, False) for name in _ACTIVATING)
+    # A check's id, such as model.engine::load, is a request too.
+    named = any(re.search(r"(?i)\.(engine|plan|trt|onnx)::", str(word)) for word in config.args)
+    if (asked or named) and not config.option.help:
+        from pytest_trt.plugin.run import activate
+
+        activate(config)

@@ -1,0 +1,197 @@
+"""The plugin object of a run that has selected models."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import os
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from pytest_trt.engine.hooks import users_code
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.findings import Blocked, Finding, Gap, Report
+from pytest_trt.files.git import work_tree
+from pytest_trt.gate import Gate
+from pytest_trt.gate.results import Result, Results, run_job
+from pytest_trt.plugin import is_dry_run, remove_old_reports
+from pytest_trt.plugin.arguments import patterns_in_ids, split_arguments
+from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion
+from pytest_trt.plugin.items import GATE, NOT_VERIFIED, CheckItem, Checks
+from pytest_trt.plugin.options import options_of
+from pytest_trt.plugin.xdist.controller import Controller, receive_files
+from pytest_trt.plugin.xdist.worker import XdistWorker
+from pytest_trt.reports.formats import append_summary, write_report
+from pytest_trt.reports.github import workflow_commands
+from pytest_trt.reports.text import inert, summary_lines
+from pytest_trt.rules.table import RULES
+from pytest_trt.settings.project import load_project
+from pytest_trt.worker.signals import unwinding_on_sigterm
+
+# The attribute of a TestReport that carries a Result. xdist ships such attributes along.
+_ATTRIBUTE = "pytest_trt"
+
+
+def activate(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):  # Where a conftest.py loads us, this is the first time.
+        remove_old_reports(config, config.option)
+    try:
+        options = options_of(config)
+        project = load_project(options.start, options.snapshot_dir)
+        if not options.patterns and not options.configured:
+            patterns = tuple(patterns_in_ids(config, project.root))
+            options = dataclasses.replace(options, patterns=patterns)
+        checks = [check for added in reversed(config.hook.pytest_trt_checks()) for check in added]
+        rules = [rule for added in config.hook.pytest_trt_rules() for rule in added]
+        gate = config.stash[GATE] = Gate(project, options, checks, rules)
+        config.add_cleanup(gate.close)
+        config.pluginmanager.register(GateRun(config, gate), "trt-session")
+    except UsageError as error:
+        raise pytest.UsageError("\n".join(map(inert, str(error).split("\n")))) from None
+
+
+class GateRun:
+    def __init__(self, config: pytest.Config, gate: Gate) -> None:
+        self._gate = gate
+        self._wanted, self._other_arguments = split_arguments(config, gate.jobs)
+        self._results = Results(gate)
+        if given := getattr(config, "workerinput", None):
+            self._run_job = XdistWorker(gate, given).run_job
+        else:
+            self._run_job = partial(run_job, gate)
+            config.pluginmanager.register(Controller(config, gate), "trt-controller")
+        self._summary: list[str] = []
+        self._verdict = "failed"
+
+    def pytest_report_header(self) -> str:
+        project, base = self._gate.project, self._gate.base
+        parts = [f"snapshots in {project.snapshots}"]
+        if project.file is not None:
+            parts.append(f"configured by {project.file}")
+        if base is not None:
+            parts.append(f"against {base.ref.name} ({base.ref.commit[:12]})")
+        return inert(f"trt: {', '.join(parts)}")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        config = session.config
+        config.args = [] if config.option.trt_only else self._other_arguments
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        # Added before any other plugin looks, so that -k, -m, --deselect and --lf apply to them.
+        ours: list[pytest.Item] = []
+        for owner, jobs in itertools.groupby(self._gate.jobs, lambda job: job.session):
+            path = owner.model.path if owner else self._gate.project.snapshots
+            checks = Checks.from_parent(session, path=path, jobs=list(jobs), run=self._run_job)
+            ours += session.genitems(checks)
+        if self._wanted:
+            unwanted = [item for item in ours if item.nodeid not in self._wanted]
+            session.config.hook.pytest_deselected(items=unwanted)
+            ours = [item for item in ours if item.nodeid in self._wanted]
+        items[:0] = ours
+        return (yield)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._results.select([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._results.select(ids)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CheckItem) and call.when == "call" and item.result is not None:
+            setattr(report, _ATTRIBUTE, msgspec.json.encode(item.result).decode())
+            if isinstance(report.longrepr, tuple):  # A skip: name the file, not our source line.
+                report.longrepr = (str(item.path), None, report.longrepr[2])  # type: ignore[assignment]
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        # xdist's controller runs no test itself, and has to take its workers along.
+        controls = session.config.pluginmanager.has_plugin("dsession")
+        with unwinding_on_sigterm() if controls else contextlib.nullcontext():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with unwinding_on_sigterm() if isinstance(item, CheckItem) else contextlib.nullcontext():
+            return (yield)
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
+        ours = [side for side in (left, right) if isinstance(side, SnapshotAssertion)]
+        return ours[0].explanation() if ours and op == "==" else None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if carried := getattr(report, _ATTRIBUTE, None):
+            result = msgspec.json.decode(carried, type=Result)
+            receive_files(self._gate, result)
+            self._results.add(result, report.outcome)
+        elif report.failed:
+            self._results.add_failure(report.nodeid)
+        elif report.skipped and isinstance(report.longrepr, tuple):
+            _, marked, reason = report.longrepr[2].partition(NOT_VERIFIED)
+            if marked:  # A user's test, skipped by one of our fixtures.
+                self._results.other_gaps.append(Gap(report.nodeid, reason))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config, dry_run = session.config, is_dry_run(session.config.option)
+        if hasattr(config, "workerinput"):
+            return
+        report, unshown = self._results.close(failed=session.exitstatus != 0, dry_run=dry_run)
+        if dry_run and not (self._gate.options.require_all and report.verdict == "failed"):
+            return
+        try:
+            with users_code("pytest_trt_report"):
+                config.hook.pytest_trt_report(report=report)
+        except Blocked as blocked:
+            report = replace(report, verdict="failed", findings=(*report.findings, blocked.finding))
+            unshown.append(blocked.finding)
+        with unwinding_on_sigterm():
+            if failures := self._publish(report):
+                report = replace(report, verdict="failed", findings=(*report.findings, *failures))
+                self._publish(report)  # What could be written must not say that the run passed.
+        self._summary = summary_lines(report, unshown + failures)
+        self._verdict = report.verdict
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            root = self._gate.project.root
+            self._summary += workflow_commands(report, root, work_tree(root) or root)
+        if self._verdict == "failed" and session.exitstatus == 0:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _publish(self, report: Report) -> list[Finding]:
+        """Write the reports and the job summary, and return what could not be written."""
+        writers = dict.fromkeys(self._gate.options.reports, write_report)
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        if summary and os.environ.get("GITHUB_ACTIONS") == "true":
+            writers[Path(summary)] = append_summary
+        failures = []
+        for path, write in writers.items():
+            try:
+                write(path, report)
+            except OSError as error:
+                message = f"A report cannot be written: {path}: {error.strerror}."
+                failures.append(RULES["report-not-written"].finding(message))
+        return failures
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._summary:
+            colour = {"passed": "green", "incomplete": "yellow", "failed": "red"}[self._verdict]
+            terminalreporter.section(f"pytest-trt: {self._verdict}", **{colour: True})
+            for line in self._summary:
+                terminalreporter.write_line(line)

@@ -1,0 +1,1 @@
+"""From options and configuration to the models that are checked."""

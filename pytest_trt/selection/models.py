@@ -1,0 +1,194 @@
+"""Which files are checked, what their models are called, and which ids their checks get."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.text import quote
+from pytest_trt.selection import triton
+from pytest_trt.selection.patterns import expand, find, no_match
+from pytest_trt.selection.sources import suffixes_of
+from pytest_trt.settings.options import Options, Selector
+from pytest_trt.settings.project import ModelSettings, Project
+from pytest_trt.trtexec import parse_flags
+
+
+@dataclass(frozen=True)
+class Model:
+    """One file of a model. Files with one `name` share its snapshot and its settings."""
+
+    name: str
+    path: Path
+    source: Selector
+    named: bool = False  # By the user, who thereby says that files with this name are one model.
+    triton: Path | None = None  # Its folder, as a model of a Triton repository.
+    chosen_by_triton: bool = False  # A folder is selected, and Triton's rules lead to this file.
+    id: str = ""
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    build: BuildOptions = field(default_factory=BuildOptions)
+    plugins: tuple[Path, ...] = ()
+    # By name: the files or, for an assertion, the arrays themselves.
+    samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
+    allow_host_code: bool = False
+
+    @property
+    def absent(self) -> bool:
+        """Whether this stands for a Triton model that has no plan at all."""
+        return self.chosen_by_triton and not os.path.lexists(self.path)
+
+    @property
+    def consumer(self) -> str | None:
+        if self.triton or self.settings.triton is not None:
+            return "Triton"
+        return None if self.settings.deepstream is None else "DeepStream"
+
+
+def select(project: Project, options: Options) -> list[Model]:
+    """Return the files that the options match and, with `--trt`, every configured model's."""
+    models = [m for pattern in options.patterns for m in _match(project, options.start, *pattern)]
+    if options.configured:
+        if not project.settings.models:
+            where = project.file or "pyproject.toml or pytest-trt.toml"
+            raise UsageError(f"--trt checks the configured models, and {where} lists none.")
+        given = {model.name for model in models if model.named}
+        for name in project.settings.models:
+            models += [] if name in given else _configured(project, name)
+    models = list({(model.name, model.path): model for model in models}.values())
+    _refuse_clashes(models)
+    return [
+        replace(_complete(project, model, options, to_run=True), id=id)
+        for model, id in zip(models, _ids(models, project.root), strict=True)
+    ]
+
+
+def single(project: Project, path: Path, source: Selector, options: Options) -> Model:
+    """Return the model of one file, for a command that runs and saves nothing."""
+    model = _owners(project, Path(os.path.abspath(path)), source, None)[0]
+    return _complete(project, model, options, to_run=False)
+
+
+def _found(name: str | None, path: Path, source: Selector, chosen_from: Path | None) -> Model:
+    folder = chosen_from or triton.model_folder(path)
+    own_name = folder.name if folder else path.stem
+    named, chosen = name is not None, chosen_from is not None
+    return Model(own_name if name is None else name, path, source, named, folder, chosen, path.name)
+
+
+def _match(project: Project, start: Path, source: Selector, value: str) -> list[Model]:
+    # An unset shell variable must not mean "every engine below the working folder".
+    if value and (files := find(project, start, value, source)):
+        return [m for path, folder in files.items() for m in _owners(project, path, source, folder)]
+    name, _, pattern = value.partition("=")
+    if pattern and (files := find(project, start, pattern, source)):
+        return [_found(name, path, source, folder) for path, folder in files.items()]
+    raise no_match(f"--trt-{source}={value}", suffixes_of(source))
+
+
+def _owners(project: Project, path: Path, source: Selector, folder: Path | None) -> list[Model]:
+    """Return the configured models that have this file, or else the file under its own name."""
+    owners = [
+        _found(name, path, source, folder)
+        for name, settings in project.settings.models.items()
+        if (pattern := getattr(settings, source))
+        and path in expand(project.root, pattern, suffixes_of(source))
+    ]
+    return owners or [_found(None, path, source, folder)]
+
+
+def _configured(project: Project, name: str) -> list[Model]:
+    settings = project.settings.models[name]
+    source: Selector = "onnx" if settings.onnx else "engine"
+    where = f"{project.file}: models.{quote(name)}"
+    if not (pattern := settings.onnx or settings.engine):
+        raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
+    if files := find(project, project.root, pattern, source):
+        return [_found(name, path, source, folder) for path, folder in files.items()]
+    raise no_match(f"{where}.{source} = {pattern!r}", suffixes_of(source))
+
+
+def _refuse_clashes(models: list[Model]) -> None:
+    groups: dict[str, list[Model]] = defaultdict(list)
+    for model in models:
+        if not re.fullmatch(r"[^/\\]+", model.name) or not model.name.isprintable():
+            raise UsageError(f"{model.name!r} cannot name a model: it names the snapshot's file.")
+        groups[model.name.casefold()].append(model)  # Some file systems ignore case.
+    for group in groups.values():
+        folders = {model.triton for model in group}
+        related = (
+            all(model.named for model in group)
+            or (len(folders) == 1 and None not in folders)
+            or len({model.source for model in group}) == len(group)  # An engine and its ONNX.
+        )
+        if not related or len({model.name for model in group}) > 1:
+            files = " and ".join(str(model.path) for model in group[:4])
+            raise UsageError(
+                f"{files} would share the snapshot of {quote(group[0].name)}. Name each with "
+                f"--trt-{group[0].source}=NAME=PATH: different names for different models, "
+                "one name for versions or per-GPU files of one model."
+            )
+
+
+def _ids(models: list[Model], root: Path) -> list[str]:
+    """Return ids that are unique, and hold no folder that depends on the machine if they can."""
+    owners = Counter(model.path for model in models)
+    ids = {path: path.relative_to(root).as_posix() for path in owners if path.is_relative_to(root)}
+    lengths = {path: 3 if triton.model_folder(path) else 1 for path in owners if path not in ids}
+    clashing = list(lengths)
+    while clashing:
+        ids |= {path: Path(*path.parts[-lengths[path] :]).as_posix() for path in clashing}
+        uses = Counter(ids.values())
+        clashing = [path for path in lengths if uses[ids[path]] > 1]
+        lengths |= {path: lengths[path] + 1 for path in clashing}
+    return [ids[m.path] if owners[m.path] == 1 else f"{m.name}@{ids[m.path]}" for m in models]
+
+
+def _complete(project: Project, model: Model, options: Options, *, to_run: bool) -> Model:
+    """Return the model with its settings, and with what the options add to them."""
+    settings = project.settings.models.get(model.name, ModelSettings())
+    build = BuildOptions()
+    if model.source == "onnx":
+        given = options.build is not None
+        line, base = (options.build, options.start) if given else (settings.build, project.root)
+        try:
+            build = parse_flags(line or "", base, model.path if to_run else None)
+        except UsageError as error:
+            raise UsageError(f"{quote(model.name)}: {error}") from None
+    if options.timing_cache is not None:
+        build = msgspec.structs.replace(build, timing_cache=str(options.timing_cache))
+    configured = (project.root / plugin for plugin in settings.plugins)
+    plugins = (*configured, *options.plugins, *map(Path, build.plugins))
+    for plugin in (*plugins, *map(Path, build.plugins_to_serialize)):
+        if not plugin.is_file():
+            raise UsageError(f"The plugin library {plugin} does not exist.")
+    folder = model.triton if model.source == "engine" else None
+    # Another backend's model loads the plan in its own way.
+    served = folder and (model.chosen_by_triton or triton.is_served_by_tensorrt(folder))
+    return replace(
+        model,
+        settings=settings,
+        build=build,
+        plugins=plugins,
+        samples=_samples(project, model.name, settings.samples if to_run else None),
+        allow_host_code=settings.allow_host_code or options.allow_host_code,
+        triton=folder if served else None,
+    )
+
+
+def _samples(project: Project, name: str, pattern: str | None) -> dict[str, Path]:
+    """Return the sample files, by the names that they have in the ids of checks."""
+    if pattern is None:
+        return {}
+    if not (paths := expand(project.root, pattern, (".npz",))):
+        raise no_match(f"{project.file}: models.{quote(name)}.samples = {pattern!r}", (".npz",))
+    common = os.path.commonpath([path.parent for path in paths])
+    return {path.relative_to(common).as_posix().removesuffix(".npz"): path for path in paths}

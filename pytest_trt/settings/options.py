@@ -1,0 +1,66 @@
+"""The options of one run. pytest and the command both fill them in."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.requests import Preparer
+from pytest_trt.facts.snapshot import Shapes
+
+# The option, and the key of a model's settings, that selects a file.
+Selector = Literal["engine", "onnx"]
+
+
+def absolute(start: Path, path: str | Path) -> Path:
+    """Return the path that a user means. Symbolic links stay as they are."""
+    return Path(os.path.abspath(start / os.path.expanduser(path)))
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """Users' hooks. Each returns the answers of all its implementations, the nearest first."""
+
+    prepare_runtime: Callable[[], tuple[Preparer, ...]] = tuple
+    inputs: Callable[..., Sequence[Mapping[str, Any]]] = lambda **arguments: ()
+    check: Callable[..., Sequence[Iterable[Finding]]] = lambda **arguments: ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Most fields are named after a `--trt-` option. Paths are absolute."""
+
+    start: Path = field(default_factory=Path.cwd)  # The working folder.
+    arguments: tuple[str, ...] = ()  # pytest's own, for a remedy that repeats the command.
+    patterns: tuple[tuple[Selector, str], ...] = ()
+    configured: bool = False  # --trt
+    build: str | None = None
+    plugins: tuple[Path, ...] = ()
+    allow_host_code: bool = False
+    timing_cache: Path | None = None
+    timeout: float | None = None
+    library: str | None = None  # The TensorRT module to use, whatever else is installed.
+    update: bool = False
+    snapshot_dir: Path | None = None
+    against: str | None = None
+    gpu_optional: bool = False
+    require_all: bool = False
+    shapes: Shapes | None = None
+    auto_complete: bool = True
+    save: Path | None = None
+    reports: tuple[Path, ...] = ()
+    hooks: Hooks = Hooks()
+    show_progress: Callable[[str], object] = lambda line: print(line, file=sys.stderr)
+
+    @property
+    def folders(self) -> list[Path]:
+        """The folders and globs that are selected, as against files one by one."""
+        paths = {value: absolute(self.start, value) for _, value in self.patterns}
+        return [
+            p for value, p in paths.items() if p.is_dir() or ("*" in value and "=" not in value)
+        ]

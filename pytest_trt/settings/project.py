@@ -1,0 +1,243 @@
+"""The configuration file: `[tool.pytest-trt]` in pyproject.toml, or pytest-trt.toml."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import math
+import re
+import types
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from pytest_trt.facts.base import Record, UsageError
+from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Sweep, SweepCount
+from pytest_trt.facts.findings import Level
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.requests import Kernels, ValueRange
+from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files.git import work_tree
+from pytest_trt.files.snapshots import FOLDER
+
+MAX_BYTES = 4 << 20
+
+
+class Target(Record, frozen=True, rename="kebab"):
+    """Where the model runs in production. Strings, since TOML reads 10.10 as 10.1."""
+
+    tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}(\.x)?$")] | None = None
+    compute_capability: Annotated[str, Meta(pattern=r"^\d+\.\d$")] | None = None
+
+
+class ModelSettings(Record, frozen=True, rename="kebab"):
+    engine: str | None = None
+    onnx: str | None = None
+    build: str = ""
+    plugins: tuple[str, ...] = ()
+    allow_host_code: bool = False
+    accepts: tuple[Annotated[dict[str, tuple[int, ...]], Meta(min_length=1)], ...] = ()
+    inputs: dict[str, ValueRange] = field(default_factory=dict)
+    samples: str | None = None
+    outputs: dict[str, OutputSettings] = field(default_factory=dict)
+    target: Target = Target()
+    tactics: Literal["compare", "replay"] | None = None
+    reference: Annotated[str, Meta(min_length=1)] | Reference | None = None
+    precision: Precision | None = None
+    batch_consistency: bool | Annotated[tuple[str, ...], Meta(min_length=1)] = False
+    repeatability: bool | Literal["close"] = False
+    sweep: bool | SweepCount | Sweep = False
+    guard_bytes: bool = False
+    kernels: Kernels | None = None
+    budget: Budget = Budget()
+    triton: str | None = None
+    deepstream: str | None = None
+
+
+class Waiver(Record, frozen=True):
+    """Leave to break one rule until the end of a day (UTC). With no tensor, it covers them all."""
+
+    model: str
+    rule: str
+    reason: Annotated[str, Meta(pattern=r"\S")]
+    expires: datetime.date
+    tensor: str | None = None
+
+    def __str__(self) -> str:
+        tensor = "" if self.tensor is None else f" on {quote(self.tensor)}"
+        return f"waiver of {self.rule}{tensor}"
+
+
+class Settings(Record, frozen=True):
+    rules: dict[str, Level] = field(default_factory=dict)
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+    waivers: tuple[Waiver, ...] = ()
+
+
+@dataclass(frozen=True)
+class Project:
+    """The settings, and the folder that their paths and the snapshots are relative to."""
+
+    root: Path
+    file: Path | None
+    settings: Settings
+    snapshot_dir: Path | None = None  # In place of the usual folder.
+
+    @property
+    def snapshots(self) -> Path:
+        return self.snapshot_dir or self.root / FOLDER
+
+    def snapshot_path(self, model: str) -> Path:
+        return self.snapshots / f"{model}.json"
+
+    def label(self, path: Path) -> str:
+        """Return a path as findings give it: relative to the project's root where it can be."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.is_file() else None
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def find_table(
+    start: Path,
+    read: Callable[[Path], bytes | None] = _read,
+    label: Callable[[Path], str] = str,
+) -> tuple[Path, dict[str, Any]] | None:
+    """Return the nearest configuration at or above `start`, no higher than the git root."""
+    top = work_tree(start)
+    for folder in (start, *start.parents):
+        found = []
+        own, shared = folder / "pytest-trt.toml", folder / "pyproject.toml"
+        for slip in (folder / "pytest_trt.toml", folder / ".pytest-trt.toml"):
+            if read(slip) is not None:
+                raise UsageError(f"Rename {label(slip)} to pytest-trt.toml.")
+        if (data := read(own)) is not None:
+            found.append((own, _parse(data, label(own))))
+        if (data := read(shared)) is not None:
+            tools = _parse(data, label(shared)).get("tool", {})
+            for name in tools if isinstance(tools, dict) else ():
+                if name == "pytest-trt":
+                    found.append((shared, tools[name]))
+                elif re.fullmatch(r"pytest[-_.]?trt", name, re.IGNORECASE):
+                    raise UsageError(f"{label(shared)}: rename [tool.{name}] to [tool.pytest-trt].")
+        if len(found) > 1:
+            raise UsageError(
+                f"Both {label(own)} and {label(shared)} configure pytest-trt. Keep one."
+            )
+        if found:
+            return found[0]
+        if folder == top:
+            break
+    return None
+
+
+def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
+    found = find_table(start)
+    if found is None:
+        return Project(work_tree(start) or start, None, Settings(), snapshot_dir)
+    file, table = found
+    if file.name == "pytest-trt.toml" and "tool" in table:
+        raise UsageError(f"{file}: keys stand at the top of this file, without [tool.pytest-trt].")
+    settings = convert(table, str(file))
+    for name, model in settings.models.items():
+        if model.engine is not None and model.onnx is not None:
+            raise UsageError(f"{file}: models.{quote(name)} has both engine and onnx. Keep one.")
+        for tensor, values in model.inputs.items():
+            if not -math.inf < values.min <= values.max < math.inf:
+                where = f"models.{quote(name)}.inputs.{quote(tensor)}"
+                raise UsageError(f"{file}: {where} needs finite numbers with min <= max.")
+        try:
+            model.budget.checks()
+        except ValueError as error:
+            raise UsageError(f"{file}: models.{quote(name)}.budget.{error}") from None
+    return Project(file.parent, file, settings, snapshot_dir)
+
+
+def line_of(file: Path, *keys: str | int) -> int:
+    """Return the line of a setting, such as ("waivers", 2, "reason"), or else 1.
+
+    The parser keeps no positions. So each key of that name gets its line number added to it.
+    """
+    name = re.compile(rb"(?<![\w-])%s(?=[\"']?\s*=)" % re.escape(str(keys[-1]).encode()))
+    with contextlib.suppress(OSError, UsageError, LookupError):
+        lines = enumerate(file.read_bytes().split(b"\n"), 1)
+        marked = b"\n".join(name.sub(rb"\g<0>-line-%d" % n, line) for n, line in lines)
+        if found := find_table(file.parent, {file: marked}.get):
+            table: Any = found[1]
+            for key in keys[:-1]:
+                table = table[key]
+            prefix = f"{keys[-1]}-line-"
+            return next((int(k.removeprefix(prefix)) for k in table if k.startswith(prefix)), 1)
+    return 1
+
+
+def _parse(data: bytes, label: str) -> dict[str, Any]:
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{label} is over {MAX_BYTES >> 20} MiB, the limit for a configuration.")
+    try:
+        return msgspec.toml.decode(data.decode("utf-8-sig"), type=dict[str, Any])
+    except UnicodeDecodeError:
+        raise UsageError(f"{label} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UsageError(f"{label} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{label} is nested far deeper than any configuration.") from None
+
+
+def convert(table: object, label: str) -> Settings:
+    """Return `table` as settings, or raise an error that names the key at fault."""
+    try:
+        return msgspec.convert(table, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{label}: {_explain(table, Settings, '') or error}") from None
+
+
+def _suits(value: object, kind: Any) -> bool:
+    if isinstance(value, dict):
+        return isinstance(kind, type) and issubclass(kind, Record)
+    return isinstance(value, str) and typing.get_origin(kind) is typing.Literal
+
+
+def _explain(value: Any, kind: Any, where: str) -> str | None:
+    """Return the innermost fault. msgspec's own message leaves out the keys of a table."""
+    try:
+        msgspec.convert(value, kind)
+        return None
+    except msgspec.ValidationError as error:
+        fault = f"{where.lstrip('.')}: {error}"
+    if typing.get_origin(kind) in (types.UnionType, typing.Union):
+        # Of `bool | Sweep`, a table can only be meant as the record, and a word as the choice.
+        kind = next((each for each in typing.get_args(kind) if _suits(value, each)), kind)
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    parts: list[tuple[str, Any, Any]] = []
+    if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Record):
+        known = {member.encode_name: member.type for member in msgspec.structs.fields(kind)}
+        for key in value:
+            if key not in known:
+                return f"unknown key {f'{where}.{quote(key)}'.lstrip('.')}. {nearest(key, known)}"
+        parts = [(f"{where}.{key}", item, known[key]) for key, item in value.items()]
+    elif isinstance(value, dict) and origin is dict:
+        parts = [(f"{where}.{quote(key)}", item, arguments[1]) for key, item in value.items()]
+    elif isinstance(value, list) and origin is tuple:
+        parts = [(f"{where}[{index}]", item, arguments[0]) for index, item in enumerate(value)]
+    elif origin is typing.Literal:
+        return f"{fault}. {nearest(str(value), arguments)}"
+    elif where.endswith(".reason"):
+        return f"{where.lstrip('.')}: a waiver needs a reason that reviewers can read."
+    elif ".budget." in where and not isinstance(value, str):
+        return (
+            f'{where.lstrip(".")}: write a limit in quotes, with its unit: "120MiB", "3ms", "+5%".'
+        )
+    elif ".target." in where:
+        example = "10.3" if where.endswith("tensorrt") else "8.7"
+        return f'{where.lstrip(".")}: write a version in quotes, in the form of "{example}".'
+    return next(filter(None, (_explain(item, of, at) for at, item, of in parts)), fault)

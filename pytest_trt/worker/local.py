@@ -1,0 +1,43 @@
+"""A link to an engine that is open in this process. It answers as the worker would."""
+
+from __future__ import annotations
+
+from typing import TypeVar, cast
+
+from pytest_trt.facts.base import TrtError
+from pytest_trt.facts.captured import Failure
+from pytest_trt.files.gpu_lock import gpu_lock
+from pytest_trt.runtime import cuda
+from pytest_trt.runtime.engine import Context, Engine
+from pytest_trt.runtime.execute import Runner
+from pytest_trt.worker import handler, protocol
+from pytest_trt.worker.link import Link
+
+_T = TypeVar("_T")
+
+
+class LocalLink(Link):
+    has_engine = True
+
+    def __init__(self, engine: Engine, context: Context | None) -> None:
+        self._runner = Runner(engine, context)
+
+    def ask(
+        self,
+        request: protocol.Question,
+        kind: type[_T],
+        doing: str,
+        seconds: float = 0,
+        *,
+        alone: bool = False,
+    ) -> _T | Failure:
+        try:
+            if not isinstance(request, protocol.Measure):
+                return cast(_T, handler.run(self._runner, cast(protocol.EngineWork, request)))
+            with gpu_lock(cuda.device_uuid()).hold(alone=True):
+                return cast(_T, handler.measure(self._runner.engine.reload, request))
+        except TrtError as error:
+            return Failure.of(error)
+
+    def stop(self) -> None:
+        self._runner.close()
