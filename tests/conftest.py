@@ -101,7 +101,8 @@ def gate(pytester, tmp_path_factory):
 
     def run(*arguments, replay=False, isolated=False, may_break=False):
         report = tmp_path_factory.mktemp("report") / "report.json"
-        plugins = ["-p", "support.replay"] * replay + ["-p", "xdist.plugin"] * ("-n" in arguments)
+        plugins = ["-p", "support.replay"] if replay else []
+        plugins += ["-p", "xdist.plugin"] if "-n" in arguments else []
         runner = pytester.runpytest_subprocess if isolated else pytester.runpytest_inprocess
         result = runner(*plugins, *arguments, f"--trt-report={report}")
         data = json.loads(report.read_text()) if report.exists() else {}

@@ -30,13 +30,13 @@ def test_a_healthy_engine_passes_every_check(repo, model):
     repo.onnx({"fp16-small": "fp32-small"}.get(model, model))
     mixes_rows = model == "fp16-small"
     repo.configure(f'{EVERYTHING}reference = "ref.onnx"')
-    verdict = repo.check(*["-k", "not batch"] * mixes_rows)
+    verdict = repo.check("-k", "not batch" if mixes_rows else "")
     assert verdict.rules() == [], verdict.output
     names = {"reference", "batch", "repeat", "guard", "sweep"} - (
         {"batch"} if mixes_rows else set()
     )
     assert {f"m.engine::{name}" for name in names} <= set(verdict.ids("passed"))
-    assert gaps(verdict) == ["deselected"] * mixes_rows
+    assert gaps(verdict) == (["deselected"] if mixes_rows else [])
 
 
 @pytest.mark.parametrize("model", ["shape-tensor", "hwc8", "types", "aliased"])

@@ -39,8 +39,8 @@ def test_limits(text, unit, amount, relative):
     ("settings", "words"),
     [
         ('budget.file-size = "5%"', 'or "+5%" for so much over the baseline'),
-        ('budget.latency-p50 = "3MiB"', "models.m.budget.latency-p50: '3MiB' is no limit"),
-        ("budget.latency-p50 = []", "is no limit"),
+        ('budget.latency-p50 = "3MiB"', "models.m.budget.latency-p50: '3MiB' is not a limit"),
+        ("budget.latency-p50 = []", "is not a limit"),
         ("budget.file-size = 120", "with its unit"),
         ('budget.latency = "3ms"', "Did you mean latency-p"),
         ('budget.precisions.FP23 = "1%"', "Did you mean FP32?"),

@@ -203,7 +203,7 @@ def pipeline(pytester, gate):
     def run(path="../m.engine", more="", update=True):
         text = f"[property]\ninput-tensor-from-meta=1\nmodel-engine-file={path}\n{more}"
         (pytester.path / "app/pgie.txt").write_text(text)
-        return gate("--trt", *["--trt-update"] * update, replay=True)
+        return gate("--trt", *(["--trt-update"] if update else []), replay=True)
 
     return run
 

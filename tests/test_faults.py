@@ -171,7 +171,7 @@ class TestDisks:
 @pytest.mark.parametrize("pattern", ["v", "v/*/m.engine", "**/*.engine"])
 def test_a_folder_that_cannot_be_read_is_not_passed_over(pytester, pattern):
     # Without its capabilities, root has to mind a file's mode too.
-    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
     if plain and subprocess.call([" ".join([*plain, "true"])], shell=True):
         pytest.skip("root cannot give up its capabilities here")
     for folder in ("1", "2", "lost+found"):

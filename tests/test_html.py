@@ -61,7 +61,8 @@ def browse(tmp_path):
         command += [
             f"--disable-{what}" for what in ("background-networking", "component-update", "sync")
         ]
-        command += ["--no-sandbox"] * (os.geteuid() == 0) + ["--allow-file-access-from-files"]
+        command += ["--no-sandbox"] if os.geteuid() == 0 else []
+        command += ["--allow-file-access-from-files"]
         command += [
             f"--user-data-dir={tmp_path / 'profile'}",
             "--dump-dom",

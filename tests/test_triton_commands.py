@@ -278,7 +278,7 @@ def test_what_is_generated_passes_the_check():
             findings += judge_engine(document, contract, auto_complete=auto_complete)
             allowed = () if plain else ("triton-requests-fail", "triton-axis-bounded")
             assert [f for f in findings if f.rule not in allowed] == [], contract
-            # A warning that the config could mend would tell what dims to write.
+            # A warning that the config could fix would tell what dims to write.
             assert not any(f.remedy.startswith("Write") for f in findings), contract
     assert seen == {(True, True), (True, False), (False, False)}
 

@@ -209,7 +209,7 @@ ensemble_scheduling { step [
 def test_an_ensemble(lay_out, serve, old, new, line, said):
     lay_out(PIPELINE, m=PLATFORM, pre=PYTHON, all=ENSEMBLE.replace(old, new))
     verdict = serve()
-    assert verdict.rules() == ["triton-ensemble-mismatch"] * bool(line)
+    assert verdict.rules() == (["triton-ensemble-mismatch"] if line else [])
     assert not verdict.gaps
     if line:
         finding = verdict.finding("triton-ensemble-mismatch")
@@ -229,16 +229,16 @@ def test_the_other_end_of_an_ensembles_tensor(lay_out, serve):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "mend"),
+    ("old", "new", "fix"),
     [
         ("FP32 dims: 3", "FP16 dims: 3", "data_type: TYPE_FP32"),
         ("dims: 3", "dims: 5", "dims: [ 3 ]"),
     ],
 )
-def test_an_ensembles_remedy_changes_the_end_that_has_no_engine(lay_out, serve, old, new, mend):
+def test_an_ensembles_remedy_changes_the_end_that_has_no_engine(lay_out, serve, old, new, fix):
     lay_out(PIPELINE, m=PLATFORM, pre=PYTHON.replace(old, new), all=ENSEMBLE)
     remedy = serve().finding("triton-ensemble-mismatch")["remedy"]
-    assert remedy.endswith(f"For output y of pre, that is {mend}")
+    assert remedy.endswith(f"For output y of pre, that is {fix}")
 
 
 def test_an_ensemble_needs_a_version_once_the_plans_are_there(pytester, lay_out, serve, command):

@@ -172,7 +172,8 @@ class TestWorker:
     ):
         library(body)
         shutil.copy(model, "z.onnx")
-        verdict = gate(*ONNX, "--trt-onnx=z.onnx", *["--trt-timeout=6"] * ("pause" in body))
+        limit = ["--trt-timeout=6"] if "pause" in body else []
+        verdict = gate(*ONNX, "--trt-onnx=z.onnx", *limit)
         assert (verdict.errors, verdict.ids("failed")) == ([rule], ["m.onnx::build"])
         assert verdict.outcomes["z.onnx::contract"] == "passed"
         assert words in verdict.output

@@ -77,7 +77,7 @@ def info(arguments: Namespace, answer: Answer) -> None:
 
 def merge(arguments: Namespace, answer: Answer) -> None:
     output = arguments.output
-    if _headers(arguments.files + [output] * output.exists(), answer) is None:
+    if _headers([*arguments.files, *filter(Path.exists, [output])], answer) is None:
         return
     paths = tuple(path.absolute() for path in arguments.files)
     reply = _ask(protocol.Caches(paths, output.absolute(), arguments.ignore_mismatch))

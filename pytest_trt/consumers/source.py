@@ -108,12 +108,12 @@ def read_text(path: Path, label: str, refuser: str | None) -> tuple[str, list[Fi
     if refuser and data.startswith(codecs.BOM_UTF8):
         message = f"it starts with a byte-order mark, which {refuser}'s parser refuses."
         notes.append(Source(label).finding("consumer-config-has-bom", 1, message))
-    # Both consumers pass over any bytes in a comment.
+    # Both consumers skip any bytes in a comment.
     return data.decode("utf-8-sig", "replace"), notes
 
 
 def misspelt(word: str, known: Iterable[str]) -> str | None:
-    """Return the known name that `word` is surely a slip for."""
+    """Return the known name that `word` is surely a typo for."""
     alike = [name for name in known if abs(len(name) - len(word)) <= 2]
     return next(iter(difflib.get_close_matches(word.lower(), alike, 1, 0.85)), None)
 

@@ -142,7 +142,7 @@ class Executor:
         return reply.tactics
 
     def measure(self, feeds: tuple[dict[str, PackedArray], ...], *, timed: bool) -> Measured:
-        """Load the engine afresh, with the GPU to itself, and measure it on each profile's feed."""
+        """Load the engine again, with the GPU to itself, and measure it on each profile's feed."""
         session = self.session
         request = protocol.Measure(session.plan_path(), feeds, timed, session.settings.kernels)
         session.stop_worker()

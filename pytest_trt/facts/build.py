@@ -13,7 +13,7 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import BuilderSettings, Point, Range
 from pytest_trt.facts.tactics import TacticRecord
 
-# The BuilderFlag names that only a weakly typed build heeds.
+# The BuilderFlag names that only a weakly typed build uses.
 PRECISION_FLAGS = (
     *("FP16", "BF16", "INT8", "FP8", "INT4", "FP4"),
     *("OBEY_PRECISION_CONSTRAINTS", "PREFER_PRECISION_CONSTRAINTS"),
@@ -71,7 +71,7 @@ class BuildOptions(Record, frozen=True, kw_only=True):
 
     @property
     def precision_options(self) -> list[str]:
-        """The options that only a weakly typed build heeds."""
+        """The options that only a weakly typed build uses."""
         fields = (
             "layer_precisions",
             "layer_output_types",

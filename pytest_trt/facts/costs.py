@@ -42,7 +42,8 @@ def parse_limits(written: str | Sequence[str], unit: Unit) -> list[Limit]:
             limits.append(Limit(float(match[2]) * factors[match[3].casefold()], relative=False))
         else:
             raise ValueError(
-                f'{text!r} is no limit. Write "{_EXAMPLES[unit]}" (with {", ".join(_UNITS[unit])}),'
+                f'{text!r} is not a limit. Write "{_EXAMPLES[unit]}" '
+                f"(with {', '.join(_UNITS[unit])}),"
                 ' or "+5%" for so much over the baseline.'
             )
     return limits

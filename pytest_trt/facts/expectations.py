@@ -64,14 +64,16 @@ class Budget(Record, frozen=True, rename="kebab"):
         limits: dict[Precision, list[Limit]] = {}
         for name, written in self.precisions.items():
             if (precision := precision_of(name)) is None:
-                raise ValueError(f"precisions: {quote(name)} is none. {nearest(name, PRECISIONS)}")
+                raise ValueError(
+                    f"precisions: {quote(name)} is not a precision. {nearest(name, PRECISIONS)}"
+                )
             limits.setdefault(precision, []).extend(_parsed(f"precisions.{name}", written, "%"))
         return limits
 
     def checks(self) -> dict[str, bool]:
         """Return the checks that this asks for, and whether each needs a baseline.
 
-        Raises a ValueError that names the first key whose value is no limit.
+        Raises a ValueError that names the first key whose value is not a limit.
         """
         limits = {
             "file-size": self.limits("file-size"),

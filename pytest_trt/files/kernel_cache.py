@@ -1,6 +1,6 @@
 """TensorRT-RTX's compiled kernels, kept between runs.
 
-The cache only saves time, so a file that cannot be read or written is passed over.
+The cache only saves time, so a file that cannot be read or written is skipped.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class KernelCache:
         if digest == self._digest:
             return
         with contextlib.suppress(OSError):
-            if len(data) > MAX_BYTES // 8:  # An entry only ever grows, so it starts anew.
+            if len(data) > MAX_BYTES // 8:  # An entry only ever grows, so it starts again.
                 self.path.unlink()
                 return
             write_atomically(self.path, digest + data)

@@ -84,9 +84,13 @@ def _setting(settings: BuilderSettings, key: str) -> str:
 
 def _words(tensor: TensorContract) -> list[str]:
     formats = tensor.format if isinstance(tensor.format, str) else "/".join(tensor.format)
-    words = [tensor.mode.lower(), tensor.dtype, dims(tensor.shape)]
-    words += [formats] * (formats != "LINEAR") + ["on the host"] * (tensor.location == "HOST")
-    return words + ["shape tensor"] * tensor.shape_tensor + ["aliased"] * bool(tensor.aliases)
+    marks = {
+        formats: formats != "LINEAR",
+        "on the host": tensor.location == "HOST",
+        "shape tensor": tensor.shape_tensor,
+        "aliased": tensor.aliases,
+    }
+    return [tensor.mode.lower(), tensor.dtype, dims(tensor.shape), *filter(marks.get, marks)]
 
 
 def _bindings(old: Snapshot | None, new: Snapshot | None) -> Iterator[_Binding]:

@@ -67,7 +67,7 @@ class Mismatch:
 
 def uncompared(outputs: Mapping[str, OutputSettings]) -> list[str]:
     left_out = [name for name, settings in outputs.items() if not settings.compare]
-    return [f"the values of {names(left_out)}, which have compare = false"] * bool(left_out)
+    return [f"the values of {names(left_out)}, which have compare = false"] if left_out else []
 
 
 def mismatches(
@@ -83,11 +83,11 @@ def mismatches(
         if found is None:
             continue
         others = [other for other in expected if other != name]
-        twins = [o for o in others if difference(name, array, expected[o], standard) is None]
-        if twins:
-            hint = [f"It matches {names(twins)} instead: the outputs may have swapped names."]
+        matching = [o for o in others if difference(name, array, expected[o], standard) is None]
+        if matching:
+            hint = [f"It matches {names(matching)} instead: the outputs may have swapped names."]
         else:
-            hint = ["No other output would have matched."] * bool(others)
+            hint = ["No other output would have matched."] if others else []
         yield Mismatch(name, found.summary, (*found.details, *hint))
 
 

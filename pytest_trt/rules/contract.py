@@ -24,7 +24,7 @@ Bump = Literal["major", "minor", "patch", "none"]
 
 
 def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
-    """Return every change from `old` to `new`. A field that either side lacks is passed over."""
+    """Return every change from `old` to `new`. A field that either side lacks is skipped."""
     if old == new:
         return []
     pairs = pair_tensors(old, new)
@@ -107,7 +107,7 @@ def _properties(
 
 
 def unverified(*snapshots: Snapshot) -> list[str]:
-    """Return the fields that a comparison of these snapshots has to pass over."""
+    """Return the fields that a comparison of these snapshots has to skip."""
     gaps: dict[str, None] = {}
     for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
         if UNKNOWN in tensor.shape:

@@ -205,7 +205,8 @@ def _narrowed(
     at_min = any(after.min[axis] > before.min[axis] for axis in axes)
     lost = before.max if at_max else before.min
     flags = [f"--profile={profile}"] if len(now.profiles) > 1 else []
-    flags += [flag("min")] * at_min + [flag("max")] * at_max
+    flags += [flag("min")] if at_min else []
+    flags += [flag("max")] if at_max else []
     return RULES["profile-narrowed"].finding(
         f"{_ranges(was, profile, before, after, axes)}\n"
         f"{refused(was, lost)}{others.note(profile, at_max=at_max)}",

@@ -111,7 +111,7 @@ def _serialize(
     with host.log.capture() as messages:
         serialized = builder.build_serialized_network(network, config)
     _refuse_misses(options, messages.errors)
-    # Another logged error is no failure: the builder logs one for a tactic that it skips.
+    # Another logged error is not a failure: the builder logs one for a tactic that it skips.
     if serialized is None:
         error = messages.error("TensorRT cannot build the model")
         raise missing_scales(options, error.log) or error
@@ -162,7 +162,7 @@ def _timing_cache(
     if not host.release.has_timing_caches:
         reason = host.release.no_timing_caches
     elif recording:
-        reason = "To record tactics, every layer has to be timed anew."
+        reason = "To record tactics, every layer has to be timed again."
     elif options.flags.get("DISABLE_TIMING_CACHE"):
         reason = "--noBuilderCache turns the timing cache off."
     if options.flags.get("ERROR_ON_TIMING_CACHE_MISS") and (reason or not wanted):

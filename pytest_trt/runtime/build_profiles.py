@@ -17,7 +17,7 @@ def resolve(
 ) -> tuple[dict[str, Range], ...]:
     """Return the profiles by input name, with wildcards expanded.
 
-    This refuses what trtexec would pass over or guess: it builds a missing shape as all ones.
+    This refuses what trtexec would skip or guess: it builds a missing shape as all ones.
     """
     listed = "The inputs are " + ", ".join(f"{quote(t.name)} {dims(t.shape)}" for t in inputs) + "."
     known = [tensor.name for tensor in inputs]

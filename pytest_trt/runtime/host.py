@@ -40,7 +40,7 @@ class Host:
         self.log = Log(self.release)
         self._plugins: dict[str, object] = {}
         with self.log.capture():
-            # Failing here is no obstacle: only an engine that needs one of them is then refused.
+            # If this fails, only an engine that needs one of them is refused.
             self.release.load_stock_plugins(self.log.logger)
 
     @property

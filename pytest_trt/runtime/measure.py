@@ -26,7 +26,7 @@ ROUNDS = 10
 _ROUND_MS = 50.0
 _EVENT_RESOLUTION_MS = 0.0005
 _PAGE_BYTES = 2 << 20  # The driver hands memory out in these.
-# Numbers that the builder gives to layers anew in every build.
+# Numbers that the builder gives to layers again in every build.
 _SERIAL = re.compile(r"_myl\d+_\d+$|(?<=^__mye)\d+.*")
 
 

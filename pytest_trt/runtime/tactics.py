@@ -79,7 +79,7 @@ def build_recording(
     replay: TacticRecord | None,
     build: Callable[[], memoryview],
 ) -> tuple[memoryview, TacticRecord]:
-    """Return the plan that `build` gives, and its tactics. Every layer is timed anew."""
+    """Return the plan that `build` gives, and its tactics. Every layer is timed again."""
     method = host.release.tactic_method
     if replay is not None and replay.method != method:
         raise UsageError(

@@ -27,7 +27,7 @@ class BaseRef:
         if self._stored(self._current):
             self._folder = self._current
         table = found[1] if found and isinstance(found[1], dict) else {}
-        # Only these keys are read, so that a change can mend or migrate the others.
+        # Only these keys are read, so that a change can fix or migrate the others.
         kept = {key: table[key] for key in ("rules", "waivers") if key in table}
         self.settings = convert(kept, self.ref.label(found[0]) if found else name)
         # A project that is new beside, or within, another one has not dropped that one's models.

@@ -60,7 +60,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
 
 
 class Waiver(Record, frozen=True):
-    """Leave to break one rule until the end of a day (UTC). With no tensor, it covers them all."""
+    """Allows a break of one rule until the end of a day (UTC). No `tensor` means all."""
 
     model: str
     rule: str
@@ -117,9 +117,9 @@ def find_table(
     for folder in (start, *start.parents):
         found = []
         own, shared = folder / "pytest-trt.toml", folder / "pyproject.toml"
-        for slip in (folder / "pytest_trt.toml", folder / ".pytest-trt.toml"):
-            if read(slip) is not None:
-                raise UsageError(f"Rename {label(slip)} to pytest-trt.toml.")
+        for typo in (folder / "pytest_trt.toml", folder / ".pytest-trt.toml"):
+            if read(typo) is not None:
+                raise UsageError(f"Rename {label(typo)} to pytest-trt.toml.")
         if (data := read(own)) is not None:
             found.append((own, _parse(data, label(own))))
         if (data := read(shared)) is not None:

@@ -59,7 +59,7 @@ def _words(text: str) -> list[str]:
 def parse_flags(text: str, base: Path | None = None, model: Path | None = None) -> BuildOptions:
     """Return the options in `text`, for `model`, with paths taken from `base`.
 
-    Flags that only concern running or logging are passed over. Any other that we would not honour
+    Flags that only concern running or logging are skipped. Any other that we would not honour
     is an error.
     """
     fields: dict[str, Any] = {}
@@ -109,7 +109,7 @@ def _path(flag: str, value: str, base: Path) -> dict[str, Any]:
     if "$" in value:
         raise UsageError(f"{flag}={value} holds a shell variable, and no shell reads these flags.")
     if "\0" in value:
-        raise UsageError(f"{value!r} is no path.")
+        raise UsageError(f"{value!r} is not a path.")
     path = os.path.abspath(base / os.path.expanduser(value))
     return {name: (path,) if name.startswith("plugins") else path for name in flags.PATHS[flag]}
 

@@ -67,7 +67,7 @@ def _size(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]*)?)([BKMG]?)", text, re.IGNORECASE)
     if match is None:
         raise ValueError(
-            f"write {text!r} as a number with B, K, M or G, as in 2G. trtexec heeds only the last "
+            f"write {text!r} as a number with B, K, M or G, as in 2G. trtexec uses only the last "
             "letter, and so takes 2048MiB for 2048 bytes."
         )
     return int(float(match[1]) * (1 << 10 * "BKMG".index(match[2].upper() or "M")))

@@ -34,7 +34,7 @@ def test_serving(tmp_path):
     assert 'default_model_filename: "model.engine"' in gate("--trt-engine=model_repository").stdout
     plan.with_suffix(".engine").unlink()
 
-    # A renamed output breaks both consumers, and updating the snapshot does not mend Triton.
+    # A renamed output breaks both consumers, and updating the snapshot does not fix Triton.
     python("export.py logits")
     output = gate().stdout
     assert "It breaks Triton" in output

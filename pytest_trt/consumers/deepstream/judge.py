@@ -132,7 +132,7 @@ def _image(config: NvinferConfig, image: TensorContract) -> Iterator[Finding]:
         remedy += config.properties.setting("input-tensor-from-meta", 1)
         if channels in (1, 3):
             remedy = config.write("model-color-format", 2 if channels == 1 else 0)
-            remedy += " for RGB, or 1 for BGR" * (channels == 3)
+            remedy += " for RGB, or 1 for BGR" if channels == 3 else ""
         message = f"the colour format is {colour}, and {what}, with {count(channels, 'channel')}."
         yield config.finding(_INPUT, "model-color-format", message, remedy, image.name)
     elif config.offsets not in (0, channels):

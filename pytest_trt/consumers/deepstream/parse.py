@@ -104,7 +104,7 @@ def read(path: Path, label: str) -> Properties:
     yaml = path.name.endswith((".yml", ".yaml"))  # nvinfer goes by nothing else.
     text, notes = read_text(path, label, None if yaml else "nvinfer")
     if re.search(r"^\s*infer_config\s*:?\s*\{", text, re.MULTILINE):
-        problem = "this is no nvinfer config, but one for nvinferserver."
+        problem = "this is not an nvinfer config, but one for nvinferserver."
         raise ConfigError(label, None, problem, "Check its model with pytest-trt triton check.")
     groups = _yaml(text, label) if yaml else _key_file(text, label)
     if "property" not in groups:
@@ -112,10 +112,10 @@ def read(path: Path, label: str) -> Properties:
     entries = groups["property"]
     remedy = "Name the file of nvinfer's config-file-path."
     if "target-unique-ids" in entries or "network-input-shape" in entries:
-        problem = "this is no nvinfer config, but one for nvdspreprocess."
+        problem = "this is not an nvinfer config, but one for nvdspreprocess."
         raise ConfigError(label, None, problem, remedy)
     if not any(map(_ABOUT_A_MODEL.match, entries)):
-        problem = "this is no nvinfer config: its property group describes no model."
+        problem = "this is not an nvinfer config: its property group describes no model."
         raise ConfigError(label, None, problem, remedy)
     source = Source(label, {(key,): line for key, (line, _) in entries.items()})
     outside = [
@@ -133,10 +133,10 @@ def _another_kind(groups: _Groups, label: str) -> ConfigError:
     if gies or "application" in groups:
         files = [group["config-file"][1] or "" for group in gies if "config-file" in group]
         remedy = f"Check the config-file of each GIE in it: {names(files)}."
-        problem = "this is no nvinfer config, but one for deepstream-app."
+        problem = "this is not an nvinfer config, but one for deepstream-app."
         return ConfigError(label, None, problem, remedy if files else None)
     near = next((name for name in groups if name.strip().lower() == "property"), None)
-    problem = "this is no nvinfer config: it has no property group."
+    problem = "this is not an nvinfer config: it has no property group."
     return ConfigError(label, None, problem, near and f"Write property for {quote(near)}.")
 
 
@@ -155,7 +155,9 @@ def _key_file(text: str, label: str) -> _Groups:
             group[key.rstrip(" \t")] = number, value.lstrip(" \t")
         elif group is None and not line.startswith((";", "//")):
             remedy = "It starts with [property] or, as YAML, has a name that ends in .yml or .yaml."
-            problem = f"this is no nvinfer config in key-file form: it starts with {line[:40]!r}."
+            problem = (
+                f"this is not an nvinfer config in key-file form: it starts with {line[:40]!r}."
+            )
             raise ConfigError(label, number, problem, remedy)
         else:
             problem = f"nvinfer cannot parse {line[:40]!r}."
@@ -175,7 +177,7 @@ def _yaml(text: str, label: str) -> _Groups:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()
         return [(key, value) for key, value in pairs if isinstance(key, yaml.ScalarNode)]
 
-    # NVIDIA's samples have the directive %YAML:1.0, which yaml-cpp passes over and PyYAML not.
+    # NVIDIA's samples have the directive %YAML:1.0, which yaml-cpp skips and PyYAML not.
     text = re.sub(r"^%", "#", text, flags=re.MULTILINE)
     try:
         depth = 0

@@ -103,7 +103,8 @@ class EnsembleCheck:
         if loaded and version not in (-1, *loaded) and (version < 1 or plans(self.ours.folder)):
             message = (
                 f"the step needs version {version} of {quote(self.model)}, whose policy loads "
-                f"{names(map(str, loaded))}.{' With no model_version, it is 0.' * (not version)}"
+                f"{names(map(str, loaded))}."
+                f"{'' if version else ' With no model_version, it is 0.'}"
             )
             yield self._finding((*place, "model_version"), message, "Write model_version: -1")
         if not step.output_map:
@@ -162,19 +163,19 @@ class EnsembleCheck:
                 continue
             types = first.entry.data_type, second.entry.data_type
             if types[0] != types[1]:
-                has, mend = types, f"data_type: {types[ours is second]}"
+                has, fix = types, f"data_type: {types[ours is second]}"
             elif not agree(first.entry.dims, second.entry.dims) and not agree(
                 first.full, second.full
             ):
                 has = dims(first.full), dims(second.full)
-                mend = f"dims: {array(ours.full[other.batching :])}"
+                fix = f"dims: {array(ours.full[other.batching :])}"
             else:
                 continue
             message = (
                 f"{quote(tensor)} is {has[0]} as {first.owner}, and {has[1]} as {second.owner}."
             )
             # Our end has just been found to be as its engine needs it.
-            remedy = f"Make them agree. For {other.owner}, that is {mend}"
+            remedy = f"Make them agree. For {other.owner}, that is {fix}"
             yield self._finding(second.place, message, remedy, name)
             return
 

@@ -150,13 +150,13 @@ def shape_fields(entry: Entry) -> list[str]:
 
 
 def fields(entry: Entry) -> list[str]:
-    return [
-        f"name: {string(entry.name)}",
-        *[f"data_type: {entry.data_type}"] * bool(entry.data_type),
-        *shape_fields(entry),
-        *["is_shape_tensor: true"] * entry.is_shape_tensor,
-        *["is_non_linear_format_io: true"] * entry.is_non_linear_format_io,
-    ]
+    written = [f"name: {string(entry.name)}"]
+    if entry.data_type:
+        written.append(f"data_type: {entry.data_type}")
+    flags = (
+        name for name in ("is_shape_tensor", "is_non_linear_format_io") if getattr(entry, name)
+    )
+    return [*written, *shape_fields(entry), *(f"{flag}: true" for flag in flags)]
 
 
 def group_text(profiles: Iterable[int]) -> str:

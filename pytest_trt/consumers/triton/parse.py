@@ -62,12 +62,12 @@ def parse(text: str, label: str, notes: list[Finding] | None = None) -> Document
         if line and re.search(r"\$\{|\{\{|[_\[, ]#\w", text.split("\n")[line - 1]):
             remedy = "If this is a template, check the config that is made from it."
         raise ConfigError(label, line, f"Triton cannot parse this: {said[:200]}", remedy) from None
-    if outline.unknown and not fields and not outline.slip:
+    if outline.unknown and not fields and not outline.typo:
         line, name = outline.unknown[0]
-        problem = f"this is no Triton model config, which has no field {quote(name)}."
+        problem = f"this is not a Triton model config, which has no field {quote(name)}."
         raise ConfigError(label, line, problem, _NAME_THE_CONFIG)
-    if outline.slip:
-        raise outline.slip
+    if outline.typo:
+        raise outline.typo
     source = Source(label, outline.lines)
     unknown = (
         source.finding(
@@ -104,7 +104,7 @@ class _Outline:
     def __init__(self, text: str, label: str, schema: Any) -> None:
         self.lines: dict[Place, int] = {}
         self.unknown: list[tuple[int, str]] = []
-        self.slip: ConfigError | None = None  # The first unknown field that is surely a mistake.
+        self.typo: ConfigError | None = None  # The first unknown field that is surely a mistake.
         self.hints: dict[int | None, str] = {}  # By line, for a syntax error there.
         self._label = label
         self._open = [_Message((), schema)]
@@ -160,11 +160,11 @@ class _Outline:
         if message.schema is None or name in message.schema.fields_by_name:
             return
         self.unknown.append((line, name))
-        if not self.slip and (remedy := self._mend(message, name)):
+        if not self.typo and (remedy := self._fix(message, name)):
             problem = f"Triton has no field {quote(name)} here, and refuses the file."
-            self.slip = ConfigError(self._label, line, problem, remedy)
+            self.typo = ConfigError(self._label, line, problem, remedy)
 
-    def _mend(self, message: _Message, name: str) -> str | None:
+    def _fix(self, message: _Message, name: str) -> str | None:
         """Return the remedy for a field that is misspelt, or one level from where it belongs."""
         schema, habit = message.schema, _HABITS.get(name, "")
         if habit in schema.fields_by_name and canonical((*message.place, habit)) not in self.lines:

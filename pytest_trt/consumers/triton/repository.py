@@ -217,7 +217,7 @@ class ModelFolder:
         for gpu in sorted(self._config.cc_model_filenames):
             place = ("cc_model_filenames", gpu)
             if not re.fullmatch(r"[1-9][0-9]*\.[0-9]", gpu):
-                message = f"{string(gpu)} is no compute capability, so its file is never picked."
+                message = f"{string(gpu)} is not a compute capability, so its file is never picked."
                 yield finding(rule, place, message, 'Write the key in the form of "8.6".')
             elif lacking := [
                 str(version)

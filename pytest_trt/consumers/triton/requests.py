@@ -109,7 +109,7 @@ def _batch_gaps(served: Served, inputs: Pairs) -> Finding | None:
 def _batching(served: Served) -> str:
     if not served.inferred:
         return f"max_batch_size is {served.max_batch}"
-    merging = " and turns dynamic batching on" * (served.config.dynamic_batching is not None)
+    merging = "" if served.config.dynamic_batching is None else " and turns dynamic batching on"
     return f"auto-complete sets max_batch_size to {served.max_batch}{merging}"
 
 
@@ -127,7 +127,7 @@ def _unbatched_output(served: Served, pairs: Pairs) -> Finding | None:
                 return served.source.finding(
                     "triton-requests-fail",
                     binding.place,
-                    f"{_batching(served)}, but the first axis of {binding} is no batch: it has "
+                    f"{_batching(served)}, but the first axis of {binding} is not a batch: it has "
                     f"{has} for a batch of {given[0]}.",
                     f"Write {_UNBATCHED}.",
                     tensor.name,

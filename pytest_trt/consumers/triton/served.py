@@ -40,7 +40,7 @@ class Served:
         self.groups = [profiles or (0,) for profiles in listed] or [(0,)]
         self.profiles = sorted({profile for group in self.groups for profile in group})
         self._limit, self._limiter = self._batch_limit({p for ps in listed for p in ps} or {0})
-        # With a wrong profile or a misplaced batch axis, what follows from them is no news.
+        # With a wrong profile or a misplaced batch axis, their consequences are not reported.
         self.shapes_settled = not self.findings
         self.max_batch = self._max_batch()
         self.batching = self.max_batch > 0
@@ -140,7 +140,7 @@ class Served:
         for entry in (*self.written.input, *self.written.output):
             tensor = self.tensors.get(entry.name)
             if ideal := tensor and entry_for(tensor, True, self.profiles):
-                without = ", with no reshape" * bool(entry.reshape and not ideal.reshape)
+                without = ", with no reshape" if entry.reshape and not ideal.reshape else ""
                 yield f"  name: {string(entry.name)} {' '.join(shape_fields(ideal))}{without}"
 
     def batch_finding(self, message: str, remedy: str, tensor: str | None = None) -> Finding:

@@ -217,7 +217,7 @@ def judge_completed(document: Document, config: Config) -> Iterator[Finding]:
     for entry, given, known in references:
         key, side = ("source_input", "input") if known is inputs else ("target_name", "output")
         for name in (name for name in given if name not in known):
-            problem = f"{key} {quote(name)} is no {side} of the config."
+            problem = f"{key} {quote(name)} is not an {side} of the config."
             yield document.source.finding(
                 "triton-setting-refused", (*entry, key), problem, nearest(name, known), name
             )

@@ -98,7 +98,7 @@ def _shape(served: Served, binding: Binding, tensor: TensorContract) -> str | No
     if tensor.shape_tensor:
         if tuple(size + served.batching for size in entry.shape) == engine:
             return None
-        batch = " and Triton adds the batch size," * served.batching
+        batch = " and Triton adds the batch size," if served.batching else ""
         return f"has {dims(entry.shape)} values,{batch} but {has}"
     if entry.allow_ragged_batch:
         if len(engine) == 1 and entry.shape[:1] == engine:
@@ -113,7 +113,7 @@ def _shape(served: Served, binding: Binding, tensor: TensorContract) -> str | No
     else:
         fits = agree(full, engine)
     if not fits:
-        return f"is {dims(full)}{' with the batch axis' * served.batching}, and {has}"
+        return f"is {dims(full)}{' with the batch axis' if served.batching else ''}, and {has}"
     for profile in served.profiles if tensor.mode == "INPUT" else ():
         allowed = tensor.range(profile)
         for axis, (size, low, high) in enumerate(zip(full, allowed.min, allowed.max, strict=True)):
@@ -166,8 +166,11 @@ def _mended(served: Served, binding: Binding, tensor: TensorContract) -> str:
         return shapeless(tensor).remedy
     if binding.role == "state":
         return f"Write dims: {array(ideal.shape)}"
-    surplus = ["reshape"] * (binding.entry.reshape is not None and ideal.reshape is None)
-    surplus += ["format"] * (binding.entry.format != "FORMAT_NONE" and len(ideal.dims) != 3)
+    surplus = []
+    if binding.entry.reshape is not None and ideal.reshape is None:
+        surplus.append("reshape")
+    if binding.entry.format != "FORMAT_NONE" and len(ideal.dims) != 3:
+        surplus.append("format")
     without = f", with no {' and no '.join(surplus)}" if surplus else ""
     return f"Write {' '.join(shape_fields(ideal))}{without}"
 
@@ -183,7 +186,8 @@ def judge_least_batch(served: Served, pairs: Pairs) -> Iterator[Finding]:
     low, profile, name = max(lows, default=(0, 0, ""))
     if served.batching and low > served.max_batch:
         message = (
-            f"max_batch_size is {served.max_batch}{' by auto-complete' * served.inferred}, and the "
+            f"max_batch_size is {served.max_batch}"
+            f"{' by auto-complete' if served.inferred else ''}, and the "
             f"first axis of {quote(name)} is at least {low} in profile {profile}."
         )
         remedy = f"Write max_batch_size: {low}"
