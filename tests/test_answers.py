@@ -59,7 +59,7 @@ class TestOnnxReference:
         verdict = repo.check()
         assert verdict.errors == ["reference-mismatch"] * 2
         assert verdict.ids("failed") == ["m.engine::reference"]
-        message = verdict.finding("reference-mismatch")["message"]
+        (message,) = (f["message"] for f in verdict.data["findings"] if f["tensor"] == "a")
         assert message.startswith("a differs from ref.onnx in 8 of 8 elements (100%)")
         assert "The worst is at [0, " in message
         assert "It matches b instead" in message

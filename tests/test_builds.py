@@ -47,7 +47,7 @@ def cached(verdict):
 
 def test_the_builder_fixture(pytester):
     pytester.makepyfile(test_users=(ROOT / "tests/users/builder.py").read_text())
-    outcomes = pytester.runpytest_subprocess("--trt-gpu=optional").parseoutcomes()
+    outcomes = pytester.runpytest_subprocess("--trt-gpu=optional", "-Werror").parseoutcomes()
     assert (outcomes.keys(), outcomes["skipped"]) == ({"passed", "skipped"}, 2)  # Where they load.
     validator("builder-config").validate(
         json.loads((pytester.path / "builder-config.json").read_text())

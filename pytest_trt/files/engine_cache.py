@@ -126,7 +126,7 @@ class Plan:
         plan = cls()
         plan.path = folder / f"{name}.plan"
         timings = recipe.options.timing_cache
-        with lock:
+        with lock, plan._resources as resources:
             fcntl.flock(lock, fcntl.LOCK_EX)
             plan.cached = limit > 0 and plan._hold()
             # Whoever names a timing cache that is not there yet wants it filled.
@@ -136,6 +136,7 @@ class Plan:
                 plan._store(build)
                 for gone in trim(folder, "*.plan", limit):
                     gone.with_suffix(".json").unlink(missing_ok=True)
+            plan._resources = resources.pop_all()
         return plan
 
     def _hold(self) -> bool:

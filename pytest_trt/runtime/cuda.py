@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,16 @@ def call(function: str, *arguments: object) -> Any:
     if int(status):
         raise RunError(f"{function} failed with {status.name}")
     return results[0] if results else None
+
+
+def start_driver() -> bool:
+    """Let the driver start in another thread, and return whether there is one."""
+    try:
+        initialize = _library().cuInit
+    except OSError:
+        return False
+    threading.Thread(target=initialize, args=(0,), daemon=True).start()
+    return True
 
 
 @functools.cache

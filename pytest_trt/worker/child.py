@@ -42,6 +42,8 @@ class Server:
     def _do(self, request: protocol.Question) -> protocol.Reply:
         if isinstance(request, protocol.Start):
             self.setup = request.setup
+            if cuda.start_driver():  # NumPy is imported while we would only wait.
+                importlib.import_module("pytest_trt.worker.handler")
             self.host, environment = host.start(self.setup, self._prepare)
             return protocol.Started(environment)
         if isinstance(request, protocol.Survey):

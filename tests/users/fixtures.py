@@ -171,16 +171,16 @@ def test_aliased(trt_context):
     np.testing.assert_array_equal(new, cache)
 
 
-def check_format(context, name):
+@pytest.mark.trt("chw2")
+@pytest.mark.trt("chw4")
+@pytest.mark.trt("hwc8")
+@pytest.mark.trt("chw32")
+@pytest.mark.trt("hwc")
+def test_formats(trt_context):
+    name = trt_context.engine.path.stem
     dtype = np.float16 if zoo.FORMATS[name] == "float16" else np.float32
     x, z = ramp(3, 5, 4, 3, dtype=dtype), ramp(1, 5, 4, 3, dtype=dtype)
-    assert context.binding_report().tensor("x").format == name.upper()
-    outputs = context.run(x=x, z=z)
+    assert trt_context.binding_report().tensor("x").format == name.upper()
+    outputs = trt_context.run(x=x, z=z)
     np.testing.assert_array_equal(outputs["y"], -x)
     np.testing.assert_array_equal(outputs["v"], x + z)
-
-
-for _name in zoo.FORMATS:
-    globals()[f"test_{_name}"] = pytest.mark.trt(_name)(
-        lambda trt_context, name=_name: check_format(trt_context, name)
-    )
