@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test oldest lint demo generate
+.PHONY: test oldest lint demo generate picture
 
 test: .venv/installed
 	$(BIN)/pytest -n auto $(ARGS)
@@ -23,9 +23,17 @@ demo: .venv/installed
 		--trt-onnx=classifier.onnx --trt-gpu=optional \
 		--trt-build='--minShapes=images:1x3x32x32 --optShapes=images:8x3x32x32 --maxShapes=images:16x3x32x32'
 
-# Rewrites the files that are derived from the code: schemas/ and docs/rules.md.
+# Rewrites the files that are derived from the code: schemas/ and parts of docs/reference.md.
 generate: .venv/installed
 	$(BIN)/python tools/generate.py
+
+# The README's picture: the report of the example, built with a narrower profile.
+picture: .venv/installed
+	cd examples/quickstart && ../../$(BIN)/python export.py && ! ../../$(BIN)/pytest -q --trt-only \
+		--trt-onnx=classifier.onnx --trt-gpu=optional --trt-report=../../.venv/report.html \
+		--trt-build='--minShapes=images:1x3x32x32 --optShapes=images:8x3x32x32 --maxShapes=images:12x3x32x32'
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1000,900 \
+		--screenshot=docs/report.png .venv/report.html
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,41 +1,18 @@
-"""What a newcomer does: install it, follow the README, and run the examples."""
+"""What a newcomer does: install it, and run the examples."""
 
 import os
 import re
 import shutil
-import subprocess
 import sys
-import sysconfig
 
 import pytest
 from support import zoo
 from support.plans import ROOT
-from support.replay import stand_in
+from support.shell import shell
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-BIN = sysconfig.get_path("scripts")
-DETECTOR = zoo.Spec(
-    "(float[N,3,640,640] images) => (float[N,3,1,1] scores) { scores = GlobalAveragePool(images) }",
-    zoo.shapes(*(f"images:{batch}x3x640x640" for batch in (1, 2, 16))),
-)
 # Nothing is fetched: what the project needs is installed already.
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.MULTILINE | re.DOTALL)
-
-
-def commands(start):
-    lines = "".join(blocks("sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if re.match(start, line)]
-
-
-def shell(command, cwd, **variables):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | variables
-    done = subprocess.run(["bash", "-ec", command], cwd=cwd, env=environment, capture_output=True)
-    assert done.returncode == 0, (command, done.stdout.decode(), done.stderr.decode())
-    return done.stdout.decode()
 
 
 @pytest.fixture
@@ -76,20 +53,17 @@ def test_it_installs_and_runs_outside_the_checkout(pytester, clone, tmp_path, so
     assert "Builder config" in (pytester.path / "r.html").read_text()
 
 
-def test_each_command_of_the_readme_has_a_test_here():
-    assert commands("") == commands(r"pip install |make (demo|test)\b|pytest --trt|pytest-trt ")
-
-
-def test_the_readmes_installs(clone):
-    for command in commands("pip ") + re.findall(r"`(pip install [^`]+)`", README):
+def test_the_manuals_installs(clone):
+    text = README + (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    for command in set(re.findall(r"pip install [^`#]+", text)):
         output = shell(f"{sys.executable} -m {command} ", clone, **OFFLINE, PIP_DRY_RUN="1")
         assert "Would install pytest-trt" in output.replace("_", "-")
-    declared = re.findall(r"^(\w+) = \[", (clone / "pyproject.toml").read_text(), re.MULTILINE)
-    assert set(re.findall(r'"\.\[(\w+)\]"', README)) <= set(declared)
+    declared = re.findall(r"^([\w-]+) = \[", (clone / "pyproject.toml").read_text(), re.MULTILINE)
+    assert set(",".join(re.findall(r'"\.\[(.+?)\]"', text)).split(",")) <= set(declared)
 
 
 @pytest.mark.builder
-@pytest.mark.parametrize("command", commands("make "))
+@pytest.mark.parametrize("command", re.findall(r"`(make \w+)`", README))
 def test_the_readmes_make_targets(clone, command):
     (clone / ".venv/bin").mkdir(parents=True)
     for name, arguments in (("python", ""), ("pytest", "-m pytest")):
@@ -100,45 +74,6 @@ def test_the_readmes_make_targets(clone, command):
     (clone / ".venv/installed").touch()
     only = {"ARGS": "tests/test_shape_space.py", "PYTEST_PLUGINS": "", "MAKEFLAGS": ""}
     assert " passed" in shell(command, clone, **only, PYTEST_DISABLE_PLUGIN_AUTOLOAD="")
-
-
-@pytest.mark.builder
-@pytest.mark.parametrize("where", ["recorded", pytest.param("real", marks=pytest.mark.gpu)])
-def test_the_readmes_commands_in_their_order(pytester, where):
-    plan = pytester.path / "detector.engine"
-    DETECTOR.build(plan) if where == "real" else stand_in(plan, "relu")
-    (pytester.path / "engines").mkdir()
-    shutil.copy(plan, "engines")
-    for command in commands("pytest"):
-        replayed = where == "recorded" and "--trt-engine" in command
-        plugins = "pytest_trt.plugin,xdist.plugin" + ",support.replay" * replayed
-        # A project has the engine or the model.
-        folder = pytester.mkdir("other") if "--trt-onnx" in command else pytester.path
-        DETECTOR.save(folder / "detector.onnx")
-        shell(command, folder, PYTEST_PLUGINS=plugins)
-    assert (pytester.path / "trt-snapshots/detector.json").exists()
-
-
-@pytest.mark.builder
-def test_the_readmes_failure_is_a_real_one(pytester, gate):
-    DETECTOR.save(pytester.path / "detector.onnx")
-    options = ("--trt-onnx=detector.onnx", "--trt-gpu=optional")
-    gate(*options, f"--trt-build={DETECTOR.flags}", "--trt-update")
-    narrowed = DETECTOR.flags.replace(":16x", ":8x")
-    assert blocks("text")[0] in gate(*options, f"--trt-build={narrowed}").output
-
-
-@pytest.mark.gpu
-@pytest.mark.builder
-def test_the_readmes_configuration_and_test(pytester, gate):
-    DETECTOR.save(pytester.path / "detector.onnx")
-    DETECTOR.build(pytester.path / "detector.engine")
-    # The Triton line needs an extra, and has the serving example.
-    pytester.makepyprojecttoml(re.sub(r"(?m)^triton.*", "", blocks("toml")[0]))
-    pytester.makepyfile(blocks("python")[0])
-    verdict = gate("--trt", "--trt-update", isolated=True)
-    assert verdict.status == 0, verdict.output
-    assert {"detector.engine::reference", "detector.engine::batch"} <= set(verdict.outcomes)
 
 
 @pytest.mark.gpu

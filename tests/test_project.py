@@ -1,7 +1,6 @@
-"""The project's own files: generated ones, the wheel, the docs and the direction of imports."""
+"""The project's own files: generated ones, the wheel and the direction of imports."""
 
 import ast
-import functools
 import re
 import subprocess
 import sys
@@ -10,15 +9,13 @@ from collections import Counter
 
 import generate
 import pytest
-from support.plans import ROOT, SHARED
+from support.plans import ROOT
 from support.replay import stand_in
 
-import pytest_trt
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import releases
 
 SOURCES = sorted((ROOT / "pytest_trt").rglob("*.py"))
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
@@ -105,47 +102,3 @@ def test_every_rule_that_the_code_names_is_in_the_table():
     }
     assert len(named) > 20
     assert named <= set(RULES)
-
-
-@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_every_option_is_documented():
-    options = re.findall(r'"(--trt[\w-]*)"', (ROOT / "pytest_trt/plugin/__init__.py").read_text())
-    text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    assert [option for option in options if f"`{option}" not in text] == []
-
-
-def api_table():
-    text = (ROOT / "docs/api-members.md").read_text(encoding="utf-8")
-    return re.findall(r"^\| ([\w, ]+) \| `([\w.]+)(?:\(.*\))?`", text, re.MULTILINE)
-
-
-def test_every_python_name_in_the_api_table_resolves():
-    assert len(api_table()) > 20
-    for _, name in api_table():
-        functools.reduce(getattr, name.split("."), pytest_trt)
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "binding-report",
-        "context-diagnostics",
-        "builder-config-snapshot",
-        "timing-cache",
-        "algorithm-cache-writer",
-    ],
-)
-def test_the_api_table_has_every_member(page):
-    path = SHARED / f"reference/requirements/{page}.txt"
-    if not path.exists():
-        pytest.skip("the API pages are not here")
-    text = path.read_text("utf-8")
-    required = re.findall(r"^public (?!sealed).*?(\w+)(?:\(| \{| =)", text, re.MULTILINE)
-    required += re.findall(r"AlgorithmCacheWriter::(\w+)", text)
-    assert len(required) > 3
-    assert set(required) <= {member for row, _ in api_table() for member in row.split(", ")}

@@ -1,12 +1,18 @@
-"""Rewrite the files that are derived from the code: schemas/ and docs/rules.md."""
+"""Rewrite the files that are derived from the code: schemas/ and parts of docs/reference.md."""
 
 from __future__ import annotations
 
+import argparse
+import inspect
 import json
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 
+from pytest_trt import cli, hookspecs, plugin
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.context import ContextDiagnostics, Readiness
@@ -14,6 +20,7 @@ from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Finding, Report
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.plugin import fixtures
 from pytest_trt.rules.table import GROUPS
 from pytest_trt.settings.project import Settings
 
@@ -30,15 +37,6 @@ SCHEMAS = {
     "snapshot": Snapshot,
     "tactics": TacticRecord,
 }
-RULES_HEAD = """\
-# Rules
-
-<!-- `make generate` writes this page from pytest_trt/rules/table.py. -->
-
-An `error` fails the run; a `warning` or `info` is only listed. Ids are permanent.
-[The gate](gate.md) says how changes are judged, and how to set levels and waivers.
-`pytest-trt explain RULE` prints one row.
-"""
 
 
 def _schema(record: type) -> str:
@@ -46,18 +44,83 @@ def _schema(record: type) -> str:
     return json.dumps(schema | msgspec.json.schema(record), indent=2) + "\n"
 
 
+def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = (" | ".join(cell.replace("|", r"\|") for cell in row) for row in (head, *rows))
+    first, *others = (f"| {line} |" for line in lines)
+    return "\n".join((first, f"|{'---|' * len(head)}", *others))
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _options() -> str:
+    rows = []
+
+    def add(
+        name: str, *, help: str, metavar: str = "", choices: tuple = (), **rest: object
+    ) -> None:
+        value = metavar or "|".join(choices)
+        rows.append((f"`{name}={value}`" if value else f"`{name}`", _sentence(help)))
+
+    plugin.pytest_addoption(SimpleNamespace(getgroup=lambda *names: SimpleNamespace(addoption=add)))
+    return _table(("Option", "Meaning"), rows)
+
+
+def _commands(parser: argparse.ArgumentParser, words: str = "") -> Iterator[tuple[str, ...]]:
+    (group,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    for choice in group._choices_actions:
+        command, name = group.choices[choice.dest], f"{words}{choice.dest}"
+        if command._subparsers:
+            yield from _commands(command, f"{name} ")
+            continue
+        files = [a.dest.upper() for a in command._actions if not a.option_strings]
+        options = [a.option_strings[0] for a in command._actions if a.option_strings]
+        listed = ", ".join(f"`{option}`" for option in options if option not in ("-h", "--format"))
+        yield f"`{' '.join((name, *files))}`", _sentence(choice.help), listed
+
+
+def _summary(function: object) -> str:
+    return " ".join(inspect.getdoc(function).split())
+
+
+def _fixtures() -> str:
+    names = (name for name in fixtures.__all__ if name.startswith("trt_"))
+    return _table(("Fixture", "Gives"), ((f"`{n}`", _summary(getattr(fixtures, n))) for n in names))
+
+
+def _hooks() -> str:
+    hooks = (hook for name, hook in vars(hookspecs).items() if name.startswith("pytest_trt_"))
+    rows = (
+        (f"`{hook.__name__}({', '.join(inspect.signature(hook).parameters)})`", _summary(hook))
+        for hook in hooks
+    )
+    return _table(("Hook", "Job"), rows)
+
+
 def _rules() -> str:
-    lines = [RULES_HEAD]
-    for title, rules in GROUPS.items():
-        lines += [f"## {title}", "", "| Rule | Level | Meaning | Remedy |", "|---|---|---|---|"]
-        lines += (f"| `{r.id}` | {r.level} | {r.summary} {r.why} | {r.remedy} |" for r in rules)
-        lines.append("")
-    return "\n".join(lines)
+    return "\n\n".join(
+        _table((title, "Level", "Meaning"), ((f"`{r.id}`", r.level, r.summary) for r in rules))
+        for title, rules in GROUPS.items()
+    )
 
 
 def generated() -> dict[Path, str]:
+    parts = {
+        "options": _options(),
+        "commands": _table(("`pytest-trt`", "Does", "Options"), _commands(cli.parser())),
+        "fixtures": _fixtures(),
+        "hooks": _hooks(),
+        "rules": _rules(),
+    }
+    page = ROOT / "docs" / "reference.md"
+    text = re.sub(
+        r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+        lambda match: f"{match[1]}{parts[match[2]]}\n{match[3]}",
+        page.read_text(encoding="utf-8"),
+    )
     files = {ROOT / "schemas" / f"{name}.json": _schema(of) for name, of in SCHEMAS.items()}
-    return files | {ROOT / "docs" / "rules.md": _rules()}
+    return files | {page: text}
 
 
 if __name__ == "__main__":

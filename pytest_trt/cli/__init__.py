@@ -16,14 +16,14 @@ from pytest_trt.rules.table import RULES
 from pytest_trt.worker.signals import Terminated, unwinding_on_sigterm
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
         prog="pytest-trt",
         description="Inspect TensorRT engines and judge changes to their bindings.",
         epilog="Exit status 0: clean. 1: a finding of level error. 2: could not check.",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text")
-    parser.add_argument("--version", action="store_true", help="print the version")
+    top.add_argument("--format", choices=("text", "json"), default="text")
+    top.add_argument("--version", action="store_true", help="print the version")
     output = argparse.ArgumentParser(add_help=False)
     output.add_argument("--format", choices=("text", "json"), default=argparse.SUPPRESS)
     model = argparse.ArgumentParser(add_help=False, parents=[output])
@@ -31,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("--plugin", action="append", default=[], type=Path, metavar="LIB.so")
     model.add_argument("--allow-host-code", action="store_true", help="load embedded native code")
     model.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit for each step")
-    add = parser.add_subparsers(required=True, metavar="COMMAND").add_parser
+    add = top.add_subparsers(required=True, metavar="COMMAND").add_parser
 
     command = add("inspect", parents=[model], help="say what a file is, and list its bindings")
     command.add_argument("file", type=Path)
@@ -103,7 +103,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = add("doctor", parents=[output], help="check that this machine can run engines")
     command.set_defaults(command=doctor.doctor)
-    return parser
+    return top
 
 
 def _seconds(text: str) -> float:
@@ -123,7 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print(f"pytest-trt {version('pytest-trt')}")
         return 0
-    arguments = _parser().parse_args(words)
+    arguments = parser().parse_args(words)
     answer = Answer()
     gc.disable()  # A large snapshot is many small lists with no cycle, and slow to scan.
     try:

@@ -1,7 +1,7 @@
 """Tell what a file is from its first bytes.
 
 NVIDIA publishes no specification of these headers. The offsets come from comparing plans of
-TensorRT 5 to 11 and RTX; docs/formats.md has the table.
+TensorRT 5 to 11 and RTX; docs/reference.md has the table.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def _plan(head: bytes, size: int) -> FileFacts | None:
         if size >= _HEAD and _number(head, 0, 8) == size:
             return FileFacts("engine", size, "a plan of TensorRT 5 or older", declared_size=size)
         return None
-    # Timing caches share their magic with the plans of TensorRT 7.0 to 8.4.
+    # Timing caches share their magic with the plans of TensorRT 7.0 to 8.5.
     for start in (20, 24) if magic == b"ptrt" else ():
         if head[start : start + 4] in _CACHE_MARKS:
             serialization = _number(head, 4 if start == 20 else 8, 4)

@@ -31,15 +31,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--trt-onnx", action="append", metavar="PATH", help=f"build and check ONNX: {_FILES}")
     add("--trt", action="store_true", help="check every configured model")
     add("--trt-only", action="store_true", help="collect the built-in checks and no other test")
-    add("--trt-build", metavar="FLAGS", help="trtexec's flags for building ONNX models")
-    add("--trt-update", action="store_true", help="write the snapshots and list what changed")
-    add("--trt-snapshot-dir", metavar="DIR", help="default: trt-snapshots in the project's root")
+    add(
+        "--trt-build",
+        metavar="FLAGS",
+        help="build ONNX with these trtexec flags, in place of `build`",
+    )
+    add(
+        "--trt-update",
+        action="store_true",
+        help="write snapshots and baselines, and list the changes",
+    )
+    add("--trt-snapshot-dir", metavar="DIR", help="use this folder in place of trt-snapshots")
     add("--trt-against", metavar="GIT_REF", help="also judge against the snapshots at this ref")
     add(
         "--trt-gpu",
         choices=("required", "optional"),
         default="required",
-        help="optional: with no GPU, list what needs one as not verified instead of failing",
+        help="with optional, a missing GPU is listed as not verified and does not fail",
     )
     add(
         "--trt-timeout",
@@ -55,11 +63,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--trt-report",
         action="append",
         metavar="FILE",
-        help="write .json, .md or .html (repeatable)",
+        help="write a .json, .md or .html report (repeatable)",
     )
     add("--trt-shapes", metavar="NAME:SHAPE,...", help="replay this one shape in the sweep")
-    add("--trt-no-auto-complete", action="store_true", help="Triton runs without auto-complete")
-    add("--trt-require-all", action="store_true", help="fail if a built-in check is deselected")
+    add("--trt-no-auto-complete", action="store_true", help="for a Triton without auto-complete")
+    add("--trt-require-all", action="store_true", help="fail if a check is deselected")
 
 
 def is_dry_run(option: Namespace) -> bool:

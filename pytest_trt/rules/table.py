@@ -1,4 +1,4 @@
-"""Every rule. The checks, `pytest-trt rules`, `explain` and docs/rules.md all read this table.
+"""Every rule. The checks, `pytest-trt rules`, `explain` and the reference all read this table.
 
 An id is permanent: users' configurations and waivers name it.
 """

@@ -1,1 +1,1 @@
-"""DeepStream's nvinfer element, as its source has it. docs/deepstream.md names the version."""
+"""DeepStream's nvinfer element, as its source has it. docs/reference.md names the version."""
