@@ -47,9 +47,11 @@ class Evaluator:
         label: Callable[[Path], str] = str,
         *,
         gpu_optional: bool = False,
+        raising: bool = False,
     ) -> None:
         self._policy = policy or Policy()
         self._label = label
+        self._raising = raising  # Whether an exception goes to the caller, or becomes a finding.
         self._gpu_optional = gpu_optional
         self._reported: dict[tuple[object, ...], str] = {}
 
@@ -73,6 +75,8 @@ class Evaluator:
         except Blocked as blocked:
             stopped_by += blocked.findings
         except Exception as error:
+            if self._raising:
+                raise
             stopped_by.append(judge_error(error))
         if stopped_by:
             outcome.skipped = Skipped(stopped_by[0].headline)
@@ -116,4 +120,4 @@ def _take(event: Event, outcome: Outcome) -> None:
     elif isinstance(event, JudgedAgainst):
         outcome.snapshot = event.snapshot
     else:
-        raise UsageError(f"A check yielded {event!r}, which is not a finding or another event.")
+        raise UsageError(f"A check yielded {event!r}, not a finding, NotVerified, Skipped or Note.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pytest_trt import Check, Finding, Report, Rule, Snapshot
 
 
-def pytest_trt_checks() -> Iterable[Check] | None:
+def pytest_trt_add_checks() -> Iterable[Check] | None:
     """Return checks of your own. Each becomes a pytest item for every file that it applies to."""
 
 

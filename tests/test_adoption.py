@@ -56,6 +56,7 @@ def test_it_installs_and_runs_outside_the_checkout(pytester, clone, tmp_path, so
 def test_the_manuals_installs(clone):
     text = README + (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     for command in set(re.findall(r"pip install [^`#]+", text)):
+        command = command.replace("<13", "")  # Only one version is installed.
         output = shell(f"{sys.executable} -m {command} ", clone, **OFFLINE, PIP_DRY_RUN="1")
         assert "Would install pytest-trt" in output.replace("_", "-")
     declared = re.findall(r"^([\w-]+) = \[", (clone / "pyproject.toml").read_text(), re.MULTILINE)

@@ -340,7 +340,7 @@ class TestSweep:
         repo.configure('sweep = true\nreference = "ref.onnx"')
         verdict = repo.check()
         assert verdict.errors == ["reference-unusable"]
-        assert verdict.gaps["m.engine::sweep"].endswith("reported by m.engine::reference")
+        assert "reference-unusable, reported by m.engine::reference" in gaps(verdict)
 
 
 def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
@@ -349,6 +349,20 @@ def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
     verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional")
     assert "m.engine::sweep" in verdict.gaps
     assert "reference" not in verdict.gaps["m.engine::sweep"]
+
+
+def test_a_sweep_goes_on_without_its_reference(repo):
+    repo.engine("fails-at-three"), repo.onnx("embedding")
+    repo.configure('sweep = true\nreference = "ref.onnx"\n[rules]\nreference-unusable = "warning"')
+    verdict = repo.check()
+    assert (verdict.errors, verdict.ids("failed")) == (["output-not-finite"], ["m.engine::sweep"])
+    assert verdict.gaps["m.engine::sweep"] == "the values, for lack of a reference"
+
+
+def test_the_settings_may_name_an_output_that_the_reference_engine_lacks(repo):
+    repo.engine("probabilities"), repo.engine("relu", "ref.engine")
+    repo.configure('reference = "ref.engine"\noutputs.scores.compare = false')
+    assert repo.check().errors == []
 
 
 def test_one_nan_is_reported_by_one_check(repo):

@@ -117,6 +117,12 @@ def test_a_baseline_is_the_median_and_moves_only_beyond_its_noise(tmp_path):
     assert timed(tmp_path, loads, latency(1.03, 0.001), update=True)[0].updates == []
 
 
+def test_a_noisy_update_still_judges_an_absolute_limit(tmp_path):
+    loads = [Measured(Memory(0, 0, 0), (latency(3, 0.9),))] * 3
+    outcome, _ = evaluate(tmp_path, {"latency_p50": ("+5%", "1ms")}, "latency", loads, update=True)
+    assert [f.rule for f in outcome.findings] == ["latency-unsteady", "budget-exceeded"]
+
+
 def test_a_baseline_of_other_kernels_is_outdated(tmp_path):
     generic = replace(latency(3, 0.01), generic=True)
     (finding,) = timed(tmp_path, [(1.4, 0.001)], generic)[0].findings

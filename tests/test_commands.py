@@ -64,20 +64,20 @@ def test_diff_follows_the_configuration(pytester, command):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status"),
+    "arguments",
     [
-        (["inspect", "m.engine"], 0),
-        (["snapshot", "m.engine"], 2),
-        (["diff", "relu.engine", "m.engine"], 2),
-        (["triton", "generate", "m.engine"], 2),
+        ["inspect", "m.engine"],
+        ["snapshot", "m.engine"],
+        ["diff", "relu.engine", "m.engine"],
+        ["triton", "generate", "m.engine"],
     ],
 )
-def test_every_command_applies_the_projects_levels(pytester, command, arguments, status):
+def test_every_command_applies_the_projects_levels(pytester, command, arguments):
     (pytester.path / "m.engine").write_bytes((pytester.path / "relu.engine").read_bytes()[:-9])
     assert command(*arguments).errors == ["file-truncated"]
     (pytester.path / "pytest-trt.toml").write_text('rules.file-truncated = "warning"')
     verdict = command(*arguments)
-    assert (verdict.status, verdict.rules("warning")) == (status, ["file-truncated"])
+    assert (verdict.status, verdict.rules("warning")) == (2, ["file-truncated"])
     assert len(verdict.gaps) == 1
 
 

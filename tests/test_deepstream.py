@@ -135,18 +135,18 @@ def test_only_a_key_file_has_input_dims(check):
             None,
             "GIE in it: pgie.txt",
         ),
-        ("a.txt", "[property]\nenable=1\nprocessing-width=3", None, "no nvinfer config"),
+        ("a.txt", "[property]\nenable=1\nprocessing-width=3", None, "not an nvinfer config"),
         ("a.txt", "[Property]\nbatch-size=1", None, "Write property"),
         ("a.txt", "infer_config {\n}", None, "nvinferserver"),
         ("a.txt", "[property]\nnetwork-input-shape=1;3;8;8", None, "nvdspreprocess"),
-        ("a.txt", "", None, "no nvinfer config"),
+        ("a.txt", "", None, "not an nvinfer config"),
         ("a.YML", "property:\n  batch-size: 1", 1, "ends in .yml"),
         ("a.txt", BASE + "; a comment", 3, "cannot parse"),
         ("a.txt", BASE + "model-engine-file=C:\\models\\m.engine", 3, "C:/models/m.engine"),
         ("a.yml", BASE + "batch-size=1", 2, "key file"),
         ("a.yml", "property:\n  infer-dims: [3, 32, 64]", 2, "semicolons"),
         ("a.yml", "property:\n\tbatch-size: 1", 2, "not YAML"),
-        ("a.yml", "- property", None, "no nvinfer config"),
+        ("a.yml", "- property", None, "not an nvinfer config"),
         ("a.yml", "[" * 5000, None, "nested"),
         ("a.txt", "; a comment\n" + BASE, 1, "# comment"),
         ("a.yml", "property:\n  gpu-id: 0\n  batch-size=1\n\n  onnx-file: m", 3, "not YAML"),
@@ -189,7 +189,7 @@ def test_other_peoples_configs(check, name):
 def test_an_applications_config_is_named_as_such(check):
     verdict = check(public("deepstream/not-nvinfer-app-config.yml").read_bytes(), name="app.yml")
     assert verdict.status == 2
-    assert "no nvinfer config, but one for deepstream-app" in verdict.output
+    assert "not an nvinfer config, but one for deepstream-app" in verdict.output
 
 
 @pytest.fixture

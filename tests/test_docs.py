@@ -26,6 +26,7 @@ DETECTOR = zoo.Spec(
     "(float[N,3,640,640] images) => (float[N,3,1,1] scores) { scores = GlobalAveragePool(images) }",
     zoo.shapes(*(f"images:{batch}x3x640x640" for batch in (1, 2, 16))),
 )
+TRACKER = zoo.Spec("(float[N,3,1,1] scores) => (float[N,3,1,1] tracks) { tracks = Relu(scores) }")
 
 
 def blocks(page):
@@ -81,7 +82,7 @@ class Reader:
     def python(self, text):
         name = "conftest.py" if "def pytest_" in text else "test_it.py"
         (self._folder / name).write_text(text)
-        self.sh("pytest --trt -k test_it" if name == "test_it.py" else "pytest --trt -k file")
+        self.sh("pytest --trt -k test_it" if name == "test_it.py" else "pytest --trt --trt-only")
 
     def text(self, text):
         assert text in self._output
@@ -106,7 +107,7 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
         shutil.rmtree(folder / "story", ignore_errors=True)
         shell(f"{sys.executable} export.py", folder)
     else:
-        DETECTOR.save(folder / "detector.onnx")
+        DETECTOR.save(folder / "detector.onnx"), TRACKER.save(folder / "tracker.onnx")
         np.savez(pytester.mkdir("samples") / "cat.npz", images=np.ones((1, 3, 640, 640), "f"))
     if page == "README.md":
         plan = folder / "detector.engine"

@@ -51,7 +51,7 @@ class TestExampleCheck:
 
 
 def own_checks(pytester, source):
-    pytester.makeconftest(f"from pytest_trt import *\ndef pytest_trt_checks():\n    {source}")
+    pytester.makeconftest(f"from pytest_trt import *\ndef pytest_trt_add_checks():\n    {source}")
 
 
 def test_a_check_across_two_engines_with_cases(pytester, gate):
@@ -65,7 +65,7 @@ def test_a_check_across_two_engines_with_cases(pytester, gate):
             if session.contract().outputs["y"].shape != next_stage.contract().inputs["x"].shape:
                 yield UNFIT.finding(f"y does not fit {other}.")
 
-        def pytest_trt_checks():
+        def pytest_trt_add_checks():
             return [Check("feeds", feeds, [UNFIT], lambda s: s.name == "a", lambda s: "ab")]
     """)
     verdict = gate("--trt-engine=.", "-k", "feeds", replay=True)
@@ -78,6 +78,18 @@ def test_a_check_across_two_engines_with_cases(pytester, gate):
     [
         ("return [Check('mine', lambda session: 1 / 0)]", "hook-failed", "conftest.py:3"),
         ("return [Check('mine', lambda session: ['bad'])]", "usage-error", "yielded 'bad'"),
+        (
+            "return [Check('mine', lambda s: s.files_of('n'))]",
+            "usage-error",
+            "n, which is not selected",
+        ),
+        ("return [Check('mine', lambda session: False)]", "hook-failed", "not iterable"),
+        ("return [Check('mine', lambda session: (yield Note('')) or 1)]", "hook-failed", "returns"),
+        (
+            "import pytest; return [Check('mine', lambda s: pytest.skip())]",
+            "hook-failed",
+            "conftest",
+        ),
     ],
 )
 def test_a_faulty_check_fails(pytester, gate, source, rule, words):
@@ -92,6 +104,8 @@ def test_a_faulty_check_fails(pytester, gate, source, rule, words):
         ("return [Check('load', print)]", "there already is a check load"),
         ("return [Check('a::b', print)]", "one-word name"),
         ("return [print]", "is not a Check"),
+        ("return Check('mine', print)", "not iterable"),
+        ("return [Check('mine', print, Rule('a', 'info', '', '', ''))]", "in a list"),
         ("return [Check('mine', print, applies=lambda session: 1 / 0)]", "conftest.py:3"),
         ("return [Check('mine', print, cases=lambda session: 'aa')]", "two cases"),
         (
@@ -104,6 +118,14 @@ def test_a_check_that_cannot_be_registered(pytester, gate, source, words):
     stand_in(pytester.path / "m.engine", "relu"), own_checks(pytester, source)
     verdict = gate("--trt-engine=m.engine")
     assert (verdict.status, words in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+def test_a_check_in_a_nested_conftest_is_not_lost(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    (pytester.mkdir("unit") / "conftest.py").write_text("def pytest_trt_add_checks(): return []")
+    (pytester.path / "unit/test_it.py").write_text("def test_it(): pass")
+    verdict = gate("--trt-engine=m.engine", "--trt-update", replay=True)
+    assert (verdict.status, "too late" in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
 def test_a_new_kind_of_source(pytester, gate, monkeypatch):

@@ -67,6 +67,7 @@ def test_the_marker(users, marker, outcome, words):
     [
         (["'a'", "'b', profile=1"], {"a": 0, "b": 1}),
         (["'b'", "profile=1"], {"b": 1}),
+        (["model=None"], {"a": 0, "b": 0}),
         (["profile=1", "model='b'", "'b'"], {"b": 1}),
     ],
 )

@@ -167,7 +167,7 @@ WAIVER = '[[waivers]]\nmodel = "m"\nrule = "output-added"\n'
         ('rules.output-add = "info"', "Did you mean output-added?"),
         (f'{WAIVER}reason = "r"', "waivers[0]: Object missing required field `expires`"),
         (f'{WAIVER}reason = " "\nexpires = 2030-01-01', "needs a reason"),
-        ("[tool.pytest-trt]", "without [tool.pytest-trt]"),
+        ("[tool.pytest-trt]", "leave `tool.pytest-trt` out"),
         ("a = \n", "is not valid TOML"),
         pytest.param("a = " + "[" * 5000, "pytest-trt.toml", id="deep"),
     ],
@@ -244,3 +244,10 @@ def test_many_files_with_one_gap_take_one_line(pytester, gate):
     verdict = gate("--trt-engine=engines", "--trt-gpu=optional")
     assert "engines/c.engine and 3 more)::load, " in verdict.output
     assert len({gap["check"].partition("::")[0] for gap in verdict.data["not_verified"]}) == 6
+
+
+def test_a_parameter_that_looks_like_an_id_selects_nothing(pytester):
+    pytester.makepyfile(
+        test_it="import pytest\n@pytest.mark.parametrize('a', ['m.engine::load'])\ndef test_a(a): 0"
+    )
+    pytester.runpytest("test_it.py::test_a[m.engine::load]").assert_outcomes(passed=1)

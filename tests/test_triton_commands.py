@@ -79,7 +79,7 @@ def test_a_field_of_a_newer_triton_warns(check, field):
         (CONFIG.replace(": 8", ":\xa08"), 3, "xa0"),
         (CONFIG.replace(": 8", ": ${batch}"), 3, "template"),
         (CONFIG + "max_batch_size: 4", 5, "multiple"),
-        ("infer_config { unique_id: 1 }", 1, "no Triton model config"),
+        ("infer_config { unique_id: 1 }", 1, "not a Triton model config"),
         ('{"name": "m"}', 1, "cannot parse"),
         ("a {" * 5000, 1, "nested"),
         (CONFIG.encode("utf-16"), None, "UTF-8"),

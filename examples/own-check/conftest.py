@@ -24,5 +24,5 @@ def softmax(session):
         yield NOT_PROBABILITIES.finding(message, tensor="scores")
 
 
-def pytest_trt_checks():
+def pytest_trt_add_checks():
     return [Check("softmax", softmax, rules=[NOT_PROBABILITIES])]

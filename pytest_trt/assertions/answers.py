@@ -104,7 +104,7 @@ def _assert(
     model = ModelSettings(outputs=outputs, precision=precision, kernels=kernels, **settings)
     profile = context.profile if context else 0
     with contextlib.closing(OpenSession(engine, context, model, dict(inputs or {}))) as session:
-        outcome = Evaluator().evaluate(lambda: check(session))
+        outcome = Evaluator(raising=True).evaluate(lambda: check(session))
     for finding in (f for f in outcome.findings if f.rule == "inputs-invalid"):
         raise InputError(finding.message)
     if outcome.findings:

@@ -31,7 +31,8 @@ KEYS = {
 
 
 def check(session: Session, name: str) -> Events:
-    relative = session.settings.budget.checks()[name]
+    budget = session.settings.budget
+    relative = budget.checks()[name]
     if relative or name != "file-size":  # An absolute size needs no GPU.
         Executor(session).require_runnable()
     if not relative:
@@ -46,7 +47,10 @@ def check(session: Session, name: str) -> Events:
     stored = getattr(costs, KEYS[name])
     if session.updates(path):
         now = _new_baseline(session, name)
-        if stored is None or rules.has_moved(stored, now, session.settings.budget):
+        # A baseline from a busy GPU would excuse later regressions.
+        if noisy := name == "latency" and rules.judge_as_baseline(session.model.id, budget, now):
+            yield noisy
+        elif stored is None or rules.has_moved(stored, now, budget):
             data = dump(replace(costs, **{KEYS[name]: now}))
             yield Write(path, data, _accepted(session, name, stored) if stored else ())
         stored = now
@@ -79,11 +83,7 @@ def judge(session: Session, name: str, baseline: Any) -> Events:
 
 def _new_baseline(session: Session, name: str) -> Any:
     if name == "latency":
-        now = tuple(map(rules.typical_latency, _timings(session, LOADS)))
-        # A baseline from a busy GPU would excuse later regressions.
-        if finding := rules.judge_as_baseline(session.model.id, session.settings.budget, now):
-            raise Blocked(finding)
-        return now
+        return tuple(map(rules.typical_latency, _timings(session, LOADS)))
     if name == "device-memory":
         return rules.typical_memory([each.memory for each in _measured(session, LOADS)])
     return _layers(session) if name == "precisions" else session.plan_path().stat().st_size

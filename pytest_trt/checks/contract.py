@@ -123,7 +123,8 @@ def _against_ref(session: Session, current: Snapshot) -> tuple[Snapshot | None, 
         )
         remedy = (
             f"{finding.remedy}\nThis differs from {base.ref.name}, so --trt-update does not clear "
-            f"it. If it is meant, add a waiver with {entry}, a reason and an expiry date."
+            f"it. If you intend this, add or extend a waiver with {entry}, a reason and "
+            "an expiry date."
         )
         return finding if finding.level == "info" else replace(finding, remedy=remedy)
 

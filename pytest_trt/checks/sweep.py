@@ -62,7 +62,7 @@ def _command(session: Session, shapes: Shapes) -> str:
     return f"Replay it with: {shlex.join(words)}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Sweeper:
     executor: Executor
     reference: ReferenceModel | None
@@ -109,6 +109,9 @@ class _Sweeper:
         except WrongResult as wrong:
             return [self._replayable(finding, shapes) for finding in wrong.findings], []
         except Blocked as blocked:
+            if blocked.finding.rule == "reference-unusable":  # The sweep is still worth running.
+                self.reference = None
+                return [], [blocked.finding, NotVerified("the values, for lack of a reference")]
             if blocked is not session.fault:
                 raise
             # The engine is not run again, so this shape stands as it is.

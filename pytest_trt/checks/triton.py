@@ -89,11 +89,13 @@ def _gpu(session: Session) -> str | None:
 
 def _engine_in(session: Session, folder: Path) -> Snapshot | None:
     """Return the contract of another model of the repository: its engine's, or its snapshot."""
-    models = (peer.model for peer in session.peers.values())
-    name = next((model.name for model in models if model.triton == folder), folder.name)
-    for other in [file for file in session.files_of(name) if file.model.triton == folder][:1]:
-        with contextlib.suppress(Blocked):
+    other = next((peer for peer in session.peers.values() if peer.model.triton == folder), None)
+    if other is not None:
+        with contextlib.suppress(Blocked), contextlib.ExitStack() as stack:
+            stack.callback(other.stop_worker)
             return other.bindings().contract
     with contextlib.suppress(snapshots.SnapshotError):
-        return snapshots.read(session.project.snapshot_path(name), "")
+        return snapshots.read(
+            session.project.snapshot_path(other.name if other else folder.name), ""
+        )
     return None

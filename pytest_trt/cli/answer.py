@@ -30,6 +30,7 @@ class Answer:
         reasons = list(outcome.gaps)
         if outcome.skipped and not has_error(outcome.findings):  # Its rule is lowered or waived.
             reasons.append(outcome.skipped.reason)
+            self.checked = False
         self.gaps += (Gap(command, reason) for reason in reasons)
 
     def deliver(self, *, as_json: bool) -> int:

@@ -19,7 +19,7 @@ from pytest_trt.consumers.source import Consumer
 from pytest_trt.consumers.triton.consumer import Triton, config_file
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
-from pytest_trt.facts.findings import Blocked, Gap, has_error
+from pytest_trt.facts.findings import Blocked, Gap
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.files import snapshots
@@ -61,7 +61,6 @@ def snapshot(arguments: Namespace, answer: Answer) -> None:
     files = Files("snapshot", arguments, answer, arguments.file)
     _, taken = files.contract(arguments.file, arguments.build)
     if taken is None:
-        answer.checked = has_error(answer.findings)  # No level or waiver makes this a success.
         return
     output = arguments.output
     if output is None:

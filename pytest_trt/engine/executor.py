@@ -54,17 +54,21 @@ class Executor:
         return [cls(session, kernels) for kernels in kinds]
 
     def require_runnable(self) -> Snapshot:
-        """Return the contract of an engine that is loaded, whole, and has not done any harm."""
-        session = self.session
-        contract = session.bindings().contract
-        if finding := judge_settings(contract, session.settings):
+        """Return the contract of an engine that can run, and that the model's settings suit."""
+        contract = self.session.bindings().contract
+        if finding := judge_settings(contract, self.session.settings):
             raise Blocked(finding)
+        self.require_sound()
+        return contract
+
+    def require_sound(self) -> None:
+        """Require an engine that loads, has its weights, and has not done any harm."""
+        session = self.session
         if session.loaded().stripped is True:
             message = "The plan has no weights, so it was not run."
             raise Blocked(RULES["weights-stripped"].finding(message))
         if session.fault is not None:
             raise session.fault
-        return contract
 
     def supplied(self, profile: int, shapes: Shapes) -> dict[str, PackedArray]:
         """Return what `pytest_trt_inputs` gives for a request, if this GPU could ever hold it."""

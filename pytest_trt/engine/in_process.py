@@ -95,4 +95,5 @@ class OpenSession(Session):
         return self._engine.path
 
     def loaded(self) -> Loaded:
-        return self._origin.loaded()
+        loaded = self._origin.loaded()  # The test may have refitted a stripped plan since.
+        return replace(loaded, stripped=False) if loaded.stripped is True else loaded

@@ -167,7 +167,8 @@ class ReferenceModel:
     def _from_plan(self, feed: Feed) -> Expected | None:
         executor = Executor(self._other, self._executor.kernels)
         with self._blamed():
-            contract, inputs = executor.require_runnable(), self._other.bindings().inputs
+            executor.require_sound()
+        contract, inputs = self._other.bindings().contract, self._other.bindings().inputs
         if absent := [tensor.name for tensor in inputs if tensor.name not in feed.arrays]:
             reason = f"It needs {names(absent)}, and the engine's inputs are {names(feed.arrays)}"
             raise unusable(self._label, reason)

@@ -20,7 +20,7 @@ from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files import engine_cache, snapshots
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.headers import read_header
@@ -93,8 +93,12 @@ class Session:
         return None if isinstance(fact, Blocked) else fact
 
     def files_of(self, name: str) -> list[Session]:
-        """Return the sessions of the selected files of the model called `name`."""
+        """Return the sessions of the model called `name`, which has to have some."""
         files = [peer for peer in self.peers.values() if peer.name == name]
+        if not files:
+            hint = nearest(name, sorted({peer.name for peer in self.peers.values()}))
+            message = f"This check needs the model {quote(name)}, which is not selected. {hint}"
+            raise Blocked(RULES["usage-error"].finding(message, remedy="Select it too."))
         self._borrowed.update(file for file in files if file is not self)
         return files
 

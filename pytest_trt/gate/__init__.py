@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from pytest_trt.checks import BUILT_IN, Check
 from pytest_trt.checks.triton import for_another_gpu
@@ -14,7 +15,7 @@ from pytest_trt.engine.session import Session
 from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Event, Events, NotVerified, Skipped
-from pytest_trt.facts.findings import Blocked, Rule
+from pytest_trt.facts.findings import Rule
 from pytest_trt.facts.text import names, quote
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate.saving import save_paths
@@ -98,17 +99,16 @@ def _jobs(check: Check, session: Session) -> Iterator[Job]:
             yield from check.run(session, *case)
         else:
             with users_code(f"The check {check.name}"):
-                yield from check.run(session, *case) or ()
+                given: Any = check.run(session, *case)
+                if given is not None and (yield from given) is not None:
+                    raise TypeError("it both yields and returns. Yield every finding.")
 
     if session.model.absent and check.name != "triton":
         return
-    try:
-        with users_code(f"The check {check.name}"):
-            if not check.applies(session):
-                return
-            cases = None if check.cases is None else list(check.cases(session))
-    except Blocked as blocked:
-        raise UsageError(f"{session.model.id}: {blocked.finding.message}") from None
+    with users_code(f"For {session.model.id}, the check {check.name}"):
+        if not check.applies(session):
+            return
+        cases = None if check.cases is None else list(check.cases(session))
     if cases and len(set(map(str, cases))) < len(cases):
         raise UsageError(f"{session.model.id}: two cases of the check {check.name} have one name.")
     if cases is None:
@@ -122,9 +122,15 @@ def _rule_ids(checks: Sequence[Check], rules: Sequence[Rule]) -> set[str]:
     taken = {check.name for check in BUILT_IN}
     for check in checks:
         if not isinstance(check, Check) or not re.fullmatch(r"[\w-]+", check.name):
-            raise UsageError(f"pytest_trt_checks: {check!r} is not a Check with a one-word name.")
+            raise UsageError(
+                f"pytest_trt_add_checks: {check!r} is not a Check with a one-word name."
+            )
+        if not isinstance(check.rules, Sequence):
+            raise UsageError(f"The rules of the check {check.name} have to be in a list.")
         if check.name in taken:
-            raise UsageError(f"pytest_trt_checks: there already is a check {quote(check.name)}.")
+            raise UsageError(
+                f"pytest_trt_add_checks: there already is a check {quote(check.name)}."
+            )
         taken.add(check.name)
     known = dict(RULES)
     for rule in (*rules, *(rule for check in checks for rule in check.rules)):

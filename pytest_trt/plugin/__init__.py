@@ -5,7 +5,6 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
 
 import pytest
@@ -95,7 +94,8 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     asked = any(config.getoption(name) not in (None, False) for name in _ACTIVATING)
     # A check's id, such as model.engine::load, is a request too.
-    named = any(re.search(r"(?i)\.(engine|plan|trt|onnx)::", str(word)) for word in config.args)
+    files = [str(word).partition("::")[0] for word in config.args if "::" in str(word)]
+    named = any(file.lower().endswith((".engine", ".plan", ".trt", ".onnx")) for file in files)
     if (asked or named) and not config.option.help:
         from pytest_trt.plugin.run import activate
 

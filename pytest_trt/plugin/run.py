@@ -48,13 +48,17 @@ def activate(config: pytest.Config) -> None:
         if not options.patterns and not options.configured:
             patterns = tuple(patterns_in_ids(config, project.root))
             options = dataclasses.replace(options, patterns=patterns)
-        checks = [check for added in reversed(config.hook.pytest_trt_checks()) for check in added]
-        rules = [rule for added in config.hook.pytest_trt_rules() for rule in added]
+        with users_code("pytest_trt_add_checks"):
+            added = reversed(config.hook.pytest_trt_add_checks())
+            checks = [check for each in added for check in each]
+        with users_code("pytest_trt_rules"):
+            rules = [rule for each in config.hook.pytest_trt_rules() for rule in each]
         gate = config.stash[GATE] = Gate(project, options, checks, rules)
         config.add_cleanup(gate.close)
         config.pluginmanager.register(GateRun(config, gate), "trt-session")
-    except UsageError as error:
-        raise pytest.UsageError("\n".join(map(inert, str(error).split("\n")))) from None
+    except (UsageError, Blocked) as error:
+        message = error.finding.message if isinstance(error, Blocked) else str(error)
+        raise pytest.UsageError("\n".join(map(inert, message.split("\n")))) from None
 
 
 class GateRun:
@@ -67,6 +71,7 @@ class GateRun:
         else:
             self._run_job = partial(run_job, gate)
             config.pluginmanager.register(Controller(config, gate), "trt-controller")
+        self._hooks = config.hook.pytest_trt_add_checks.get_hookimpls()
         self._summary: list[str] = []
         self._verdict = "failed"
 
@@ -89,6 +94,12 @@ class GateRun:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
+        for hook in session.config.hook.pytest_trt_add_checks.get_hookimpls():
+            if hook not in self._hooks:
+                raise pytest.UsageError(
+                    f"{hook.plugin_name} is loaded too late for pytest_trt_add_checks. Move that "
+                    "hook to the conftest.py at the project's root, or to a plugin."
+                )
         # Added before any other plugin looks, so that -k, -m, --deselect and --lf apply to them.
         ours: list[pytest.Item] = []
         for owner, jobs in itertools.groupby(self._gate.jobs, lambda job: job.session):

@@ -59,7 +59,7 @@ def judge_figure(figure: Measurement, explanation: Sequence[str] = ()) -> Findin
     lines += (*explanation, f"Method: {figure.method}.")
     remedy = None
     if figure.baseline is not None:
-        remedy = "Find what grew. If it is meant, record a new baseline with --trt-update."
+        remedy = "Find what grew. If you intend this, record a new baseline with --trt-update."
     finding = RULES["budget-exceeded"].finding
     return finding("\n".join(lines), remedy=remedy, profile=figure.profile)
 

@@ -28,7 +28,10 @@ def check_rule_ids(project: Project, known: Collection[str]) -> None:
     settings = project.settings
     for rule in (*settings.rules, *(waiver.rule for waiver in settings.waivers)):
         if rule not in known:
-            raise UsageError(f"{project.file}: {quote(rule)} is not a rule. {nearest(rule, known)}")
+            raise UsageError(
+                f"{project.file}: {quote(rule)} is not a rule. {nearest(rule, known)}\n"
+                "A rule of your own has to be in a Check's `rules`, or in pytest_trt_rules."
+            )
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def _choose(setup: Setup, gpu: bool) -> str:
     usable = releases.builders(present, gpu) if setup.to_build else present
     if usable:
         return usable[0]
-    reason = f"none of {', '.join(setup.libraries)} is installed"
+    reason = f"Python finds no module {' or '.join(setup.libraries)}"
     if present:
         reason = f"{present[0]} cannot build from ONNX{'' if gpu else ' without a GPU'}"
     raise Obstructed(Obstacle("no-tensorrt", reason))

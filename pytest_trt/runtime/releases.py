@@ -310,8 +310,9 @@ class Release:
         # RTX 1.4 still has these flags, and ignores them.
         raise UsageError(
             f"{names(given)} would do nothing in a strongly typed build with {self.library}: "
-            "precision comes from the model's own types. Convert the ONNX model and drop the flag "
-            'or, for a built-in check of the contract alone, set target = { tensorrt = "10" }.'
+            "precision comes from the model's own types. Convert the ONNX model and drop the flag, "
+            "or build with TensorRT 8 or 10 on a GPU. If you ship on TensorRT 10, the built-in "
+            'checks can judge the contract alone: set target = { tensorrt = "10" }.'
         )
 
     def ignores(self, flag: str) -> bool:

@@ -146,7 +146,7 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
         return Project(work_tree(start) or start, None, Settings(), snapshot_dir)
     file, table = found
     if file.name == "pytest-trt.toml" and "tool" in table:
-        raise UsageError(f"{file}: keys stand at the top of this file, without [tool.pytest-trt].")
+        raise UsageError(f"{file}: in this file, leave `tool.pytest-trt` out of the table names.")
     settings = convert(table, str(file))
     for name, model in settings.models.items():
         if model.engine is not None and model.onnx is not None:

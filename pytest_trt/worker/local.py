@@ -1,10 +1,9 @@
-"""A link to an engine that is open in this process. It answers as the worker would."""
+"""A link to an engine that is open in this process. It answers as the worker would, or raises."""
 
 from __future__ import annotations
 
 from typing import TypeVar, cast
 
-from pytest_trt.facts.base import TrtError
 from pytest_trt.facts.captured import Failure
 from pytest_trt.files.gpu_lock import gpu_lock
 from pytest_trt.runtime import cuda
@@ -31,13 +30,10 @@ class LocalLink(Link):
         *,
         alone: bool = False,
     ) -> _T | Failure:
-        try:
-            if not isinstance(request, protocol.Measure):
-                return cast(_T, handler.run(self._runner, cast(protocol.EngineWork, request)))
-            with gpu_lock(cuda.device_uuid()).hold(alone=True):
-                return cast(_T, handler.measure(self._runner.engine.reload, request))
-        except TrtError as error:
-            return Failure.of(error)
+        if not isinstance(request, protocol.Measure):
+            return cast(_T, handler.run(self._runner, cast(protocol.EngineWork, request)))
+        with gpu_lock(cuda.device_uuid()).hold(alone=True):
+            return cast(_T, handler.measure(self._runner.engine.reload, request))
 
     def stop(self) -> None:
         self._runner.close()

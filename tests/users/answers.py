@@ -101,3 +101,10 @@ def test_budgets(load):
     with pytest.raises(trt.UsageError, match="needs baseline="):
         trt.assert_within_budget(engine, latency_p50="+5%")
     trt.assert_within_budget(load("dense-fp16"), precisions={"FP32": "50%"})
+
+
+def test_an_error_that_is_not_the_engines_is_not_an_assertion_error(load):
+    engine = load("relu")
+    engine.close()
+    with pytest.raises(trt.RunError, match="closed"):
+        trt.assert_within_budget(engine, precisions={"FP32": "100%"})
