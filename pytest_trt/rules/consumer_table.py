@@ -77,6 +77,9 @@ GROUPS: dict[str, list[Rule]] = {
         Rule("deepstream-engine-differs", "warning", "model-engine-file is not the checked engine.",
              "nvinfer loads or builds another. If the file exists and differs, this is an error.",
              "Point model-engine-file to the checked engine."),
+        Rule("deepstream-model-differs", "error", "nvinfer would not run the checked model.",
+             "It prefers an existing model-engine-file, and else builds onnx-file.",
+             "Point onnx-file to the checked model, and delete or rebuild an old engine."),
     ],
 }
 # fmt: on
