@@ -108,7 +108,8 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
         shell(f"{sys.executable} export.py", folder)
     else:
         DETECTOR.save(folder / "detector.onnx"), TRACKER.save(folder / "tracker.onnx")
-        np.savez(pytester.mkdir("samples") / "cat.npz", images=np.ones((1, 3, 640, 640), "f"))
+        cat = np.random.default_rng(0).random((1, 3, 640, 640), "f")
+        np.savez(pytester.mkdir("samples") / "cat.npz", images=cat)
     if page == "README.md":
         plan = folder / "detector.engine"
         DETECTOR.build(plan) if gpu else stand_in(plan, "relu")

@@ -176,8 +176,11 @@ def test_aliased(trt_context):
 @pytest.mark.trt("hwc8")
 @pytest.mark.trt("chw32")
 @pytest.mark.trt("hwc")
-def test_formats(trt_context):
+def test_formats(trt_context, request):
     name = trt_context.engine.path.stem
+    if name in ("chw4", "hwc8") and "rtx" in trt_context.engine.bindings.line:
+        reason = "TensorRT-RTX 1.4 reads 5 channels as if they had no padding; see docs/support.md"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     dtype = np.float16 if zoo.FORMATS[name] == "float16" else np.float32
     x, z = ramp(3, 5, 4, 3, dtype=dtype), ramp(1, 5, 4, 3, dtype=dtype)
     assert trt_context.binding_report().tensor("x").format == name.upper()
