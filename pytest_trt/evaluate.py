@@ -61,8 +61,13 @@ class Evaluator:
         model: str | None = None,
         file: str | None = None,
         check: str | None = None,
+        *,
+        required: bool = False,
     ) -> Outcome:
-        """Run a check to its end. `file` and `check` are ids. Without `check`, nothing is noted."""
+        """Run a check to its end. `file` and `check` are ids. Without `check`, nothing is noted.
+
+        A `required` check that is stopped fails, even if what stopped it is waived or lowered.
+        """
         outcome, found, stopped_by = Outcome(), list[Finding](), list[Finding]()
         try:
             for event in events():
@@ -84,6 +89,11 @@ class Evaluator:
         # An error says already that the snapshot differs.
         if has_error(f for f in findings if f.rule != "snapshot-outdated"):
             findings = [f for f in findings if f.rule != "snapshot-outdated"]
+        allowed = self._gpu_optional and all(f.rule == "gpu-missing" for f in stopped_by)
+        if required and stopped_by and not allowed and not has_error(findings):
+            findings += Policy(titles=self._policy.titles).apply(
+                model, [_not_judged(stopped_by[0])]
+            )
         for finding in findings:
             if finding.rule == "gpu-missing" and self._gpu_optional:
                 continue
@@ -106,6 +116,14 @@ class Evaluator:
         changes = tuple(replace(change, model=model) for change in event.changes)
         outcome.updates.append(Update(model, label, created, changes))
         return []
+
+
+def _not_judged(cause: Finding) -> Finding:
+    optional = ", or pass --trt-gpu=optional" if cause.rule == "gpu-missing" else ""
+    return RULES["check-not-run"].finding(
+        f"The contract was not judged, because of {cause.rule}: {cause.headline}",
+        remedy=f"No waiver or level lets that pass. Fix the cause{optional}.",
+    )
 
 
 def _take(event: Event, outcome: Outcome) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import jsonschema
 import pytest
 from support import machine, zoo
+from support.history import history  # noqa: F401
 from support.plans import ROOT
 from support.repo import Recorder, lean_repo, repo  # noqa: F401
 

@@ -49,7 +49,7 @@ def test_an_update_does_not_approve_itself(repo, check):
     assert check(*AGAINST).errors == ["dimension-frozen"]
     verdict = check(*AGAINST, "--trt-update")
     assert verdict.errors == ["dimension-frozen"]
-    assert 'model = "m", rule = "dimension-frozen", tensor = "x"' in verdict.output
+    assert 'change = "axis 0: -1 -> 2, with y"' in verdict.output
     assert check(ENGINE).status == 0
     assert check(*AGAINST).errors == ["dimension-frozen"]
 
@@ -90,10 +90,10 @@ def test_a_waivers_annotation_has_its_own_line(repo, check):
     (repo / "pyproject.toml").write_bytes("\r\n".join(lines).encode())
     findings = check(*AGAINST).data["findings"]
     assert [(f["rule"], f["line"]) for f in findings if f.get("file") == "pyproject.toml"] == [
+        ("rule-level-ignored", 5),
         ("waiver-added", 7),
         ("waiver-unused", 7),
         ("waiver-added", 8),
-        ("rule-level-ignored", 5),
     ]
 
 
@@ -108,7 +108,10 @@ def test_an_expired_waiver_says_so_and_an_unused_one_only_warns(check, configure
 
 def test_a_waiver_holds_through_its_last_day():
     day = datetime.date(2030, 1, 1)
-    waivers, finding = [Waiver("m", "input-added", "r", day)], RULES["input-added"].finding("x")
+    waivers, finding = (
+        [Waiver(model="m", rule="input-added", reason="r", expires=day)],
+        RULES["input-added"].finding("x"),
+    )
     levels = [
         Policy({}, waivers, day + datetime.timedelta(n)).apply("m", [finding])[0].level
         for n in (0, 1)
@@ -126,7 +129,7 @@ def test_levels_come_from_the_ref(check, configure, git):
     assert check(ENGINE).rules("warning") == ["snapshot-outdated"]
     verdict = check(*AGAINST)
     assert (verdict.errors, verdict.rules("warning")) == (
-        ["dimension-frozen"],
+        ["dimension-frozen", "gate-weakened"],
         ["rule-level-ignored"],
     )
     git.commit()

@@ -1,7 +1,8 @@
-"""`accepts`: some profile takes each request that production sends."""
+"""`accepts`: some profile, and the Triton config, take each request that production sends."""
 
 from __future__ import annotations
 
+from pytest_trt.checks import triton
 from pytest_trt.checks.contract import locate
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events
@@ -9,4 +10,10 @@ from pytest_trt.rules.needs import judge_accepts
 
 
 def check(session: Session) -> Events:
-    yield from locate(session, judge_accepts(session.bindings().contract, session.settings.accepts))
+    engine, requests = session.bindings().contract, session.settings.accepts
+    yield from locate(session, judge_accepts(engine, requests))
+    if server := triton.consumer(session):
+        from pytest_trt.consumers.triton.clients import ClientView, judge_served_accepts
+
+        view = ClientView.of(server.document, engine, auto_complete=server.auto_complete)
+        yield from judge_served_accepts(view, list(filter(engine.profiles_accepting, requests)))

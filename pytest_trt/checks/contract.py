@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from pytest_trt.checks import deepstream, triton
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.build import redact
-from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Write
+from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Skipped, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
@@ -33,6 +32,7 @@ def check(session: Session) -> Events:
 def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Events:
     yield Note(str(current))
     released, found = _against_ref(session, current)
+    yield from _served(session, released, current)
     updating = session.options.update
     try:
         stored = session.snapshot()
@@ -45,7 +45,7 @@ def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Eve
         elif updating:
             yield from _update(session, stored, current)
         elif stored is None:
-            raise _missing(session)
+            yield from _missing(session)
         else:
             found += _against_stored(session, stored, current, found)
     except Blocked:
@@ -63,7 +63,10 @@ def locate(session: Session, findings: list[Finding]) -> list[Finding]:
         lines = snapshots.Lines(data, snapshots.loads(data, ""))
     except (OSError, snapshots.SnapshotError):
         return findings
-    return [replace(finding, file=_label(session), line=lines.of(finding)) for finding in findings]
+    return [
+        finding if finding.file else replace(finding, file=_label(session), line=lines.of(finding))
+        for finding in findings
+    ]
 
 
 def _label(session: Session) -> str:
@@ -74,19 +77,25 @@ def _without_engine(session: Session) -> Events:
     """With no GPU, the stored snapshot can still be required, and judged against the ref."""
     if not session.options.update:
         if (stored := session.snapshot()) is None:
-            raise _missing(session)
-        yield from locate(session, _against_ref(session, stored)[1])
+            yield from _missing(session)
+        else:
+            released, found = _against_ref(session, stored)
+            yield from locate(session, found)
+            yield from _served(session, released, stored)
     elif _writer(session) is session:
         message = f"{_label(session)} cannot be written: reading an engine's bindings needs a GPU."
         remedy = "Run the update on a GPU machine, or from the ONNX model with --trt-onnx."
         raise Blocked(RULES["snapshot-not-written"].finding(message, remedy=remedy))
 
 
-def _missing(session: Session) -> Blocked:
+def _missing(session: Session) -> Events:
     kept = (redact(word) for word in session.options.arguments if word != "--trt-require-all")
     message = f"There is no {_label(session)} to compare the bindings with."
     remedy = f"Write it, and commit it:\n  {shlex.join(['pytest', *kept, '--trt-update'])}"
-    return Blocked(RULES["snapshot-missing"].finding(message, remedy=remedy))
+    finding = RULES["snapshot-missing"].finding(message, remedy=remedy)
+    if session.base is not None and session.name in session.base.located:
+        raise Blocked(finding)  # There is a contract, and the next change would not be held to it.
+    yield from (finding, Skipped(message))
 
 
 def _changes(session: Session, old: Snapshot, new: Snapshot) -> list[Finding]:
@@ -107,28 +116,26 @@ def _against_ref(session: Session, current: Snapshot) -> tuple[Snapshot | None, 
     try:
         released = base.snapshot(session.name)
     except snapshots.SnapshotError as error:
-        remedy = error.remedy or (
-            "The damage is at the ref. The change that fixes it needs a waiver for "
-            "snapshot-invalid, since nothing can be compared."
-        )
-        raise Blocked(RULES["snapshot-invalid"].finding(str(error), remedy=remedy)) from None
+        remedy = error.remedy or "The damage is at the ref, so nothing can be compared with it."
+        change = "damaged -> replaced"
+        return None, [RULES["snapshot-invalid"].finding(str(error), remedy=remedy, change=change)]
     if released is None:
         message = f"{base.ref.name} has no snapshot of {quote(session.name)}."
         return None, [RULES["model-added"].finding(message)]
 
     def explain(finding: Finding) -> Finding:
-        keys = {"model": session.name, "rule": finding.rule, "tensor": finding.tensor}
-        entry = ", ".join(
-            f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in keys.items() if v
-        )
-        remedy = (
-            f"{finding.remedy}\nThis differs from {base.ref.name}, so --trt-update does not clear "
-            f"it. If you intend this, add or extend a waiver with {entry}, a reason and "
-            "an expiry date."
-        )
+        note = f"This differs from {base.ref.name}, so --trt-update does not clear it."
+        remedy = f"{finding.remedy}\n{note}"
         return finding if finding.level == "info" else replace(finding, remedy=remedy)
 
     return released, list(map(explain, _changes(session, released, current)))
+
+
+def _served(session: Session, released: Snapshot | None, current: Snapshot) -> Events:
+    if session.base and released and session.model.consumer:
+        from pytest_trt.checks import served
+
+        yield from served.against_ref(session, session.base, released, current)
 
 
 def _against_stored(

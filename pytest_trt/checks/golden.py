@@ -17,6 +17,7 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Point
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files.arrays import Arrays, Expected, digest
+from pytest_trt.files.golden import golden_path
 from pytest_trt.rules.table import RULES
 
 
@@ -46,13 +47,7 @@ def _cases(
 ) -> Iterator[tuple[Feed, Path, str]]:
     label = session.project.label
     for feed in feeds(session, points):
-        case = feed.name.replace("/", "-")
-        if place.suffix.lower() != ".npz":
-            path = place / f"{session.name}-{case}.npz"
-        elif "*" in place.name:
-            path = place.with_name(place.name.replace("*", f"{session.name}-{case}", 1))
-        else:
-            path = place.with_stem(f"{place.stem}-{case}")
+        path = golden_path(place, session.name, feed.name)
         # Recording beside a file of the user's own would put the engine's outputs in its place.
         for meant in (place, path.with_name(f"{Path(feed.name.removeprefix('sample-')).name}.npz")):
             if (

@@ -17,7 +17,7 @@ from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.cache import cache_folder
 from pytest_trt.rules.load import judge_obstacle
 from pytest_trt.runtime import releases
-from pytest_trt.selection.models import single
+from pytest_trt.selection.models import Model, complete
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project, Settings, load_project
 from pytest_trt.worker.client import Worker
@@ -53,7 +53,7 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
         for library in libraries or [None]:
             # cuBLAS and cuDNN are slow to start.
             options = Options(build="--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN", library=library)
-            model = single(empty, path, "onnx", options)
+            model = complete(Model(path.stem, path, "onnx", id=path.name), options, to_run=False)
             with contextlib.closing(Session(model, empty, options)) as session:
                 for finding in _examine(session, library, rows, answer):
                     if finding not in answer.findings:

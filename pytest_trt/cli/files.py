@@ -21,14 +21,14 @@ from pytest_trt.files.headers import read_header
 from pytest_trt.rules.file import judge_prefix
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
-from pytest_trt.selection.models import single
+from pytest_trt.selection.models import complete, owner
 from pytest_trt.selection.sources import kind_of
-from pytest_trt.settings.options import Options, Selector
+from pytest_trt.settings.monorepo import Projects
+from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import Project, load_project
 
 
-def project_and_policy() -> tuple[Project, Policy]:
-    project = load_project(Path.cwd())
+def policy_of(project: Project) -> Policy:
     settings = project.settings
     # A conftest.py can add rules that we cannot see from here. Only a near miss is surely a typo.
     named = {*settings.rules, *(waiver.rule for waiver in settings.waivers)}
@@ -36,7 +36,7 @@ def project_and_policy() -> tuple[Project, Policy]:
         rule for rule in named if not difflib.get_close_matches(rule.lower(), RULES, 1, 0.85)
     }
     check_rule_ids(project, {*RULES, *foreign})
-    return project, Policy(settings.rules, settings.waivers)
+    return Policy(settings.rules, settings.waivers)
 
 
 def file_kind(path: Path) -> str:
@@ -56,12 +56,18 @@ def file_kind(path: Path) -> str:
     return kind.selector if (kind := kind_of(path)) else "engine"
 
 
+def _selector(path: Path) -> Selector:
+    return "onnx" if file_kind(path) == "onnx" else "engine"
+
+
 class Files:
     """The models and snapshots of the command called `name`. What is found goes into `answer`."""
 
     def __init__(self, name: str, arguments: Namespace, answer: Answer, *paths: Path) -> None:
         self._name, self._arguments, self._answer = name, arguments, answer
-        self.project, self._policy = project_and_policy()
+        self._projects = Projects(load_project(Path.cwd()))
+        self.project = self._project_of(paths[-1])
+        self._policy = policy_of(self.project)
         if arguments.build and "onnx" not in map(file_kind, paths):
             raise UsageError("--build applies to an ONNX file, and none is given.")
 
@@ -77,8 +83,14 @@ class Files:
             allow_host_code=self._arguments.allow_host_code,
             timeout=self._arguments.timeout,
         )
-        source: Selector = "onnx" if file_kind(path) == "onnx" else "engine"
-        return Session(single(self.project, path, source, options), self.project, options)
+        model = complete(owner(self._projects, path, _selector(path)), options, to_run=False)
+        return Session(model, model.project, options)
+
+    def _project_of(self, path: Path) -> Project:
+        """Return the project whose levels and waivers apply to a file."""
+        if file_kind(path) == "snapshot":
+            return self._projects.nearest(absolute(Path.cwd(), path).parent)
+        return owner(self._projects, path, _selector(path)).project
 
     def contract(
         self, path: Path, flags: str | None, consumer: str | None = None

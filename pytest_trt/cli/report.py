@@ -7,13 +7,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from pytest_trt.cli.answer import Answer
-from pytest_trt.cli.files import project_and_policy
+from pytest_trt.cli.files import policy_of
 from pytest_trt.facts.base import UsageError
 from pytest_trt.files.records import read_report
 from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.matrix import Matrix
 from pytest_trt.reports.text import grouped_gaps, inert
 from pytest_trt.rules.matrix import merge
+from pytest_trt.settings.project import load_project
 
 
 def report(arguments: Namespace, answer: Answer) -> None:
@@ -26,7 +27,7 @@ def report(arguments: Namespace, answer: Answer) -> None:
     # Jobs tend to give their reports one name, in folders of their own.
     common = os.path.commonpath([Path(os.path.abspath(path)).parent for path in paths])
     reports = {os.path.relpath(path, common): read_report(path) for path in paths}
-    merged = merge(reports, project_and_policy()[1])
+    merged = merge(reports, policy_of(load_project(Path.cwd())))
     matrix = Matrix(merged)
     answer.before += (*map(inert, matrix.lines()), "")
     answer.findings += merged.findings

@@ -95,6 +95,7 @@ class Session:
     def files_of(self, name: str) -> list[Session]:
         """Return the sessions of the model called `name`, which has to have some."""
         files = [peer for peer in self.peers.values() if peer.name == name]
+        files = [file for file in files if file.project is self.project] or files
         if not files:
             hint = nearest(name, sorted({peer.name for peer in self.peers.values()}))
             message = f"This check needs the model {quote(name)}, which is not selected. {hint}"
@@ -208,7 +209,7 @@ class Session:
         described = self.known("loaded") or built
         return ModelReport(
             id=self.model.id,
-            name=self.name,
+            name=self.model.title,
             file=self.known("header"),
             library=environment.library,
             device=environment.device,

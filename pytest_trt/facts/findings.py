@@ -33,6 +33,7 @@ class Finding(Record, frozen=True, omit_defaults=True):
     file: str | None = None
     line: int | None = None
     waived: str | None = None  # The waiver's reason.
+    change: str | None = None  # Of a change: the old value and the new, as a waiver names them.
 
     @property
     def title(self) -> str:
@@ -82,6 +83,7 @@ class Rule(Record, frozen=True):
         witness: dict[str, tuple[int, ...]] | None = None,
         field: str | None = None,
         profile: int | None = None,
+        change: str | None = None,
     ) -> Finding:
         """Return a finding of this rule, with the rule's remedy unless one is given."""
         return Finding(
@@ -95,6 +97,7 @@ class Rule(Record, frozen=True):
             witness,
             field,
             profile,
+            change=change,
         )
 
     def __str__(self) -> str:

@@ -12,20 +12,24 @@ from pytest_trt.checks import BUILT_IN, Check
 from pytest_trt.checks.triton import for_another_gpu
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
-from pytest_trt.evaluate import Evaluator
+from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.events import Event, Events, NotVerified, Skipped
+from pytest_trt.facts.events import Event, Events, Skipped
 from pytest_trt.facts.findings import Rule
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import quote
 from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.gate.removed import removed_models
 from pytest_trt.gate.saving import save_paths
+from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
-from pytest_trt.rules.policy import Policy, check_rule_ids
+from pytest_trt.rules.policy import check_rule_ids
 from pytest_trt.rules.table import RULES
-from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model, select
+from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project
+
+_REQUIRED = ("contract", "removed-models")
 
 
 @dataclass(frozen=True)
@@ -36,62 +40,60 @@ class Job:
     name: str
     session: Session | None
     events: Callable[[], Iterable[Event]]
+    scope: Scope
 
     @property
     def id(self) -> str:
         return f"{self.file}::{self.name}"
 
+    def evaluate(self) -> Outcome:
+        model, required = self.session.name if self.session else None, self.name in _REQUIRED
+        return self.scope.evaluator.evaluate(
+            self.events, model, self.file, self.id, required=required
+        )
+
 
 class Gate:
-    """`checks` and `rules` are those of users and other plugins."""
+    """`checks` and `rules` are those of users and other plugins. `project` is the working one."""
 
     def __init__(
         self, project: Project, options: Options, checks: Sequence[Check], rules: Sequence[Rule]
     ) -> None:
         self.project, self.options = project, options
-        check_rule_ids(project, _rule_ids(checks, rules))
-        models = select(project, options)
-        _refuse_bad_options(project, options, models)
-        self.base = BaseRef(options.against, options.start, project) if options.against else None
-        self.policy = Policy((self.base or project).settings.rules, project.settings.waivers)
-        self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
-        self.names = {model.name for model in models}
+        self.rules = _rules(checks, rules)
+        self.projects = Projects(project)
+        models = select(self.projects, options)
+        _refuse_bad_options(options, models)
+        self.scopes = scopes_of(self.projects, options, models)
+        for scope in self.scopes:
+            check_rule_ids(scope.project, self.rules)
         self.save_paths = save_paths(options, models)
         self.sessions: dict[str, Session] = {}  # By the id of the model's file.
         for model in models:
-            self.sessions[model.id] = Session(model, project, options, self.sessions, self.base)
+            base = self.scope_of(model).base
+            self.sessions[model.id] = Session(model, model.project, options, self.sessions, base)
         self.jobs = [
             job
             for session in self.sessions.values()
             for check in (*BUILT_IN, *checks)
-            for job in _jobs(check, session)
+            for job in _jobs(check, session, self.scope_of(session.model))
         ]
-        if self.base is not None:
-            removed = partial(self._removed_models, self.base)
-            self.jobs.append(Job(FOLDER, "removed-models", None, removed))
+        bases = {scope: scope.base for scope in self.scopes if scope.base}
+        claimed = {path for base in bases.values() for path in base.located.values()}
+        for scope, base in bases.items():
+            folder = scope.project.label(scope.project.root / FOLDER)
+            removed = partial(removed_models, scope, base, claimed)
+            self.jobs.append(Job(folder, "removed-models", None, removed, scope))
 
-    def _removed_models(self, base: BaseRef) -> Events:
-        gone, unclaimed = base.removed(self.names)
-        if self.options.folders and unclaimed:
-            # A folder should hold all the models. With a new one in it, this looks like a rename.
-            if new := sorted(filter(base.is_new, self.names)):
-                reason = f"No selected file has this name, and {names(new)} is new."
-                gone |= dict.fromkeys(unclaimed, reason)
-            else:
-                yield NotVerified(without_a_file(unclaimed))
-        for model, reason in gone.items():
-            yield from Policy().apply(model, [RULES["model-removed"].finding(reason)])
+    def scope_of(self, model: Model) -> Scope:
+        return next(scope for scope in self.scopes if scope.project is model.project)
 
     def close(self) -> None:
         for session in self.sessions.values():
             session.close()
 
 
-def without_a_file(models: Iterable[str]) -> str:
-    return f"{names(models)}, for which no file is selected or configured"
-
-
-def _jobs(check: Check, session: Session) -> Iterator[Job]:
+def _jobs(check: Check, session: Session, scope: Scope) -> Iterator[Job]:
     def events(*case: object) -> Events:
         if check.name != "file" and (reason := for_another_gpu(session)):
             yield Skipped(reason)
@@ -112,13 +114,13 @@ def _jobs(check: Check, session: Session) -> Iterator[Job]:
     if cases and len(set(map(str, cases))) < len(cases):
         raise UsageError(f"{session.model.id}: two cases of the check {check.name} have one name.")
     if cases is None:
-        yield Job(session.model.id, check.name, session, events)
+        yield Job(session.model.id, check.name, session, events, scope)
     for case in cases or ():
-        yield Job(session.model.id, f"{check.name}[{case}]", session, partial(events, case))
+        yield Job(session.model.id, f"{check.name}[{case}]", session, partial(events, case), scope)
 
 
-def _rule_ids(checks: Sequence[Check], rules: Sequence[Rule]) -> set[str]:
-    """Return the ids of all rules, once the users' own checks and rules are found to be sound."""
+def _rules(checks: Sequence[Check], rules: Sequence[Rule]) -> dict[str, Rule]:
+    """Return all rules by id, once the users' own checks and rules are found to be sound."""
     taken = {check.name for check in BUILT_IN}
     for check in checks:
         if not isinstance(check, Check) or not re.fullmatch(r"[\w-]+", check.name):
@@ -138,10 +140,10 @@ def _rule_ids(checks: Sequence[Check], rules: Sequence[Rule]) -> set[str]:
             raise UsageError(f"{rule!r} is not a Rule of level error, warning or info.")
         if known.setdefault(rule.id, rule) is not rule:
             raise UsageError(f"There already is a rule {quote(rule.id)}.")
-    return set(known)
+    return known
 
 
-def _refuse_bad_options(project: Project, options: Options, models: Sequence[Model]) -> None:
+def _refuse_bad_options(options: Options, models: Sequence[Model]) -> None:
     if not models:
         raise UsageError("No model is selected. Add --trt-engine=PATH, --trt-onnx=PATH or --trt.")
     for name, given in (("build", options.build), ("save", options.save)):
@@ -154,6 +156,6 @@ def _refuse_bad_options(project: Project, options: Options, models: Sequence[Mod
     if options.against == "":  # What an unset variable in a workflow gives.
         raise UsageError("--trt-against is empty. Give a git ref, such as origin/main.")
     for report in options.reports:
-        if any(report == project.snapshot_path(model.name) for model in models):
+        if any(report == model.project.snapshot_path(model.name) for model in models):
             raise UsageError(f"--trt-report={report} would overwrite a snapshot.")
         check_target(report, "--trt-report=")

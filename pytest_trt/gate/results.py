@@ -21,7 +21,7 @@ from pytest_trt.facts.findings import (
 )
 from pytest_trt.facts.text import count
 from pytest_trt.gate import Gate, Job
-from pytest_trt.gate.review import absent_models, review
+from pytest_trt.gate.review import review
 from pytest_trt.gate.saving import PlanFile, save_engine
 from pytest_trt.rules.table import RULES
 
@@ -38,9 +38,7 @@ class Result(msgspec.Struct):
 
 def run_job(gate: Gate, job: Job) -> Result:
     session = job.session
-    outcome = gate.evaluator.evaluate(
-        job.events, session.name if session else None, job.file, job.id
-    )
+    outcome = job.evaluate()
     if session is None:
         return Result(job.id, outcome)
     result = Result(job.id, outcome, replace(session.report(), snapshot=outcome.snapshot))
@@ -85,9 +83,10 @@ class Results:
             if finding.level != "error" or self._status[id] != "failed"
         ]
         finished = {id: id in outcomes and outcomes[id].skipped is None for id in self._status}
-        overall = [*self._not_run(failed, dry_run), *review(self._gate, findings, finished)]
+        reviewed, absent = review(self._gate, findings, finished)
+        overall = [*self._not_run(failed, dry_run), *reviewed]
         gaps = [Gap(id, reason) for id in self._status for reason in self._gaps(id)]
-        gaps += (*absent_models(self._gate), *sorted(self.other_gaps, key=str))
+        gaps += (*absent, *sorted(self.other_gaps, key=str))
         failed = failed or has_error(findings + overall)
         saved = [] if dry_run else list(self._save(failed))
         overall += (each for each in saved if isinstance(each, Finding))
@@ -124,7 +123,9 @@ class Results:
 
     def _models(self) -> tuple[ModelReport, ...]:
         """Return all that the checks of each file learned."""
-        merged = {id: ModelReport(id, session.name) for id, session in self._gate.sessions.items()}
+        merged = {
+            id: ModelReport(id, session.model.title) for id, session in self._gate.sessions.items()
+        }
         for part in (result.model for result in self._results.values() if result.model):
             whole = merged.get(part.id, part)
             known = {key: value for key, value in msgspec.structs.asdict(part).items() if value}
@@ -151,7 +152,11 @@ class Results:
             results = self._results.values()
             plans = [r.plan for r in results if r.plan and r.model and r.model.id == model.id]
             done = save_engine(model.name, plans, target, gate.project.label(target), failed=failed)
-            yield done if isinstance(done, Saved) else gate.policy.apply(model.name, [done])[0]
+            yield (
+                done
+                if isinstance(done, Saved)
+                else gate.scope_of(model).policy.apply(model.name, [done])[0]
+            )
 
 
 def _once(findings: Iterable[Finding]) -> Iterator[Finding]:

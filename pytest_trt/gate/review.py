@@ -1,99 +1,103 @@
-"""Findings about the project rather than a model: its waivers, its levels and stray snapshots."""
+"""Findings about the project rather than a model: its settings, waivers and stored files."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from functools import partial
 
 from msgspec.structs import replace
 
-from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Finding, Gap
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import names
 from pytest_trt.files.snapshots import FOLDER
-from pytest_trt.gate import Gate, without_a_file
-from pytest_trt.rules.policy import concerns
+from pytest_trt.gate import Gate
+from pytest_trt.gate.removed import lost_models, stray_snapshots
+from pytest_trt.gate.scope import Scope
+from pytest_trt.gate.weakening import changed_baselines, lowered_levels, weaker_settings
 from pytest_trt.rules.table import GROUPS, RULES
-from pytest_trt.selection.patterns import expand
-from pytest_trt.selection.sources import suffixes_of
-from pytest_trt.settings.options import absolute
-from pytest_trt.settings.project import Project, Waiver, find_table, line_of
+from pytest_trt.settings.project import Project, Waiver, line_of
+
+_NEED_A_REF = ("gate-weakened", "baseline-changed", "served-contract-changed")
 
 
 def review(
     gate: Gate, findings: Sequence[Finding], finished: Mapping[str, bool]
+) -> tuple[list[Finding], list[Gap]]:
+    """`finished` says, by id, whether each planned check got to the end.
+
+    This is no pytest item, since it has to see what every update wrote, on any xdist worker.
+    """
+    found, gaps = list[Finding](), list[Gap]()
+    for scope in gate.scopes:
+        outcome = scope.evaluator.evaluate(partial(_events, gate, scope))
+        found += outcome.findings
+        found += _waivers(scope, [*findings, *outcome.findings], finished)
+        folder = scope.project.label(scope.project.root / FOLDER)
+        gaps += (Gap(folder, reason) for reason in outcome.gaps)
+    return found, gaps
+
+
+def _events(gate: Gate, scope: Scope) -> Events:
+    project, base = scope.project, scope.base
+    if base is not None:
+        yield from weaker_settings(scope, base)
+        yield from lowered_levels(scope, base, gate.rules)
+        yield from changed_baselines(scope, base)
+        for rule, level in project.settings.rules.items():
+            if scope.policy.levels.get(rule) != level:
+                message = f'{base.ref.name} does not set {rule} = "{level}".'
+                yield _at(project, RULES["rule-level-ignored"].finding(message), "rules", rule)
+    yield from map(RULES["settings-unused"].finding, _missed_settings(gate, scope))
+    stray = stray_snapshots(scope, {session.snapshot_path for session in gate.sessions.values()})
+    yield from lost_models(scope, [path.stem for path in stray])
+    if stray and (scope.models or scope.folders):
+        files, folder = [path.name for path in stray], project.label(project.snapshots)
+        message = f"This run does not check {names(files, len(files))} in {folder}."
+        yield RULES["snapshot-obsolete"].finding(message)
+
+
+def _waivers(
+    scope: Scope, findings: Sequence[Finding], finished: Mapping[str, bool]
 ) -> Iterator[Finding]:
-    """`finished` says, by id, whether each planned check got to the end."""
-    policy, base = gate.policy, gate.base
+    policy, base = scope.policy, scope.base
     for index, waiver in enumerate(policy.waivers):
-        if base is not None and waiver not in base.settings.waivers:
+        if base is not None and waiver not in (policy.merged or ()):
             finding = policy.about(waiver, "waiver-added", f"is new since {base.ref.name}")
-            yield _at(gate.project, finding, "waivers", index, "reason")
-        if _could_have_applied(gate, waiver, finished) and not any(
-            concerns(waiver, f) for f in findings
+            yield _at(scope.project, finding, "waivers", index, "reason")
+        if _could_have_applied(scope, waiver, finished) and not any(
+            policy.covers(waiver, finding) for finding in findings
         ):
             finding = policy.about(waiver, "waiver-unused", "covers no finding")
-            yield _at(gate.project, finding, "waivers", index, "reason")
-    for rule, level in gate.project.settings.rules.items():
-        if base is not None and policy.levels.get(rule) != level:
-            message = f'{base.ref.name} does not set {rule} = "{level}".'
-            (finding,) = policy.apply(None, [RULES["rule-level-ignored"].finding(message)])
-            yield _at(gate.project, finding, "rules", rule)
-    yield from policy.apply(None, map(RULES["settings-unused"].finding, _missed_settings(gate)))
-    if stray := [path.name for path in _stray_snapshots(gate)]:
-        folder = gate.project.label(gate.project.snapshots)
-        message = f"This run does not check {names(stray, len(stray))} in {folder}."
-        yield from policy.apply(None, [RULES["snapshot-obsolete"].finding(message)])
+            yield _at(scope.project, finding, "waivers", index, "reason")
 
 
-def _stray_snapshots(gate: Gate) -> list[Path]:
-    owned = gate.names | gate.project.settings.models.keys()
-    return sorted(path for path in gate.project.snapshots.glob("*.json") if path.stem not in owned)
-
-
-def absent_models(gate: Gate) -> Iterator[Gap]:
-    """A folder should hold all the models, and a failed build or download leaves an engine out."""
-    folders = gate.options.folders
-    if folders and gate.base is None and (stray := _stray_snapshots(gate)):
-        yield Gap(FOLDER, without_a_file(path.stem for path in stray))
-    for name, settings in gate.project.settings.models.items():
-        if name in gate.names or not (pattern := settings.engine or settings.onnx):
-            continue
-        path = absolute(gate.project.root, pattern)
-        inside = any(path.is_relative_to(f) or path.match(str(f)) for f in folders)
-        suffixes = suffixes_of("engine" if settings.engine else "onnx")
-        if inside and not expand(gate.project.root, pattern, suffixes):
-            yield Gap(FOLDER, f"{quote(name)}, whose file {quote(pattern)} is not there")
-
-
-def _missed_settings(gate: Gate) -> Iterator[str]:
-    configured = gate.project.settings.models
-    plain = [c.model for c in gate.sessions.values() if c.model.name not in configured]
-    idle = [n for n, s in configured.items() if not (s.engine or s.onnx) and n not in gate.names]
+def _missed_settings(gate: Gate, scope: Scope) -> Iterator[str]:
+    project, configured = scope.project, scope.project.settings.models
+    plain = [model.name for model in scope.models if model.name not in configured]
+    idle = [n for n, s in configured.items() if not (s.engine or s.onnx) and n not in scope.names]
     if plain and idle:
-        bare = names(model.name for model in plain)
-        yield f"The settings of {names(idle)} match no file, and {bare} has none."
-    folders = {model.path.parent for model in plain if model.path.is_relative_to(gate.project.root)}
-    for folder in sorted(folders):
-        with contextlib.suppress(UsageError):
-            if (found := find_table(folder)) and found[0] != gate.project.file:
-                label = gate.project.label(found[0])
-                yield f"{label} is not read, since pytest was started above it."
+        yield f"The settings of {names(idle)} match no file, and {names(plain)} has none."
+    for model in scope.models:
+        for other in (gate.projects.nearest(model.path.parent), gate.project):
+            skipped = other is not gate.project or model.name in other.settings.models
+            if other is not project and other.file and project.file and skipped:
+                files = project.label(other.file), project.label(project.file)
+                yield f"{files[0]} does not apply to {model.id}, which {files[1]} configures."
 
 
-def _could_have_applied(gate: Gate, waiver: Waiver, finished: Mapping[str, bool]) -> bool:
+def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[str, bool]) -> bool:
     """Return whether the checks that a waiver is for have run, so that it can be called unused."""
-    if waiver.model not in gate.names:
+    if waiver.model is None or waiver.rule in _NEED_A_REF:
+        return scope.base is not None
+    if waiver.model not in scope.names:
         # Under --trt, a name that is not selected is that of no model at all.
-        known = waiver.model in gate.project.settings.models
-        return gate.options.configured or not (
-            known or gate.project.snapshot_path(waiver.model).exists()
+        known = waiver.model in scope.project.settings.models
+        return scope.options.configured or not (
+            known or scope.project.snapshot_path(waiver.model).exists()
         )
     suffix = "contract" if RULES.get(waiver.rule) in GROUPS["Contract"] else ""
-    prefixes = tuple(
-        f"{id}::{suffix}" for id, c in gate.sessions.items() if c.model.name == waiver.model
-    )
+    prefixes = tuple(f"{m.id}::{suffix}" for m in scope.models if m.name == waiver.model)
     return all(done for id, done in finished.items() if id.startswith(prefixes))
 
 

@@ -76,10 +76,10 @@ class GateRun:
         self._verdict = "failed"
 
     def pytest_report_header(self) -> str:
-        project, base = self._gate.project, self._gate.base
+        project, base = self._gate.project, self._gate.scopes[0].base
         parts = [f"snapshots in {project.snapshots}"]
-        if project.file is not None:
-            parts.append(f"configured by {project.file}")
+        if files := [str(s.project.file) for s in self._gate.scopes if s.project.file]:
+            parts.append(f"configured by {', '.join(files)}")
         if base is not None:
             parts.append(f"against {base.ref.name} ({base.ref.commit[:12]})")
         return inert(f"trt: {', '.join(parts)}")

@@ -50,13 +50,15 @@ def compare_settings(old: BuilderSettings, new: BuilderSettings) -> list[Finding
         value = settings.get(name, "the default")
         return " ".join(value) if isinstance(value, tuple) else str(value)
 
-    rows = [
-        f"{quote(name)}: was {show(old, name)}, is {show(new, name)}"
+    changed = [
+        (quote(name), show(old, name), show(new, name))
         for name in old | new
         if old.get(name) != new.get(name)
     ]
+    message = "\n".join(f"{name}: was {was}, is {now}" for name, was, now in changed)
+    change = "; ".join(f"{name}: {was} -> {now}" for name, was, now in changed)
     rule = RULES["builder-config-changed"]
-    return [rule.finding("\n".join(rows), field="builder_config")] if rows else []
+    return [rule.finding(message, field="builder_config", change=change)] if changed else []
 
 
 def _differ(was: Tactic, now: Tactic) -> bool:

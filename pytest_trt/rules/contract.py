@@ -39,8 +39,9 @@ def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
     return findings
 
 
-def _change(rule: str, tensor: str | None, message: str, field: str) -> Finding:
-    return RULES[rule].finding(f"{message}\n{RULES[rule].why}", tensor=tensor, field=field)
+def _change(rule: str, tensor: str | None, message: str, field: str, change: str) -> Finding:
+    message = f"{message}\n{RULES[rule].why}"
+    return RULES[rule].finding(message, tensor=tensor, field=field, change=change)
 
 
 def _membership(
@@ -56,14 +57,17 @@ def _membership(
         now = pairs.get(was.name)
         if now is None:
             message = f"{was} is gone{moves(old, index, pairs)}"
-            yield _change(f"{was.mode.lower()}-removed", was.name, message, "name")
+            change = f"{was.dtype} {dims(was.observed_shape)} -> none"
+            yield _change(f"{was.mode.lower()}-removed", was.name, message, "name", change)
         elif now.name != was.name:
             message = f"{was.mode.lower()} {quote(was.name)} is now called {quote(now.name)}"
-            yield _change("tensor-renamed", was.name, message, "name")
+            change = f"{quote(was.name)} -> {quote(now.name)}"
+            yield _change("tensor-renamed", was.name, message, "name", change)
     for index, now in enumerate(new.tensors):
         if now.name not in kept:
             message = f"{now} is new{moves(new, index, kept)}"
-            yield _change(f"{now.mode.lower()}-added", now.name, message, "name")
+            change = f"none -> {now.dtype} {dims(now.observed_shape)}"
+            yield _change(f"{now.mode.lower()}-added", now.name, message, "name", change)
 
 
 def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) -> Iterator[Finding]:
@@ -72,16 +76,17 @@ def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) ->
     after = [tensor.name for tensor in new.tensors if tensor.name in kept]
     if moved := [(was, now) for was, now in zip(before, after, strict=True) if was != now]:
         was, now = zip(*moved, strict=True)
-        yield _change(
-            "tensor-reordered", None, f"the order was {names(was)}; it is {names(now)}", "tensors"
-        )
+        message = f"the order was {names(was)}; it is {names(now)}"
+        change = f"{names(was, len(was))} -> {names(now, len(now))}"
+        yield _change("tensor-reordered", None, message, "tensors", change)
 
 
 def _properties(
     was: TensorContract, now: TensorContract, pairs: Mapping[str, TensorContract], shared: range
 ) -> Iterator[Finding]:
     def changed(rule: str, field: str, before: object, after: object, where: str = "") -> Finding:
-        return _change(rule, was.name, f"{quote(was.name)}{where}: was {before}, is {after}", field)
+        message = f"{quote(was.name)}{where}: was {before}, is {after}"
+        return _change(rule, was.name, message, field, f"{before} -> {after}")
 
     if was.dtype != now.dtype and UNKNOWN not in (was.dtype, now.dtype):
         yield changed("dtype-changed", "dtype", was.dtype, now.dtype)
@@ -94,9 +99,10 @@ def _properties(
         formats = was.format_in(profile), now.format_in(profile)
         if formats[0] != formats[1] and UNKNOWN not in formats:
             everywhere = isinstance(was.format, str) and isinstance(now.format, str)
-            yield changed(
-                "format-changed", "format", *formats, "" if everywhere else f", profile {profile}"
-            )
+            where = "" if everywhere else f", profile {profile}"
+            finding = changed("format-changed", "format", *formats, where)
+            each = (", ".join(map(tensor.format_in, shared)) for tensor in (was, now))
+            yield finding if everywhere else replace(finding, change=" -> ".join(each))
             break
     renamed = pairs.get(was.aliases or "")
     if (renamed.name if renamed else was.aliases) != now.aliases:

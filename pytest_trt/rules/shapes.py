@@ -56,7 +56,8 @@ def judge_shapes(
             findings += _profile_changes(was, now, changes, shared, others)
     for index, outputs in followers.items():
         message = f"{findings[index].message}\nOutputs that changed with it: {names(outputs)}."
-        findings[index] = replace(findings[index], message=message)
+        change = f"{findings[index].change}, with {names(outputs, len(outputs))}"
+        findings[index] = replace(findings[index], message=message, change=change)
     return findings + list(_profile_count_changes(old, new, others))
 
 
@@ -87,6 +88,7 @@ def _resized(
                 witness=old.request_at(profile, point),
                 field=point,
                 profile=profile,
+                change=f"profile {profile} at {point}: {dims(before)} -> {dims(after)}",
             )
             return [finding]
     return []
@@ -111,17 +113,19 @@ def _kind(rule: str, was: TensorContract, now: TensorContract, axis: int) -> obj
 def _rank_changed(was: TensorContract, now: TensorContract) -> Finding:
     message = f"{quote(was.name)}: was {dims(was.shape)}, is {dims(now.shape)}"
     lost = was.range(0).opt if was.mode == "INPUT" else None
-    return _with_witness("rank-changed", message, was, lost)
+    change = f"{dims(was.observed_shape)} -> {dims(now.observed_shape)}"
+    return _with_witness("rank-changed", message, was, lost, change)
 
 
 def _with_witness(
-    rule: str, message: str, was: TensorContract, lost: tuple[int, ...] | None
+    rule: str, message: str, was: TensorContract, lost: tuple[int, ...] | None, change: str
 ) -> Finding:
     return RULES[rule].finding(
         f"{message}\n{RULES[rule].why if lost is None else refused(was, lost)}",
         tensor=was.name,
         witness=None if lost is None else {was.name: lost},
         field="shape",
+        change=change,
     )
 
 
@@ -137,7 +141,9 @@ def _axes_changed(
         else:
             candidates = (lost_request(was.range(p), now.range(0), axes) for p in range(profiles))
             lost = next((sizes for sizes in candidates if sizes is not None), None)
-    return _with_witness(rule, message, was, lost)
+    # Only these axes, since a machine with no GPU may not know the others.
+    change = ", ".join(f"axis {axis}: {was.shape[axis]} -> {now.shape[axis]}" for axis in axes)
+    return _with_witness(rule, message, was, lost, change)
 
 
 def _profile_changes(
@@ -163,7 +169,11 @@ def _profile_changes(
         ]:
             message = _ranges(was, profile, before, after, won)
             yield RULES["profile-widened"].finding(
-                message, tensor=was.name, field="profiles", profile=profile
+                message,
+                tensor=was.name,
+                field="profiles",
+                profile=profile,
+                change=_range_change(profile, before, after),
             )
         if any(before.opt[axis] != after.opt[axis] for axis in axes):
             flag = shape_flag("opt", now.name, before.opt)
@@ -174,6 +184,7 @@ def _profile_changes(
                 remedy=f"If that was not intended, rebuild with {flag}.",
                 field="opt",
                 profile=profile,
+                change=f"profile {profile}: {dims(before.opt)} -> {dims(after.opt)}",
             )
 
 
@@ -183,6 +194,11 @@ def _ranges(was: TensorContract, profile: int, before: Range, after: Range, axes
         f"{unit} {a}: was {before.min[a]}..{before.max[a]}, is {after.min[a]}..{after.max[a]}"
         for a in axes
     )
+
+
+def _range_change(profile: int, before: Range, after: Range) -> str:
+    was, now = (f"{dims(each.min)}..{dims(each.max)}" for each in (before, after))
+    return f"profile {profile}: {was} -> {now}"
 
 
 def _narrowed(
@@ -215,14 +231,16 @@ def _narrowed(
         witness={was.name: lost},
         field="max" if at_max else "min",
         profile=profile,
+        change=_range_change(profile, before, after),
     )
 
 
 def _profile_count_changes(old: Snapshot, new: Snapshot, others: Alternatives) -> Iterator[Finding]:
     counts = f"the engine had {count(old.profile_count, 'profile')}, and has {new.profile_count}"
+    change = f"{count(old.profile_count, 'profile')} -> {new.profile_count}"
     for profile in range(old.profile_count, new.profile_count):
         message = f"profile {profile} is new: {counts}"
-        yield RULES["profile-added"].finding(message, field="profile_count")
+        yield RULES["profile-added"].finding(message, field="profile_count", change=change)
     ranged = [tensor for tensor in old.inputs.values() if tensor.has_ranges]
     for profile in range(new.profile_count, old.profile_count):
         lost = {tensor.name: tensor.range(profile).max for tensor in ranged}
@@ -231,4 +249,6 @@ def _profile_count_changes(old: Snapshot, new: Snapshot, others: Alternatives) -
             first = ranged[0]
             message += f"\n{quote(first.name)}: {refused(first, lost[first.name])}"
             message += others.note(profile, at_max=True)
-        yield RULES["profile-removed"].finding(message, witness=lost or None, field="profile_count")
+        yield RULES["profile-removed"].finding(
+            message, witness=lost or None, field="profile_count", change=change
+        )

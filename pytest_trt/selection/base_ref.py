@@ -1,90 +1,130 @@
-"""What `--trt-against` compares with: the snapshots, levels and waivers at a git ref."""
+"""What `--trt-against` compares a project with: its snapshots and its settings at a git ref.
+
+A change can move the snapshots, the configuration or the whole project. None of that may make a
+model look new, so each is looked for where it was.
+"""
 
 from __future__ import annotations
 
-import glob
-from collections.abc import Collection
+import contextlib
+import os
+from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
-from pytest_trt.selection.sources import kind_of
-from pytest_trt.settings.project import Project, convert, find_table
+from pytest_trt.settings.project import (
+    OWN_FILE,
+    SHARED_FILE,
+    ModelSettings,
+    Project,
+    convert,
+    find_table,
+)
 
 
 class BaseRef:
-    def __init__(self, name: str, start: Path, project: Project) -> None:
-        self.ref = Ref(name, start)
-        self._project = project
-        self._current = project.snapshots
-        self.ref.read(self._current / "any.json")  # Refuses a folder that git does not hold.
-        # A new snapshot folder, or a new configuration file nearer to the working folder, would
-        # make every model look new. So the ref's own folder is found as the ref would find it.
-        found = find_table(start, self.ref.read, self.ref.label)
-        self._folder = (found[0].parent if found else self.ref.root) / snapshots.FOLDER
-        if self._stored(self._current):
-            self._folder = self._current
-        table = found[1] if found and isinstance(found[1], dict) else {}
-        # Only these keys are read, so that a change can fix or migrate the others.
-        kept = {key: table[key] for key in ("rules", "waivers") if key in table}
-        self.settings = convert(kept, self.ref.label(found[0]) if found else name)
-        # A project that is new beside, or within, another one has not dropped that one's models.
-        same_project = found is not None and (found[0] == project.file or not found[0].exists())
-        configured = table.get("models") if same_project else None
-        self._configured = set(configured) if isinstance(configured, dict) else set()
+    """`start` is where the search for the configuration starts, and `models` are the selected."""
 
-    def _stored(self, folder: Path) -> dict[str, Path]:
-        return {p.stem: p for p in self.ref.files if p.parent == folder and p.suffix == ".json"}
-
-    def _locate(self, model: str) -> Path | None:
-        path = self._folder / f"{model}.json"
-        if path in self.ref.files:
-            return path
-        # A project that moved takes its snapshots along, and they must go on binding it.
-        moved = [
-            old
-            for old in self.ref.files
-            if old.name == path.name
-            and old.parent.name in (snapshots.FOLDER, self._current.name)
-            and not old.exists()
-        ]
-        if len(moved) > 1:
-            places = " and ".join(map(self.ref.label, moved))
-            raise UsageError(f"{places} have both moved. Move one project at a time.")
-        return moved[0] if moved else None
-
-    def is_new(self, model: str) -> bool:
-        return self._locate(model) is None
+    def __init__(self, ref: Ref, start: Path, project: Project, models: Collection[str]) -> None:
+        self.ref = ref
+        self._start, self._current = start, project.snapshots
+        self._root = project.root
+        self.project_at = cache(self._read_project)
+        ref.read(self._current / "any.json")  # Refuses a folder that git does not hold.
+        self.folder_is_new = not self.snapshots_in(self._current)
+        self.located = {model: path for model in models if (path := self._locate(model))}
+        # The projects that this one was, the likeliest first.
+        own, others = self.project_at(start), list(self._other_projects())
+        self.projects = [own, *others] if own.root == project.root else [*others, own]
 
     def snapshot(self, model: str) -> Snapshot | None:
-        """Return the model's snapshot at the ref, or None for a new model."""
-        path = self._locate(model)
+        """Return a selected model's snapshot at the ref, or None for a new model."""
+        path = self.located.get(model)
         if path is None or (data := self.ref.read(path)) is None:
             return None
         return snapshots.loads(data, self.ref.label(path))
 
-    def removed(self, selected: Collection[str]) -> tuple[dict[str, str], list[str]]:
-        """Return the ref's models that are gone, with how that shows, and those that may be."""
-        stored = self._stored(self._folder)
-        for model in selected:  # Where the project has moved, its models tell from where.
-            if model not in stored and (path := self._locate(model)):
-                stored |= self._stored(path.parent)
-        gone, unclaimed = {}, []
-        files = {file.stem: file for file in self.ref.files if kind_of(file) and not file.exists()}
-        for model, path in stored.items():
-            if model in selected:
-                continue
-            if not path.exists() and not (self._current / path.name).exists():
-                gone[model] = f"{self.ref.label(path)} is deleted."
-            elif model in self._configured and model not in self._project.settings.models:
-                gone[model] = f"It is configured at {self.ref.name}, and no longer is."
-            elif model not in self._project.settings.models and path.parent == self._current:
-                if model in files and not any(
-                    self._project.root.rglob(glob.escape(files[model].name))
-                ):
-                    gone[model] = f"{self.ref.label(files[model])} is deleted."
-                else:
-                    unclaimed.append(model)
-        return gone, unclaimed
+    def settings(self, model: str) -> tuple[Path, ModelSettings]:
+        """Return the model's settings at the ref, and the folder that their paths start at."""
+        for project in self.projects:
+            if model in project.settings.models:
+                return project.root, project.settings.models[model]
+        return self._root, ModelSettings()
+
+    def snapshots_in(self, folder: Path) -> list[Path]:
+        return [path for path in self.ref.files if path.parent == folder and path.suffix == ".json"]
+
+    def heir(self, project: Project) -> Path:
+        """Return the root of the project that now has the folder of a project at the ref."""
+        found = find_table(project.root)
+        return found[0].parent if found else self.ref.root
+
+    def _read_project(self, folder: Path) -> Project:
+        found = find_table(folder, self.ref.read, self.ref.label)
+        file, table = found if found and isinstance(found[1], dict) else (None, {})
+        # A change has to be able to fix or migrate any other key.
+        kept = {key: table[key] for key in ("rules", "waivers") if key in table}
+        settings = convert(kept, self.ref.label(file) if file else self.ref.name)
+        if isinstance(table.get("models"), dict):
+            settings.models.update((name, _valid_part(t)) for name, t in table["models"].items())
+        return Project(file.parent if file else self.ref.root, file, settings)
+
+    def _other_projects(self) -> Iterator[Project]:
+        """Yield the projects that the selected models have come from."""
+        for path in self.located.values():
+            if path.parent != self._current:
+                yield self.project_at(path.parent)
+        for path in self.ref.files:
+            if path.name in (OWN_FILE, SHARED_FILE) and not path.exists():
+                with contextlib.suppress(UsageError):  # It may be no configuration of ours.
+                    project = self.project_at(path.parent)
+                    if project.file == path and self.located.keys() & project.settings.models:
+                        yield project
+
+    def _locate(self, model: str) -> Path | None:
+        path = self._current / f"{model}.json"
+        if path in self.ref.files:
+            return path
+        found = [old for old in self.ref.files if old.name == path.name and self._is_snapshot(old)]
+        moved = self._nearest([old for old in found if not old.exists()])
+        if len(moved) > 1:
+            places = " and ".join(map(self.ref.label, moved))
+            raise UsageError(f"{places} have both moved. Move one project at a time.")
+        return next(iter(moved or self._nearest(list(filter(self._was_left_behind, found)))), None)
+
+    def _is_snapshot(self, path: Path) -> bool:
+        if path.parent.name in (snapshots.FOLDER, self._current.name):
+            return True
+        try:
+            snapshots.loads(self.ref.read(path) or b"", "")
+        except (snapshots.SnapshotError, UsageError):
+            return False
+        return True
+
+    def _was_left_behind(self, snapshot: Path) -> bool:
+        """Return whether a snapshot that is still in its old folder was this project's."""
+        owner = self.project_at(snapshot.parent)
+        if self.heir(owner) != owner.root:
+            return self.heir(owner) == self._root
+        return self.folder_is_new and self._start.is_relative_to(owner.root)
+
+    def _nearest(self, paths: list[Path]) -> list[Path]:
+        shared = {path: len(os.path.commonpath([path, self._current])) for path in paths}
+        return [path for path in paths if shared[path] == max(shared.values())]
+
+
+def _valid_part(table: Any) -> ModelSettings:
+    """Return a model's settings without the keys that are wrong."""
+    valid = {}
+    for key, value in table.items() if isinstance(table, dict) else ():
+        with contextlib.suppress(msgspec.ValidationError, ValueError):
+            msgspec.convert({key: value}, ModelSettings).budget.checks()
+            valid[key] = value
+    return msgspec.convert(valid, ModelSettings)

@@ -18,14 +18,15 @@ from pytest_trt.facts.text import quote
 from pytest_trt.selection import triton
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import suffixes_of
+from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, Selector
-from pytest_trt.settings.project import ModelSettings, Project
+from pytest_trt.settings.project import ModelSettings, Project, Settings
 from pytest_trt.trtexec import parse_flags
 
 
 @dataclass(frozen=True)
 class Model:
-    """One file of a model. Files with one `name` share its snapshot and its settings."""
+    """One file of a model. A project's files with one `name` share its snapshot and settings."""
 
     name: str
     path: Path
@@ -40,6 +41,13 @@ class Model:
     # By name: the files or, for an assertion, the arrays themselves.
     samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
     allow_host_code: bool = False
+    project: Project = field(default_factory=lambda: Project(Path.cwd(), None, Settings()))
+    prefix: str = ""  # The project's folder, where another project has a model of this name.
+
+    @property
+    def title(self) -> str:
+        """What reports call the model."""
+        return self.prefix + self.name
 
     @property
     def absent(self) -> bool:
@@ -53,56 +61,75 @@ class Model:
         return None if self.settings.deepstream is None else "DeepStream"
 
 
-def select(project: Project, options: Options) -> list[Model]:
+def select(projects: Projects, options: Options) -> list[Model]:
     """Return the files that the options match and, with `--trt`, every configured model's."""
-    models = [m for pattern in options.patterns for m in _match(project, options.start, *pattern)]
+    root = projects.working.root
+    models = [m for pattern in options.patterns for m in _match(projects, options.start, *pattern)]
     if options.configured:
-        if not project.settings.models:
-            where = project.file or "pyproject.toml or pytest-trt.toml"
+        configured = [(p, name) for p in projects.below(root) for name in p.settings.models]
+        if not configured:
+            where = projects.working.file or "pyproject.toml or pytest-trt.toml"
             raise UsageError(f"--trt checks the configured models, and {where} lists none.")
-        given = {model.name for model in models if model.named}
-        for name in project.settings.models:
-            models += [] if name in given else _configured(project, name)
-    models = list({(model.name, model.path): model for model in models}.values())
+        given = {(model.project.root, model.name) for model in models if model.named}
+        for project, name in configured:
+            models += [] if (project.root, name) in given else _configured(project, name)
+    models = list({(m.project.root, m.name, m.path): m for m in models}.values())
     _refuse_clashes(models)
+    homes = Counter(name for _, name in {(model.project.root, model.name) for model in models})
+    for index, model in enumerate(models):
+        if homes[model.name] > 1 and model.project.root != root:
+            models[index] = replace(model, prefix=f"{model.project.label(model.project.root)}/")
     return [
-        replace(_complete(project, model, options, to_run=True), id=id)
-        for model, id in zip(models, _ids(models, project.root), strict=True)
+        replace(complete(model, options, to_run=True), id=id)
+        for model, id in zip(models, _ids(models, root), strict=True)
     ]
 
 
-def single(project: Project, path: Path, source: Selector, options: Options) -> Model:
-    """Return the model of one file, for a command that runs and saves nothing."""
-    model = _owners(project, Path(os.path.abspath(path)), source, None)[0]
-    return _complete(project, model, options, to_run=False)
+def owner(projects: Projects, path: Path, source: Selector) -> Model:
+    """Return the model that one file belongs to, for a command."""
+    return _owners(projects, None, Path(os.path.abspath(path)), source, None)[0]
 
 
-def _found(name: str | None, path: Path, source: Selector, chosen_from: Path | None) -> Model:
+def _found(
+    project: Project, name: str | None, path: Path, source: Selector, chosen_from: Path | None
+) -> Model:
     folder = chosen_from or triton.model_folder(path)
-    own_name = folder.name if folder else path.stem
     named, chosen = name is not None, chosen_from is not None
-    return Model(own_name if name is None else name, path, source, named, folder, chosen, path.name)
+    if name is None:
+        name = folder.name if folder else path.stem
+    return Model(name, path, source, named, folder, chosen, path.name, project=project)
 
 
-def _match(project: Project, start: Path, source: Selector, value: str) -> list[Model]:
-    # An unset shell variable must not mean "every engine below the working folder".
-    if value and (files := find(project, start, value, source)):
-        return [m for path, folder in files.items() for m in _owners(project, path, source, folder)]
-    name, _, pattern = value.partition("=")
-    if pattern and (files := find(project, start, pattern, source)):
-        return [_found(name, path, source, folder) for path, folder in files.items()]
+def _match(projects: Projects, start: Path, source: Selector, value: str) -> list[Model]:
+    name, _, rest = value.partition("=")
+    for given, pattern in ((None, value), (name, rest)):
+        # An unset shell variable must not mean "every engine below the working folder".
+        if pattern and (files := find(projects.working, start, pattern, source)):
+            return [
+                model
+                for path, folder in files.items()
+                for model in _owners(projects, given, path, source, folder)
+            ]
     raise no_match(f"--trt-{source}={value}", suffixes_of(source))
 
 
-def _owners(project: Project, path: Path, source: Selector, folder: Path | None) -> list[Model]:
-    """Return the configured models that have this file, or else the file under its own name."""
-    owners = [
-        _found(name, path, source, folder)
-        for name, settings in project.settings.models.items()
-        if (pattern := getattr(settings, source))
-        and path in expand(project.root, pattern, suffixes_of(source))
-    ]
-    return owners or [_found(None, path, source, folder)]
+def _owners(
+    projects: Projects, given: str | None, path: Path, source: Selector, folder: Path | None
+) -> list[Model]:
+    """Return the file as the nearest project's, unless only the working one configures it."""
+    nearest = projects.nearest(path.parent)
+    for project in (nearest, projects.working):
+        owners = [
+            _found(project, name, path, source, folder)
+            for name, settings in project.settings.models.items()
+            if given is None
+            and (pattern := getattr(settings, source))
+            and path in expand(project.root, pattern, suffixes_of(source))
+        ]
+        by_name = _found(project, given, path, source, folder)
+        if owners or by_name.name in project.settings.models:
+            return owners or [by_name]
+    return [_found(nearest, given, path, source, folder)]
 
 
 def _configured(project: Project, name: str) -> list[Model]:
@@ -112,16 +139,17 @@ def _configured(project: Project, name: str) -> list[Model]:
     if not (pattern := settings.onnx or settings.engine):
         raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
     if files := find(project, project.root, pattern, source):
-        return [_found(name, path, source, folder) for path, folder in files.items()]
+        return [_found(project, name, path, source, folder) for path, folder in files.items()]
     raise no_match(f"{where}.{source} = {pattern!r}", suffixes_of(source))
 
 
 def _refuse_clashes(models: list[Model]) -> None:
-    groups: dict[str, list[Model]] = defaultdict(list)
+    groups: dict[tuple[Path, str], list[Model]] = defaultdict(list)
     for model in models:
         if not re.fullmatch(r"[^/\\]+", model.name) or not model.name.isprintable():
             raise UsageError(f"{model.name!r} cannot name a model: it names the snapshot's file.")
-        groups[model.name.casefold()].append(model)  # Some file systems ignore case.
+        # Some file systems ignore case.
+        groups[model.project.snapshots, model.name.casefold()].append(model)
     for group in groups.values():
         folders = {model.triton for model in group}
         related = (
@@ -129,7 +157,7 @@ def _refuse_clashes(models: list[Model]) -> None:
             or (len(folders) == 1 and None not in folders)
             or len({model.source for model in group}) == len(group)  # An engine and its ONNX.
         )
-        if not related or len({model.name for model in group}) > 1:
+        if not related or len({(model.project.root, model.name) for model in group}) > 1:
             files = " and ".join(str(model.path) for model in group[:4])
             raise UsageError(
                 f"{files} would share the snapshot of {quote(group[0].name)}. Name each with "
@@ -149,11 +177,12 @@ def _ids(models: list[Model], root: Path) -> list[str]:
         uses = Counter(ids.values())
         clashing = [path for path in lengths if uses[ids[path]] > 1]
         lengths |= {path: lengths[path] + 1 for path in clashing}
-    return [ids[m.path] if owners[m.path] == 1 else f"{m.name}@{ids[m.path]}" for m in models]
+    return [ids[m.path] if owners[m.path] == 1 else f"{m.title}@{ids[m.path]}" for m in models]
 
 
-def _complete(project: Project, model: Model, options: Options, *, to_run: bool) -> Model:
+def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     """Return the model with its settings, and with what the options add to them."""
+    project = model.project
     settings = project.settings.models.get(model.name, ModelSettings())
     build = BuildOptions()
     if model.source == "onnx":

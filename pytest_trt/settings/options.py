@@ -56,11 +56,3 @@ class Options:
     reports: tuple[Path, ...] = ()
     hooks: Hooks = Hooks()
     show_progress: Callable[[str], object] = lambda line: print(line, file=sys.stderr)
-
-    @property
-    def folders(self) -> list[Path]:
-        """The folders and globs that are selected, as against files one by one."""
-        paths = {value: absolute(self.start, value) for _, value in self.patterns}
-        return [
-            p for value, p in paths.items() if p.is_dir() or ("*" in value and "=" not in value)
-        ]

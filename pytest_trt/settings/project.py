@@ -26,6 +26,9 @@ from pytest_trt.files.git import work_tree
 from pytest_trt.files.snapshots import FOLDER
 
 MAX_BYTES = 4 << 20
+OWN_FILE, SHARED_FILE = "pytest-trt.toml", "pyproject.toml"
+MISNAMED_FILES = ("pytest_trt.toml", ".pytest-trt.toml")
+OUR_NAME = re.compile(r"pytest[-_.]?trt", re.IGNORECASE)
 
 
 class Target(Record, frozen=True, rename="kebab"):
@@ -58,19 +61,25 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     triton: str | None = None
     deepstream: str | None = None
 
+    @property
+    def full_reference(self) -> Reference | None:
+        return Reference(self.reference) if isinstance(self.reference, str) else self.reference
 
-class Waiver(Record, frozen=True):
+
+class Waiver(Record, frozen=True, kw_only=True):
     """Allows a break of one rule until the end of a day (UTC). No `tensor` means all."""
 
-    model: str
+    model: str | None = None  # None for a finding about the whole project.
     rule: str
     reason: Annotated[str, Meta(pattern=r"\S")]
     expires: datetime.date
     tensor: str | None = None
+    change: str | None = None
 
     def __str__(self) -> str:
         tensor = "" if self.tensor is None else f" on {quote(self.tensor)}"
-        return f"waiver of {self.rule}{tensor}"
+        change = "" if self.change is None else f" for {self.change!r}"
+        return f"waiver of {self.rule}{tensor}{change}"
 
 
 class Settings(Record, frozen=True):
@@ -87,6 +96,7 @@ class Project:
     file: Path | None
     settings: Settings
     snapshot_dir: Path | None = None  # In place of the usual folder.
+    top: Path | None = None  # In a monorepo, the root of the working folder's project.
 
     @property
     def snapshots(self) -> Path:
@@ -96,28 +106,33 @@ class Project:
         return self.snapshots / f"{model}.json"
 
     def label(self, path: Path) -> str:
-        """Return a path as findings give it: relative to the project's root where it can be."""
-        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+        """Return a path as findings give it: relative to the run's root where it can be."""
+        root = self.top or self.root
+        return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
-def _read(path: Path) -> bytes | None:
+def read_file(path: Path) -> bytes | None:
+    """Return a configuration file up to just past the limit, or None if there is none."""
     try:
-        return path.read_bytes() if path.is_file() else None
+        if not path.is_file():
+            return None
+        with path.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def find_table(
     start: Path,
-    read: Callable[[Path], bytes | None] = _read,
+    read: Callable[[Path], bytes | None] = read_file,
     label: Callable[[Path], str] = str,
 ) -> tuple[Path, dict[str, Any]] | None:
     """Return the nearest configuration at or above `start`, no higher than the git root."""
     top = work_tree(start)
     for folder in (start, *start.parents):
         found = []
-        own, shared = folder / "pytest-trt.toml", folder / "pyproject.toml"
-        for typo in (folder / "pytest_trt.toml", folder / ".pytest-trt.toml"):
+        own, shared = folder / OWN_FILE, folder / SHARED_FILE
+        for typo in (folder / name for name in MISNAMED_FILES):
             if read(typo) is not None:
                 raise UsageError(f"Rename {label(typo)} to pytest-trt.toml.")
         if (data := read(own)) is not None:
@@ -127,7 +142,7 @@ def find_table(
             for name in tools if isinstance(tools, dict) else ():
                 if name == "pytest-trt":
                     found.append((shared, tools[name]))
-                elif re.fullmatch(r"pytest[-_.]?trt", name, re.IGNORECASE):
+                elif OUR_NAME.fullmatch(name):
                     raise UsageError(f"{label(shared)}: rename [tool.{name}] to [tool.pytest-trt].")
         if len(found) > 1:
             raise UsageError(
@@ -145,9 +160,12 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
     if found is None:
         return Project(work_tree(start) or start, None, Settings(), snapshot_dir)
     file, table = found
-    if file.name == "pytest-trt.toml" and "tool" in table:
+    if file.name == OWN_FILE and "tool" in table:
         raise UsageError(f"{file}: in this file, leave `tool.pytest-trt` out of the table names.")
     settings = convert(table, str(file))
+    for index, waiver in enumerate(settings.waivers):
+        if waiver.model is None and waiver.rule != "gate-weakened":
+            raise UsageError(f"{file}: waivers[{index}] needs the `model` that it is for.")
     for name, model in settings.models.items():
         if model.engine is not None and model.onnx is not None:
             raise UsageError(f"{file}: models.{quote(name)} has both engine and onnx. Keep one.")

@@ -84,7 +84,7 @@ def receive_files(gate: Gate, result: Result) -> None:
     """Write here what an update has written on a remote worker."""
     if result.files and result.model:
         writes = [Write(gate.project.root / file, data) for file, data in result.files.items()]
-        result.outcome.findings += gate.evaluator.evaluate(
-            lambda: writes, result.model.name
-        ).findings
+        result.outcome.findings += (
+            gate.scopes[0].evaluator.evaluate(lambda: writes, result.model.name).findings
+        )
         result.files = {}

@@ -33,7 +33,8 @@ _VISIBLE = "CUDA_VISIBLE_DEVICES"
 def checkout(gate: Gate) -> dict[str, str]:
     """Return what has to be the same on every host, but for the models' own files."""
     project = gate.project
-    files = [*map(project.snapshot_path, sorted(gate.names)), *filter(None, [project.file])]
+    files = [session.snapshot_path for session in gate.sessions.values()]
+    files += filter(None, (scope.project.file for scope in gate.scopes))
     checks = {"the selected checks": " ".join(job.id for job in gate.jobs)}
     return checks | {project.label(file): file_digest(file) for file in files}
 

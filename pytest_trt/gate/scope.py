@@ -1,0 +1,60 @@
+"""One project's part of a run. Outside a monorepo, there is only one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_trt.evaluate import Evaluator
+from pytest_trt.files.git import Ref
+from pytest_trt.rules.policy import Policy
+from pytest_trt.selection.base_ref import BaseRef
+from pytest_trt.selection.folders import Folder, selected_folders
+from pytest_trt.selection.models import Model
+from pytest_trt.settings.monorepo import Projects
+from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import OWN_FILE, Project
+
+
+class Scope:
+    """`models` are the project's selected files, and `folders` should hold all its models."""
+
+    def __init__(
+        self,
+        project: Project,
+        options: Options,
+        models: Sequence[Model],
+        folders: Sequence[Folder],
+        ref: Ref | None,
+    ) -> None:
+        self.project, self.options, self.models, self.folders = project, options, models, folders
+        self.names = {model.name for model in models}
+        start = project.root if project.top else options.start
+        self.base = base = BaseRef(ref, start, project, sorted(self.names)) if ref else None
+        self.policy = Policy(
+            levels=(base.projects[0] if base else project).settings.rules,
+            waivers=project.settings.waivers,
+            merged={w for old in base.projects for w in old.settings.waivers} if base else None,
+            file=project.label(project.file or project.root / OWN_FILE),
+            titles={model.name: model.title for model in models},
+        )
+        self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
+
+
+def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> list[Scope]:
+    """Return the working project's scope, and that of each other project that the run covers."""
+    working = projects.working
+    reached = [(f, projects.below(f.start, f.reaches)) for f in selected_folders(options)]
+    covered = [working, *(model.project for model in models)]
+    covered += projects.below(working.root) if options.configured else ()
+    covered += (project for _, inside in reached for project in inside)
+    ref = Ref(options.against, options.start) if options.against else None
+    return [
+        Scope(
+            project,
+            options,
+            [model for model in models if model.project is project],
+            [folder for folder, inside in reached if project in inside],
+            ref,
+        )
+        for project in {project.root: project for project in covered}.values()
+    ]

@@ -1,0 +1,154 @@
+"""Judge whether a model's settings ask for less than they did."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from pytest_trt.facts.costs import Limit
+from pytest_trt.facts.expectations import Budget, OutputSettings, Sweep
+from pytest_trt.facts.precision import PRECISIONS
+from pytest_trt.facts.text import dims, named_dims, quote
+from pytest_trt.settings.project import ModelSettings
+
+
+class Weakening(NamedTuple):
+    keys: tuple[str, ...]  # The way to the setting, within the model's table.
+    was: object
+    now: object
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(quote, self.keys))}: {_text(self.was)} -> {_text(self.now)}"
+
+
+# Each key's values, from the weakest to the strictest.
+_ORDERS: dict[str, tuple[object, ...]] = {
+    "tactics": (None, "compare", "replay"),
+    "repeatability": (False, "close", True),
+    "guard_bytes": (False, True),
+}
+
+
+def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
+    for key in ("triton", "deepstream", "samples", "batch_consistency"):
+        if getattr(old, key) and not getattr(new, key):
+            yield _of(old, new, key)
+    for key, order in _ORDERS.items():
+        if order.index(getattr(new, key)) < order.index(getattr(old, key)):
+            yield _of(old, new, key)
+    if new.kernels not in (None, old.kernels):  # With none, both kinds are checked.
+        yield _of(old, new, "kernels")
+    for request in old.accepts:
+        if not any(request.items() <= other.items() for other in new.accepts):
+            yield Weakening(("accepts",), named_dims(request), None)
+    for key in ("tensorrt", "compute_capability"):
+        was, now = getattr(old.target, key), getattr(new.target, key)
+        # Another version is an upgrade. Only a shorter one matches more.
+        if was and (not now or _digits(now) == _digits(was)[: len(_digits(now))] != _digits(was)):
+            yield _of(old.target, new.target, key, "target")
+    for name, was in old.inputs.items():
+        if (
+            (now := new.inputs.get(name))
+            and was != now
+            and was.min <= now.min <= now.max <= was.max
+        ):
+            yield Weakening(("inputs", name), f"{was.min}..{was.max}", f"{now.min}..{now.max}")
+    yield from _reference(old, new)
+    yield from _sweep(_full_sweep(old), _full_sweep(new))
+    yield from _outputs(old, new)
+    yield from _budget(old.budget, new.budget)
+
+
+def _of(old: object, new: object, key: str, *within: str) -> Weakening:
+    return Weakening((*within, key.replace("_", "-")), getattr(old, key), getattr(new, key))
+
+
+def _text(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return dims(value) if isinstance(value, tuple) else str(value)
+
+
+def _digits(version: str) -> list[str]:
+    return version.removesuffix(".x").split(".")
+
+
+def _reference(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
+    was, now = old.full_reference, new.full_reference
+    if was and not now:
+        yield Weakening(("reference",), was.path, None)
+    elif was and now and not set(was.points) <= set(now.points):
+        yield Weakening(("reference", "points"), was.points, now.points)
+
+
+def _full_sweep(settings: ModelSettings) -> Sweep | None:
+    if isinstance(settings.sweep, bool):
+        return Sweep() if settings.sweep else None
+    return Sweep(settings.sweep) if isinstance(settings.sweep, int) else settings.sweep
+
+
+def _sweep(was: Sweep | None, now: Sweep | None) -> Iterator[Weakening]:
+    if was and (not now or now.shapes < was.shapes):
+        yield Weakening(("sweep",), was.shapes, now.shapes if now else False)
+    elif was and now:
+        for name, steps in now.multiple_of.items():
+            before = was.multiple_of.get(name, (1,) * len(steps))
+            if any(a % b for a, b in zip(before, steps, strict=False)):
+                yield Weakening(("sweep", "multiple-of", name), before, steps)
+
+
+def _outputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
+    # A tolerance that comes with the first check to use it loosens nothing.
+    compared = old.reference or old.batch_consistency or old.repeatability == "close"
+    if compared and new.precision != old.precision:
+        # With none declared, the engine's own counts, which could be any.
+        was_at = PRECISIONS.index(old.precision or "FP32")
+        if new.precision is None or PRECISIONS.index(new.precision) > was_at:
+            yield _of(old, new, "precision")
+    for name in old.outputs | new.outputs:
+        was, now = (each.outputs.get(name, OutputSettings()) for each in (old, new))
+        looser = [k for k in ("non_finite", "partly_written") if getattr(now, k) > getattr(was, k)]
+        looser += (
+            ["compare"] if now.compare < was.compare and (compared or old.repeatability) else []
+        )
+        looser += _looser_tolerances(was, now) if compared else []
+        yield from (_of(was, now, key, "outputs", name) for key in looser)
+
+
+def _looser_tolerances(was: OutputSettings, now: OutputSettings) -> list[str]:
+    keys = ("absolute", "relative", "cosine", "top_k")
+    changed = [key for key in keys if getattr(was, key) != getattr(now, key)]
+    outliers = ["outliers"] if now.outliers > was.outliers else []
+    # The default follows the size of the values, so no fixed tolerance is surely tighter or looser.
+    if any(all(getattr(each, key) is None for key in keys) for each in (was, now)):
+        return changed + outliers
+
+    def slack(settings: OutputSettings, key: str) -> float:
+        value: float | None = getattr(settings, key)
+        if key in ("cosine", "top_k"):
+            return -(value or 0)
+        return math.inf if settings.absolute is settings.relative is None else value or 0
+
+    return [key for key in changed if slack(now, key) > slack(was, key)] + outliers
+
+
+def _budget(old: Budget, new: Budget) -> Iterator[Weakening]:
+    for member in msgspec.structs.fields(Budget):
+        key = member.encode_name
+        if key != "precisions" and _allows_more(old.limits(key), new.limits(key)):
+            yield _of(old, new, member.name, "budget")
+    now = new.precision_limits()
+    if any(_allows_more(was, now.get(name, ())) for name, was in old.precision_limits().items()):
+        written = (
+            ", ".join(f"{k} {_text(v)}" for k, v in b.precisions.items()) for b in (old, new)
+        )
+        yield Weakening(("budget", "precisions"), *(text or None for text in written))
+
+
+def _allows_more(old: Sequence[Limit], new: Sequence[Limit]) -> bool:
+    return not all(
+        any(now.relative == was.relative and now.amount <= was.amount for now in new) for was in old
+    )

@@ -1,0 +1,64 @@
+"""The projects of a run. In a monorepo, each folder with a configuration file is one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_trt.files.git import work_tree
+from pytest_trt.settings.project import (
+    MISNAMED_FILES,
+    OUR_NAME,
+    OWN_FILE,
+    SHARED_FILE,
+    Project,
+    load_project,
+    read_file,
+)
+
+# A folder that holds one of these is another checkout, or an environment.
+_FOREIGN = {".git", "pyvenv.cfg", "conda-meta"}
+
+
+class Projects:
+    """`working` is the working folder's project. The others are read as they are met."""
+
+    def __init__(self, working: Project) -> None:
+        self.working = working
+        self._checkout = work_tree(working.root) or working.root
+        self._by_folder = {working.root: working}
+
+    def nearest(self, folder: Path) -> Project:
+        """Return a folder's project. One above the working project does not take its files."""
+        if folder not in self._by_folder:
+            self._by_folder[folder] = self._find(folder)
+        return self._by_folder[folder]
+
+    def below(self, start: Path, enter: Callable[[Path], bool] = bool) -> list[Project]:
+        """Return the projects of `start`, and of the folders below it that `enter` lets in."""
+        found = {}
+        for name, folders, files in os.walk(start):
+            folder = Path(name)
+            if folder != start and not _FOREIGN.isdisjoint((*folders, *files)):
+                folders.clear()
+                continue
+            if folder == start or not {OWN_FILE, SHARED_FILE, *MISNAMED_FILES}.isdisjoint(files):
+                found[self.nearest(folder).root] = self.nearest(folder)
+            visible = (f for f in folders if not f.startswith(".") and f != "node_modules")
+            folders[:] = sorted(each for each in visible if enter(folder / each))
+        return list(found.values())
+
+    def _find(self, folder: Path) -> Project:
+        if not folder.is_relative_to(self._checkout) or self.working.root.is_relative_to(folder):
+            return self.working
+        # Another tool's pyproject.toml need not even be valid, as in a template.
+        shared = (read_file(folder / SHARED_FILE) or b"").decode(errors="replace")
+        if OUR_NAME.search(shared) or any(
+            (folder / n).is_file() for n in (OWN_FILE, *MISNAMED_FILES)
+        ):
+            project = load_project(folder, self.working.snapshot_dir)
+            if project.file is not None and project.root == folder:
+                return replace(project, top=self.working.root)
+        return self.nearest(folder.parent)

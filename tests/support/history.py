@@ -1,0 +1,83 @@
+"""The `history` fixture: a git repository whose engines can be given any batch and width.
+
+The worker answers as it did for a recorded ReLU engine, with those sizes in place of its own.
+"""
+
+import json
+import re
+import textwrap
+
+import pytest
+from msgspec.structs import replace
+
+from pytest_trt.facts.snapshot import Range
+from pytest_trt.worker import client, protocol
+from support.plans import plan_bytes
+from support.replay import reply
+
+_BODY = 200
+_NO_RUNS = "not run and not reference and not batch and not repeat and not guard and not sweep"
+
+
+class SizedWorker:
+    def ask(self, request, timeout, show=None):
+        if isinstance(request, protocol.Start):
+            return reply("relu", "start")
+        batches, width = json.loads(request.plan.read_bytes()[-_BODY:])
+        profiles = tuple(Range((low, width), (low, width), (high, width)) for low, high in batches)
+        loaded = reply("relu", "load")
+        tensors = tuple(
+            replace(t, shape=(-1, width), profiles=profiles, layouts=t.layouts * len(profiles))
+            for t in loaded.bindings.tensors
+        )
+        bindings = replace(loaded.bindings, tensors=tensors, profile_count=len(profiles))
+        return replace(loaded, bindings=bindings)
+
+    def close(self):
+        pass
+
+
+class History:
+    def __init__(self, path, gate, git):
+        self.path, self._gate, self.git = path, gate, git
+
+    def write(self, file, content):
+        (path := self.path / file).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def engine(self, file="m.engine", batch=32, width=84, profiles=None):
+        """Write an engine from x to y, both of shape [1..batch, width]."""
+        body = json.dumps([profiles or [(1, batch)], width]).encode().rjust(_BODY)
+        self.write(file, plan_bytes("1.4.0.76", rtx=True, body=body))
+
+    def run(self, *arguments):
+        """Run the checks that execute nothing."""
+        wanted = f"{_NO_RUNS} and not budget and not tactics and not target"
+        return self._gate(*(arguments or ["--trt-engine=m.engine"]), "-k", wanted)
+
+    def judge(self, *arguments):
+        """Update, and then run as CI does for a pull request."""
+        arguments = arguments or ["--trt-engine=m.engine"]
+        self.run(*arguments, "--trt-update")
+        return self.run(*arguments, "--trt-against=HEAD")
+
+    def release(self, *arguments):
+        self.run(*(arguments or ["--trt-engine=m.engine"]), "--trt-update")
+        self.git.commit()
+
+    def paste(self, verdict):
+        """Add the waivers that a run has printed, each to the file that it names."""
+        offers = r"add a waiver to (.+):\n((?: +(?:\[\[.*|\w+ = .*)\n)+)"
+        found = re.findall(offers, verdict.output.partition("short test summary")[0])
+        assert found, verdict.output
+        for file, waiver in found:
+            with (self.path / file).open("a", encoding="utf-8") as stream:
+                stream.write(f"\n{textwrap.dedent(waiver)}")
+
+
+@pytest.fixture
+def history(pytester, gate, git, monkeypatch):
+    monkeypatch.setattr(client, "Worker", SizedWorker)
+    git("init", "-b", "main")
+    (pytester.path / ".gitignore").write_text("*.engine\n*.plan\n")
+    return History(pytester.path, gate, git)

@@ -1,0 +1,121 @@
+"""Each model obeys the configuration nearest to it."""
+
+import shutil
+
+import pytest
+
+TOML = "pytest-trt.toml"
+MODEL = 'models.model.engine = "model.engine"\n'
+SELECTIONS = ["--trt", "--trt-engine=.", "--trt-engine=*/*.engine"]
+
+
+@pytest.fixture
+def two(history):
+    """Two projects, whose models have one name and differ."""
+    history.engine("a/model.engine"), history.engine("b/model.engine", width=10)
+    history.write(f"a/{TOML}", MODEL)
+    history.write("b/pyproject.toml", f"[tool.pytest-trt]\n{MODEL}")
+    history.release("--trt")
+    return history
+
+
+@pytest.mark.parametrize("select", [*SELECTIONS, "--trt-engine=a/model.engine"])
+def test_its_settings_apply(two, select):
+    assert two.run(select).rules() == []
+    two.write(f"a/{TOML}", MODEL + "models.model.accepts = [{ x = [64, 84] }]")
+    verdict = two.run(select)
+    assert verdict.ids("failed") == ["a/model.engine::accepts"]
+    assert verdict.finding("shape-not-accepted")["file"] == "a/trt-snapshots/model.json"
+
+
+def test_a_run_from_within_or_beside_it_uses_the_same_snapshot(two, monkeypatch):
+    monkeypatch.chdir("a")
+    verdict = two.run("--trt")
+    assert (verdict.rules(), len(verdict.data["models"])) == ([], 1)
+    assert two.run("--trt-engine=../b/model.engine").rules() == []
+
+
+def test_its_waivers_and_levels_cover_no_other_project(two, command):
+    two.engine("a/model.engine", batch=8), two.engine("b/model.engine", batch=8, width=10)
+    two.paste(two.judge("--trt-engine=a"))
+    verdict = two.judge("--trt")
+    assert verdict.ids("failed") == ["b/model.engine::contract"]
+    assert [(f["model"], f["rule"], f["level"]) for f in verdict.data["findings"]] == [
+        ("a/model", "profile-narrowed", "info"),
+        ("b/model", "profile-narrowed", "error"),
+        ("a/model", "waiver-added", "warning"),
+    ]
+    two.paste(verdict)
+    assert two.judge("--trt").status == 0
+
+
+def test_the_commands_agree(two, command):
+    two.write(f"a/{TOML}", MODEL + 'rules.profile-narrowed = "warning"')
+    two.engine("a/model.engine", batch=8)
+    verdict = command("diff", "a/trt-snapshots/model.json", "a/model.engine")
+    assert (verdict.status, verdict.rules()) == (0, ["profile-narrowed"])
+    two.run("--trt", "--trt-report=all.json")
+    assert "contract-differs" not in command("report", "all.json").rules()
+
+
+@pytest.mark.parametrize("select", SELECTIONS)
+def test_a_deleted_project(two, select):
+    shutil.rmtree("a")
+    assert two.judge(select).errors == ["model-removed"]
+
+
+@pytest.mark.parametrize("select", SELECTIONS[1:])
+def test_a_project_whose_engine_was_not_built(two, select):
+    (two.path / "a/model.engine").unlink()
+    assert two.judge(select).errors == ["model-removed"]
+    assert two.judge("--trt-engine=b").rules() == []
+
+
+@pytest.mark.parametrize("select", SELECTIONS)
+def test_a_moved_project_removes_nothing_and_stays_bound(two, select):
+    two.git("mv", "a", "c")
+    assert two.judge(select).rules() == []
+    two.engine("c/model.engine", batch=8)
+    assert two.judge(select).errors == ["profile-narrowed"]
+
+
+def test_deleting_the_configuration_does_not_make_the_model_new(two):
+    two.write(f"a/{TOML}", MODEL + "models.model.guard-bytes = true")
+    two.engine("root.engine")
+    two.release("--trt-engine=.")
+    (two.path / "a" / TOML).unlink()
+    two.engine("a/model.engine", batch=8)
+    assert two.judge("--trt-engine=.").errors == ["profile-narrowed", "gate-weakened"]
+
+
+def test_adding_a_configuration_does_not_make_the_model_new(history):
+    history.engine("a/m.engine")
+    history.write(TOML, "models.m.guard-bytes = true")
+    history.release("--trt-engine=.")
+    history.write(f"a/{TOML}", "[models.m]")
+    history.engine("a/m.engine", batch=8)
+    verdict = history.judge("--trt-engine=.")
+    assert verdict.errors == ["profile-narrowed", "gate-weakened"]
+    assert f"{TOML} does not apply to a/m.engine" in verdict.finding("settings-unused")["message"]
+
+
+def test_a_model_that_only_the_root_configures_stays_the_roots(history):
+    history.engine("a/m.engine")
+    history.write(TOML, "models.m.accepts = [{ x = [64, 84] }]")
+    history.write(f"a/{TOML}", "")
+    verdict = history.run("--trt-engine=a", "--trt-update")
+    assert verdict.rules() == ["shape-not-accepted", "settings-unused"]
+
+
+def test_one_snapshot_folder_cannot_hold_both(two):
+    assert "would share the snapshot" in two.run("--trt", "--trt-snapshot-dir=all").output
+
+
+def test_what_is_not_a_project(two):
+    for folder in (".hidden", "env/lib", "node_modules/x", "vendor"):
+        two.write(f"{folder}/{TOML}", "not toml")
+    two.write("env/pyvenv.cfg", ""), two.write("vendor/.git", "")
+    two.write("template/pyproject.toml", "{{ cookiecutter }}")
+    assert two.run("--trt").status == 0
+    two.write(f"c/{TOML}", "not toml")
+    assert f"c/{TOML} is not valid TOML" in two.run("--trt").output
