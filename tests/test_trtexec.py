@@ -3,7 +3,10 @@ import pytest
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
+from pytest_trt.facts.text import trtexec_shape
+from pytest_trt.rules.witness import shape_flag
 from pytest_trt.trtexec import parse_flags
+from pytest_trt.trtexec.shapes import parse_shapes
 
 
 @pytest.mark.parametrize(
@@ -25,6 +28,22 @@ def test_an_omitted_bound_is_filled_in_as_trtexec_does(flags, bounds):
 def test_names():
     (profile,) = parse_flags("""--optShapes=in:0:1X2,'a b':scalar,"'é:1'":3""").profiles
     assert {name: r.opt for name, r in profile.items()} == {"in:0": (1, 2), "a b": (), "é:1": (3,)}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["a #1", "#", "a; b", "a \\ b", "a\xa0b", "a,b", "a:1,b", "it's", "'a'", '"', "$a`", "a=b"],
+)
+def test_a_printed_flag_can_be_read_back(name):
+    line = f"{shape_flag('min', name, [1, 3])} {shape_flag('max', name, [8, 3])}  # It's a comment."
+    assert parse_flags(line).profiles == ({name: Range((1, 3), (8, 3), (8, 3))},)
+    listed = f"{trtexec_shape(name, [2])},{trtexec_shape('z,', [])}"
+    assert parse_shapes("--trt-shapes", listed) == {name: (2,), "z,": ()}
+
+
+@pytest.mark.parametrize("shapes", ['"a #1:2"', "'a #1':2", r"a\ #1:2"])
+def test_a_quoted_hash_starts_no_comment(shapes):
+    assert list(parse_flags(f"--optShapes={shapes}").profiles[0]) == ["a #1"]
 
 
 def test_profiles_go_by_their_number():

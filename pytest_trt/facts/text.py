@@ -13,6 +13,11 @@ def quote(name: str) -> str:
     return name if _PLAIN.fullmatch(name) else repr(name)
 
 
+def escaped(text: object) -> str:
+    """Return text that can be encoded, though it holds a file's name that is not UTF-8."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def names(items: Iterable[str], limit: int = 12) -> str:
     """Return `a, b and 3 more`."""
     quoted = [quote(item) for item in items]
@@ -32,6 +37,8 @@ def named_dims(shapes: Mapping[str, Iterable[object]]) -> str:
 
 def trtexec_shape(name: str, sizes: Iterable[object]) -> str:
     """Return `images:1x3x224x224`."""
+    if "," in name or "'" in name:
+        name = f"'{name}'"
     return f"{name}:{'x'.join(map(str, sizes)) or 'scalar'}"
 
 

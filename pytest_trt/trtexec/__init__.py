@@ -26,15 +26,29 @@ _KNOWN = (
 )
 _SHELL = re.compile(r"\d?>.*|&>.*|\|&?|&&?|\|\||;")
 
+_PIECE = re.compile(
+    r"""
+    (?P<space>
+        (?<!\S)\#.*  # A comment.
+        | [\\^`][ \t]*\r?\n  # A line continued, on Windows with a caret or a backtick,
+        | (?<=\s)\\(?=\s)  # or so before its lines were joined.
+        | \xa0  # A web page's space.
+    )
+    | (?P<end> ;(?!\S) )
+    | '[^']*' | "(?:[^"\\]|\\[\s\S])*" | \\.\#?  # What is quoted stays as it is.
+    """,
+    re.VERBOSE,
+)
+
+
+def _for_shlex(piece: re.Match[str]) -> str:
+    return " " if piece["space"] else " ; " if piece["end"] else piece[0]
+
 
 def _words(text: str) -> list[str]:
-    # A line from trtexec's own log, or with the spaces of a web page.
-    text = re.sub(r"^\s*&&&&.*?#", "", text.lstrip("\ufeff").replace("\xa0", " "))
-    text = re.sub(r"(^|\s)#.*", " ", text)
-    # Lines are continued with a backslash, or on Windows with a caret or a backtick.
-    text = re.sub(r"[\\^`][ \t]*\r?\n|\s\\\s", " ", text)
+    text = re.sub(r"^\s*&&&&.*?#", "", text.lstrip("\ufeff"))  # A line from trtexec's own log.
     try:
-        words = shlex.split(re.sub(r";(\s|$)", " ; ", text))
+        words = shlex.split(_PIECE.sub(_for_shlex, text))
     except ValueError as error:
         raise UsageError(f"The build flags cannot be split into words: {error}.") from None
     program = next(

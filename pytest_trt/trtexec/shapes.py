@@ -9,6 +9,8 @@ from pytest_trt.facts.snapshot import Range
 from pytest_trt.facts.text import names, quote
 
 _Shapes = dict[str, tuple[int, ...]]
+# What stands between commas. A name in single quotes may hold some.
+_ENTRY = re.compile(r"(?:^|,)('.*?':[^,:]*(?=,|$)|[^,]*)")
 
 
 def unquote(name: str) -> str:
@@ -58,7 +60,7 @@ class Profiles:
 
 def parse_shapes(flag: str, value: str) -> _Shapes:
     shapes: _Shapes = {}
-    for entry in value.removesuffix(",").split(","):
+    for entry in _ENTRY.findall(value.removesuffix(",")):
         # A shape tensor's entry holds its values, and those may be negative.
         match = re.fullmatch(r"(.+):(scalar|-?\d{1,18}(?:x-?\d{1,18})*)", entry, re.IGNORECASE)
         if match is None:
