@@ -1,5 +1,6 @@
 import json
 import os
+from operator import attrgetter
 
 import pytest
 from support import replay, zoo
@@ -80,6 +81,41 @@ def test_nonsense_is_named_with_its_place_and_never_overwritten(
     assert words in message
     assert stored.read_text() == text
     assert command("diff", stored, stored).status == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("sort_keys", [False, True])
+def test_a_line_is_found_in_any_order_of_keys(sort_keys, encoding):
+    document = json.loads(TEXT)
+    document["tensors"][0]["name"] = '{"name": \\'
+    text = json.dumps(document, indent=2, sort_keys=sort_keys)
+    lines = snapshots.Lines(text.encode(encoding))
+
+    def having(key):
+        return [n for n, line in enumerate(text.split("\n"), 1) if line.strip().startswith(key)]
+
+    for key in ("dtype", "name", "shape"):
+        assert [lines.at(tensor, key) for tensor in (0, 1)] == having(f'"{key}"')
+    assert [lines.at(0, "max", profile) for profile in (0, 1)] == having('"max"')[:2]
+    assert [lines.at(None, "profile_count")] == having('"profile_count"')
+
+
+def test_the_last_of_many_keys_is_repeated():
+    keys = ", ".join(f'"k{n}": 1' for n in (*range(20_000), 19_999))
+    with pytest.raises(snapshots.SnapshotError, match="has the key k19999 twice"):
+        snapshots.loads(f"{{{keys}}}".encode(), "m.json")
+
+
+def test_an_update_keeps_the_mode_and_the_owner(pytester, gate, stored):
+    stored.write_text(TEXT)
+    stored.chmod(0o660)
+    if os.geteuid() == 0:
+        os.chown(stored, 1001, 127)
+    stand_in(pytester.path / "m.engine", "relu")
+    access = attrgetter("st_mode", "st_uid", "st_gid")
+    before = access(stored.stat())
+    assert len(gate(*UPDATE, replay=True).data["updates"]) == 1
+    assert access(stored.stat()) == before
 
 
 def test_an_oversized_file_is_refused(monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from pytest_trt.files.atomic import write_atomically
 FOLDER = "trt-snapshots"
 FORMAT_VERSION = 1
 MAX_BYTES = 64 << 20
+_TOKEN = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"(\s*:)?|[{}]')  # A string, a key or a brace.
 
 
 class SnapshotError(TrtError):
@@ -101,8 +103,7 @@ def _parse(data: bytes, label: str) -> Any:
         # Keeping both sides of a merge conflict gives this, and JSON would let the last one win.
         members = dict(pairs)
         if len(members) < len(pairs):
-            keys = [key for key, _ in pairs]
-            key = next(key for key in keys if keys.count(key) > 1)
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
             owner = f" in {quote(str(members['name']))}" if "name" in members else ""
             raise SnapshotError(label, None, f"has the key {quote(key)} twice{owner}")
         return members
@@ -165,18 +166,29 @@ def _contradiction(tensor: TensorContract, profiles: int) -> tuple[str, int, str
 
 
 class Lines:
-    """Finds the line of a key in a snapshot's text, however that is indented."""
+    """Finds the line of a key in a snapshot's text, however that is indented and ordered."""
 
     def __init__(self, data: bytes, snapshot: Snapshot | None = None) -> None:
         self._names = {t.name: i for i, t in enumerate(snapshot.tensors if snapshot else ())}
         self._top: dict[str, list[int]] = {}
         self._tensors: list[dict[str, list[int]]] = []
-        for number, line in enumerate(data.split(b"\n"), 1):
-            for key in map(bytes.decode, re.findall(rb'"(\w+)"\s*:', line)):
-                if key == "name":
+        text = data.decode(json.detect_encoding(data), "replace")
+        line, position, depth, section = 1, 0, 0, ""
+        for token in _TOKEN.finditer(text):
+            if token[0] == "{":
+                depth += 1
+                if depth == 2 and section == "tensors":
                     self._tensors.append({})
-                top = key in Snapshot.__struct_fields__ or not self._tensors
-                (self._top if top else self._tensors[-1]).setdefault(key, []).append(number)
+            elif token[0] == "}":
+                depth -= 1
+            elif token[2]:
+                line += text.count("\n", position, token.start())
+                position = token.start()
+                if depth == 1:
+                    section = token[1]
+                    self._top[section] = [line]
+                elif section == "tensors":
+                    self._tensors[-1].setdefault(token[1], []).append(line)
 
     def of(self, finding: Finding) -> int:
         if finding.tensor in self._names:
