@@ -10,12 +10,15 @@ inputs:
     description: trtexec's flags for the ONNX models.
   against:
     description: >-
-      A git ref whose snapshots the change is judged against as well. `auto` fetches the base branch
-      of a pull request or a merge queue, and is no ref for other events. `none` turns it off.
+      A git ref whose snapshots the change is judged against as well. `auto` is the commit that a
+      pull request or a merge queue's entry is merged onto, and no ref for other events. `none` turns it off.
     default: auto
   gpu:
     description: '`required`, or `optional` for a runner with no GPU.'
     default: required
+  tests:
+    description: "`true` also runs the repository's own tests, which can use the trt fixtures."
+    default: 'false'
   report:
     description: Where the JSON report is written.
     default: trt-report.json
@@ -42,38 +45,59 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         AGAINST: ${{ inputs.against }}
-        QUEUE_BASE: ${{ github.event.merge_group.base_ref }}
+        PULL_HEAD: ${{ github.event.pull_request.head.sha }}
+        PULL_BASE: ${{ github.event.pull_request.base.sha }}
+        QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
       run: |
-        ref=$AGAINST
-        base=${GITHUB_BASE_REF:-${QUEUE_BASE#refs/heads/}}
-        if [[ -z $ref ]]; then
-          echo "::error::The input 'against' is empty. Give a git ref, auto or none."
-          exit 1
-        elif [[ $ref == auto && -n $base ]]; then
-          ref=origin/$base
-          # A self-hosted runner keeps its checkout, so a ref that is there may be stale.
-          depth=()
-          if [[ $(git rev-parse --is-shallow-repository) == true ]]; then depth=(--depth=1); fi
-          git fetch --quiet --no-tags "${depth[@]}" origin "+refs/heads/$base:refs/remotes/$ref"
-        elif [[ $ref == auto || $ref == none ]]; then
-          ref=
+        case $AGAINST in
+          "") echo "::error::The input 'against' is empty. Give a git ref, auto or none."; exit 1 ;;
+          none) ref= ;;
+          auto) ref=${QUEUE_BASE:-$PULL_BASE} ;;
+          *) ref=$AGAINST ;;
+        esac
+
+        # In a container, the checkout belongs to the runner's user, and git refuses to read it.
+        # actions/checkout trusts it for its own step only.
+        if [[ -n $ref ]] && ! git rev-parse --git-dir &>/dev/null; then
+          workspace=$(realpath "$GITHUB_WORKSPACE")
+          root=$(pwd -P)
+          while [[ $root == "$workspace"/* && ! -e $root/.git ]]; do root=${root%/*}; done
+          if [[ $root/ != "$workspace"/* || ! -e $root/.git ]] || ! command -v git >/dev/null; then
+            echo "::error::'against' needs a git checkout in the workspace. In a container, install git before actions/checkout."
+            exit 1
+          fi
+          git config --global --add safe.directory "$root"
+        fi
+
+        if [[ $AGAINST == auto && -n $ref ]]; then
+          # A shallow clone hides a commit's parents, except in the commit's own text.
+          mapfile -t parents < <(git cat-file commit HEAD | sed -n '/^$/q; s/^parent //p')
+          # Only GitHub's merge commit has the base first. The branch may end in a merge of its own.
+          if [[ -n $PULL_HEAD && ${parents[1]-} == "$PULL_HEAD" ]]; then ref=${parents[0]}; fi
+          if ! git cat-file -e "$ref" 2>/dev/null; then
+            depth=()
+            if [[ $(git rev-parse --is-shallow-repository) == true ]]; then depth=(--depth=1); fi
+            git fetch --quiet --no-tags "${depth[@]}" origin "$ref"
+          fi
         fi
         echo "ref=$ref" >>"$GITHUB_OUTPUT"
 
     - id: check
       shell: bash
       working-directory: ${{ inputs.working-directory }}
+      # The prefix keeps these from replacing variables that the repository's tests read.
       env:
-        ENGINE: ${{ inputs.engine }}
-        ONNX: ${{ inputs.onnx }}
-        BUILD: ${{ inputs.build }}
-        REF: ${{ steps.ref.outputs.ref }}
-        GPU: ${{ inputs.gpu }}
-        REPORT: ${{ inputs.report }}
-        ARGS: ${{ inputs.args }}
-        PYTHON: ${{ inputs.python }}
+        INPUT_ENGINE: ${{ inputs.engine }}
+        INPUT_ONNX: ${{ inputs.onnx }}
+        INPUT_BUILD: ${{ inputs.build }}
+        INPUT_REF: ${{ steps.ref.outputs.ref }}
+        INPUT_GPU: ${{ inputs.gpu }}
+        INPUT_TESTS: ${{ inputs.tests }}
+        INPUT_REPORT: ${{ inputs.report }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_PYTHON: ${{ inputs.python }}
       run: |
-        if [[ $REPORT != *.json ]]; then
+        if [[ $INPUT_REPORT != *.json ]]; then
           echo "::error::The input 'report' has to end in .json. Add other reports through 'args'."
           exit 1
         fi
@@ -84,22 +108,27 @@ runs:
             if [[ -n $line ]]; then options+=("$1$line"); fi
           done <<<"$2"
         }
-        each_line --trt-engine= "$ENGINE"
-        each_line --trt-onnx= "$ONNX"
+        each_line --trt-engine= "$INPUT_ENGINE"
+        each_line --trt-onnx= "$INPUT_ONNX"
         if [[ ${#options[@]} == 0 ]]; then options+=(--trt); fi
-        if [[ -n $BUILD ]]; then options+=("--trt-build=$BUILD"); fi
-        if [[ -n $REF ]]; then options+=("--trt-against=$REF"); fi
-        each_line "" "$ARGS"
+        if [[ -n $INPUT_BUILD ]]; then options+=("--trt-build=$INPUT_BUILD"); fi
+        if [[ -n $INPUT_REF ]]; then options+=("--trt-against=$INPUT_REF"); fi
+        case $INPUT_TESTS in
+          true) ;;
+          false) options+=(--trt-only) ;;
+          *) echo "::error::The input 'tests' has to be true or false. Name tests in 'args'."; exit 1 ;;
+        esac
+        each_line "" "$INPUT_ARGS"
 
-        rm -f -- "$REPORT"
+        rm -f -- "$INPUT_REPORT"
         status=0
-        "$PYTHON" -m pytest --trt-only --trt-require-all "--trt-gpu=$GPU" "--trt-report=$REPORT" \
+        "$INPUT_PYTHON" -m pytest --trt-require-all "--trt-gpu=$INPUT_GPU" "--trt-report=$INPUT_REPORT" \
           "${options[@]}" || status=$?
 
         # pytest also exits with 0 when it checks nothing, say with --version in addopts.
         verdict=failed
-        if [[ $status == 0 && -f $REPORT ]]; then
-          verdict=$("$PYTHON" -c 'import json, sys; print(json.load(sys.stdin.buffer)["verdict"])' <"$REPORT")
+        if [[ $status == 0 && -f $INPUT_REPORT ]]; then
+          verdict=$("$INPUT_PYTHON" -c 'import json, sys; print(json.load(sys.stdin.buffer)["verdict"])' <"$INPUT_REPORT")
         elif [[ $status == 0 ]]; then
           echo "::error::pytest wrote no report, so nothing was verified."
         fi

@@ -6,12 +6,18 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 from support import zoo
 from support.plans import ROOT
 from support.replay import stand_in
+
+from pytest_trt.facts.findings import Report
+from pytest_trt.reports.github import workflow_commands
+from pytest_trt.rules.table import RULES
 
 EXAMPLE = ROOT / "examples/model-repo"
 
@@ -70,6 +76,35 @@ def test_users_text_stays_text(pytester, gate, in_actions):
     assert all(line.startswith("##") for line in outside.splitlines() if line)
 
 
+def test_the_gravest_annotations_come_first_and_the_rest_are_counted(tmp_path):
+    def many(rule, number, **fields):
+        return [replace(RULES[rule].finding(f"{n}"), **fields) for n in range(number)]
+
+    findings = [
+        *many("profile-widened", 9),
+        *many("input-added", 1, level="info", waived="agreed"),
+        *many("waiver-unused", 10),
+        *many("waiver-added", 1),
+        *many("tensor-reordered", 20),
+        *many("load-failed", 1),
+        *many("profile-narrowed", 1, witness={"x": (16,)}),
+    ]
+    report = Report(1, "failed", tuple(findings), (), (), (), (), (), None)
+    lines = workflow_commands(report, tmp_path, tmp_path)
+    assert [line.split()[0] for line in lines] == [
+        f"::{level}" for level in ("error", "warning", "notice") for _ in range(10)
+    ]
+    titles = [re.search(r"title=([\w-]+)", line)[1] for line in lines]
+    assert titles[:3] == ["profile-narrowed", "tensor-reordered", "load-failed"]
+    assert (titles[10], titles[20], titles[29]) == (
+        "waiver-added",
+        "input-added",
+        "profile-widened",
+    )
+    assert "Left out: 13 more errors (tensor-reordered)" in lines[9]
+    assert "Left out: 2 more warnings (waiver-unused)" in lines[19]
+
+
 def run_step(step, values, tmp_path, **environment):
     """Run a `run:` step as the runner does, and return its exit status and its outputs."""
 
@@ -93,13 +128,15 @@ class TestAction:
     def action(self, tmp_path):
         definition = yaml.safe_load((ROOT / "action.yml").read_text())
 
-        def run(base="", queue="", **given):
+        def run(head="", base="", queue="", **given):
             inputs = {name: spec.get("default", "") for name, spec in definition["inputs"].items()}
             inputs |= {"python": sys.executable, "args": "-p\nsupport.replay", **given}
             values = {f"inputs.{name}": value for name, value in inputs.items()}
-            values["github.event.merge_group.base_ref"] = queue
+            values["github.event.pull_request.head.sha"] = head
+            values["github.event.pull_request.base.sha"] = base
+            values["github.event.merge_group.base_sha"] = queue
             for step in definition["runs"]["steps"]:
-                status, outputs = run_step(step, values, tmp_path, GITHUB_BASE_REF=base)
+                status, outputs = run_step(step, values, tmp_path, GITHUB_WORKSPACE=str(Path.cwd()))
                 values |= {f"steps.{step['id']}.outputs.{k}": v for k, v in outputs.items()}
                 if status:
                     break
@@ -131,20 +168,96 @@ class TestAction:
         assert action() == (1, "failed")
 
     def test_inputs_that_cannot_work(self, action):
-        assert action(against="") == action(report="r.md") == (1, None)
+        assert action(against="") == action(report="r.md") == action(tests="yes") == (1, None)
+        assert action(against="main") == (1, None)  # There is no checkout.
 
-    def test_fetches_a_pull_requests_base(self, pytester, gate, git, action, tmp_path, monkeypatch):
-        git("init", "-b", "main")
+    def test_the_repositorys_own_tests(self, pytester, action, in_actions, monkeypatch):
+        assert action(tests="true") == (1, "failed")
+        assert "No check failed. Another test did" in in_actions.read_text()
+        monkeypatch.setenv("BUILD", "theirs")
+        pytester.makepyfile(
+            "import os\ndef test_it(trt_binding_report): assert os.environ['BUILD'] == 'theirs'"
+        )
+        assert action(tests="true") == (0, "passed")
+
+    @pytest.fixture
+    def commits(self, pytester, gate, git):
+        """Return commits by name, of a history in which main and two branches have moved on."""
+        made = {}
+
+        def commit(name, start, *, model=None, merging=None):
+            git("switch", "--detach", made[start])
+            if model:
+                stand_in(pytester.path / "m.engine", model)
+                gate("--trt", "--trt-update", "--trt-only", replay=True)
+            if merging:
+                git("merge", "--no-ff", "--no-edit", made[merging])
+            else:
+                (pytester.path / name).touch()
+                git.commit()
+            git("branch", name)
+            made[name] = git("rev-parse", "HEAD").strip()
+
+        (pytester.path / ".gitignore").write_text("__pycache__")
+        git("init", "-b", "start")
         git.commit()
-        git("switch", "-c", "change")
-        stand_in(pytester.path / "m.engine", "static")
-        gate("--trt", "--trt-update", "--trt-only", replay=True)
-        git.commit()
-        git("clone", "--depth=1", pytester.path.as_uri(), tmp_path / "clone")
-        monkeypatch.chdir(tmp_path / "clone")
-        assert action() == (0, "passed")
-        assert action(queue="refs/heads/main") == action(base="main") == (1, "failed")
-        assert "dimension-frozen" in (tmp_path / "clone/trt-report.json").read_text()
+        made["start"] = git("rev-parse", "HEAD").strip()
+        commit("harmless", "start")
+        commit("breaking", "start", model="static")
+        commit("base", "start")
+        commit("main", "base", model="static")  # Now with the same break, as if it was approved.
+        commit("merged-breaking", "base", merging="breaking")
+        commit("merged-harmless", "main", merging="harmless")
+        commit("merged-early", "base", merging="harmless")
+        commit("updated", "breaking", merging="base")
+        return made
+
+    @pytest.fixture
+    def check_out(self, pytester, git, tmp_path, monkeypatch):
+        def clone(branch, depth=1):
+            git(
+                "clone", f"--depth={depth}", "-b", branch, pytester.path.as_uri(), tmp_path / branch
+            )
+            monkeypatch.chdir(tmp_path / branch)
+            return tmp_path / branch
+
+        return clone
+
+    @pytest.mark.parametrize(
+        ("checkout", "event", "against", "verdict"),
+        [
+            ("merged-breaking", {"head": "breaking", "base": "main"}, "base", "failed"),
+            ("merged-early", {"head": "harmless", "base": "main"}, "base", "passed"),
+            ("merged-harmless", {"head": "harmless", "base": "start"}, "main", "passed"),
+            ("updated", {"head": "updated", "base": "base"}, "base", "failed"),
+            ("merged-breaking", {"queue": "base"}, "base", "failed"),
+            ("breaking", {}, None, "passed"),
+        ],
+    )
+    def test_auto_is_the_commit_that_the_change_is_merged_onto(
+        self, action, commits, check_out, checkout, event, against, verdict
+    ):
+        clone = check_out(checkout)
+        assert action(**{key: commits[name] for key, name in event.items()})[1] == verdict
+        report = json.loads((clone / "trt-report.json").read_text())
+        assert report["against"] == commits.get(against)
+        rules = [finding["rule"] for finding in report["findings"]]
+        assert ("dimension-frozen" in rules) == (verdict == "failed")
+
+    def test_a_checkout_of_another_user_with_no_access_to_its_remote(
+        self, git, action, commits, check_out, tmp_path, monkeypatch
+    ):
+        clone = check_out("merged-early", depth=2)
+        git("remote", "remove", "origin")
+        (clone / "sub").mkdir()
+        monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+        event = {"head": commits["harmless"], "base": commits["main"], "working-directory": "sub"}
+        assert action(**event) == (0, "passed")
+        assert not (tmp_path / "gitconfig").exists()
+        monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        assert subprocess.run(["git", "status"]).returncode == 128
+        assert action(**event) == (0, "passed")
+        assert git("config", "--global", "--get-all", "safe.directory") == f"{clone}\n"
 
 
 def workflows():
@@ -209,3 +322,12 @@ def test_actionlint(pytester, git):
     git("init")
     done = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
+def test_shellcheck():
+    """actionlint does not read the scripts of an action."""
+    for step in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]:
+        command = ["shellcheck", "--shell=bash", "-"]
+        done = subprocess.run(command, input=step["run"], capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Report
-from pytest_trt.files.atomic import write_atomically
+from pytest_trt.facts.text import escaped
+from pytest_trt.files.atomic import real_path, write_atomically
 from pytest_trt.files.records import dump
 from pytest_trt.reports.markdown import render_markdown
 
@@ -51,7 +52,7 @@ def remove_old(paths: Iterable[Path]) -> None:
     """A run that ends before it writes its reports must not leave an earlier verdict standing."""
     for path in filter(_is_report, paths):
         with contextlib.suppress(OSError):
-            path.unlink()
+            real_path(path).unlink()
 
 
 def _is_report(path: Path) -> bool:
@@ -64,7 +65,7 @@ def _is_report(path: Path) -> bool:
 
 
 def write_report(path: Path, report: Report) -> None:
-    write_atomically(path, FORMATS[path.suffix.lower()].render(report).encode())
+    write_atomically(path, escaped(FORMATS[path.suffix.lower()].render(report)).encode())
 
 
 def append_summary(path: Path, report: Report) -> None:

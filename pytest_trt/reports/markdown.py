@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import re
 
-from pytest_trt.facts.findings import Finding, Report
+from pytest_trt.facts.findings import Finding, Report, has_error
 from pytest_trt.reports.matrix import Matrix
-from pytest_trt.reports.text import change_lines, finding_lines, grouped_gaps, inert, model_line
+from pytest_trt.reports.text import (
+    change_lines,
+    finding_lines,
+    grouped_gaps,
+    inert,
+    is_for_reviewers,
+    model_line,
+)
 
 # GitHub drops a step's summary that is over 1 MiB.
 MAX_CHARACTERS = 200_000
@@ -43,11 +50,13 @@ def render_markdown(report: Report) -> str:
     groups: dict[str, list[str]] = {"For reviewers": [], "Errors": [], "Warnings": [], "Notes": []}
     for finding in report.findings:
         title = {"error": "Errors", "warning": "Warnings", "info": "Notes"}[finding.level]
-        if finding.waived or finding.rule in ("waiver-added", "rule-level-ignored"):
+        if is_for_reviewers(finding):
             title = "For reviewers"
         groups[title].append(_entry(finding))
     updates = [line for update in report.updates for line in (update.file, *change_lines(update))]
     parts = [f"## pytest-trt: {_HEADINGS[report.verdict]}"]
+    if report.verdict == "failed" and not has_error(report.findings):
+        parts.append("No check failed. Another test did, or the run was cut short. See the log.")
     if report.against is not None:
         parts += _section("Compared with", [report.against])
     if len((matrix := Matrix(report)).columns) > 1:

@@ -26,6 +26,11 @@ def inert(line: str) -> str:
     return re.sub(r"^(\s*)::", r"\1\\::", printable(line)).replace("##[", "##\\[")
 
 
+def is_for_reviewers(finding: Finding) -> bool:
+    """Return whether a finding tells of something that the change has allowed itself."""
+    return bool(finding.waived) or finding.rule in ("waiver-added", "rule-level-ignored")
+
+
 def finding_lines(finding: Finding) -> Iterator[str]:
     yield from (f"  {line}" for line in finding.message.split("\n"))
     if finding.waived:
