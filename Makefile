@@ -35,7 +35,8 @@ picture: .venv/installed
 	chromium --headless --no-sandbox --hide-scrollbars --window-size=1000,900 \
 		--screenshot=docs/report.png .venv/report.html
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml tests/plugins.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .venv/plugins -r tests/plugins.txt
 	touch $@

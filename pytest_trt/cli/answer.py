@@ -10,6 +10,7 @@ import msgspec
 
 from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.findings import Finding, Gap, has_error
+from pytest_trt.files.records import encode
 from pytest_trt.reports.text import inert, render_findings
 from pytest_trt.rules.table import COULD_NOT_CHECK
 
@@ -40,7 +41,7 @@ class Answer:
         checked = self.checked and not any(finding.rule in COULD_NOT_CHECK for finding in own)
         if as_json:
             document = {"findings": self.findings, "not_verified": self.gaps, **self.data}
-            print(msgspec.json.format(msgspec.json.encode(document)).decode())
+            print(msgspec.json.format(encode(document)).decode())
         else:
             gaps = "\n".join(inert(f"Not verified: {gap.reason}") for gap in self.gaps)
             aside = sys.stderr if self.findings_to_stderr or not checked else sys.stdout

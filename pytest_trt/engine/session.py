@@ -20,7 +20,7 @@ from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.facts.text import nearest, quote
+from pytest_trt.facts.text import escaped, nearest, quote
 from pytest_trt.files import engine_cache, snapshots
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.headers import read_header
@@ -258,6 +258,8 @@ class Session:
         try:
             if self.model.path.exists() and not self.model.path.is_file():
                 raise OSError(0, "it is not a regular file")  # A pipe would never end.
+            if (path := escaped(self.model.path)) != str(self.model.path):
+                raise OSError(0, f"its path is not UTF-8: {path}")
             return read_header(self._content())
         except OSError as error:
             message = f"{quote(self.model.id)} cannot be read: {error.strerror}."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import msgspec
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Report
+from pytest_trt.facts.text import escaped
 
 _R = TypeVar("_R", bound=Record)
 
@@ -28,8 +30,17 @@ def read_report(path: Path) -> Report:
     return _read(path, Report, f"{path} cannot be read as a report of --trt-report=FILE.json", 256)
 
 
+def encode(value: object) -> bytes:
+    """Return JSON. A file's name that is not UTF-8 gets escapes, as on the terminal."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+        return re.sub("[\ud800-\udfff]", lambda lone: "\\" + escaped(lone[0]), text).encode()
+
+
 def dump(record: Record) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+    return msgspec.json.format(encode(record)) + b"\n"
 
 
 def _read(path: Path, kind: type[_R], refusal: str, mebibytes: int) -> _R:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +14,6 @@ from pytest_trt.facts.findings import (
     Gap,
     ModelReport,
     Report,
-    Saved,
     Status,
     Update,
     has_error,
@@ -22,7 +21,7 @@ from pytest_trt.facts.findings import (
 from pytest_trt.facts.text import count
 from pytest_trt.gate import Gate, Job
 from pytest_trt.gate.review import absent_models, review
-from pytest_trt.gate.saving import PlanFile, save_engine
+from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES
 
 
@@ -56,12 +55,15 @@ class Results:
         self._gate = gate
         self._status: dict[str, Status] = {job.id: "not-run" for job in gate.jobs}
         self._results: dict[str, Result] = {}
+        self._dropped: list[str] = []
         self.other_gaps: list[Gap] = []  # Of users' own tests.
 
-    def select(self, ids: Collection[str]) -> None:
-        """Note which jobs the collection has kept."""
-        for id in self._status.keys() - self._results.keys() - set(ids):
+    def select(self, kept: Iterable[str], deselected: Iterable[str]) -> None:
+        """Note which tests the collection has kept, and which an option has left out."""
+        absent = self._status.keys() - self._results.keys() - set(kept)
+        for id in absent.intersection(deselected):
             self._status[id] = "deselected"
+        self._dropped = [id for id, s in self._status.items() if id in absent and s == "not-run"]
 
     def add(self, result: Result, status: Status) -> None:
         if self._status.get(result.id) != "failed":  # With --dist each, every worker reports it.
@@ -74,7 +76,7 @@ class Results:
             lost = RULES["check-not-run"].finding(message, remedy=remedy)
             self.add(Result(id, Outcome([lost])), "failed")
 
-    def close(self, *, failed: bool, dry_run: bool) -> tuple[Report, list[Finding]]:
+    def close(self, *, failed: bool) -> tuple[Report, list[Finding]]:
         """Return the report, and those of its findings that no failed check has printed."""
         outcomes = {id: self._results[id].outcome for id in self._status if id in self._results}
         findings = list(_once(f for outcome in outcomes.values() for f in outcome.findings))
@@ -85,16 +87,13 @@ class Results:
             if finding.level != "error" or self._status[id] != "failed"
         ]
         finished = {id: id in outcomes and outcomes[id].skipped is None for id in self._status}
-        overall = [*self._not_run(failed, dry_run), *review(self._gate, findings, finished)]
+        overall = [*self._not_run(failed), *review(self._gate, findings, finished)]
         gaps = [Gap(id, reason) for id in self._status for reason in self._gaps(id)]
         gaps += (*absent_models(self._gate), *sorted(self.other_gaps, key=str))
-        failed = failed or has_error(findings + overall)
-        saved = [] if dry_run else list(self._save(failed))
-        overall += (each for each in saved if isinstance(each, Finding))
         report = Report(
             format_version=1,
             verdict="failed"
-            if failed or has_error(overall)
+            if failed or has_error(findings + overall)
             else "incomplete"
             if gaps
             else "passed",
@@ -106,11 +105,19 @@ class Results:
             ),
             models=self._models(),
             updates=_merged(update for outcome in outcomes.values() for update in outcome.updates),
-            saved=tuple(each for each in saved if isinstance(each, Saved)),
+            saved=(),
             against=self._gate.options.against,
             measurements=tuple(m for outcome in outcomes.values() for m in outcome.measurements),
         )
         return report, unshown + overall
+
+    def plans(self) -> dict[str, list[PlanFile]]:
+        """Return the built engines that the checks used, by the id of the model's file."""
+        plans: dict[str, list[PlanFile]] = {}
+        for result in self._results.values():
+            if result.plan and result.model:
+                plans.setdefault(result.model.id, []).append(result.plan)
+        return plans
 
     def _gaps(self, id: str) -> list[str]:
         if id not in self._results:
@@ -133,25 +140,23 @@ class Results:
             merged[part.id] = replace(whole, **known)
         return tuple(merged.values())
 
-    def _not_run(self, failed: bool, dry_run: bool) -> list[Finding]:
-        strict = self._gate.options.require_all
-        absent = [
-            id
-            for id, status in self._status.items()
-            if (status == "deselected" and strict)
-            or (status == "not-run" and not failed and (strict or not dry_run))
-        ]
-        message = f"{count(len(absent), 'check')} did not run: {', '.join(absent[:12])}"
+    def _not_run(self, failed: bool) -> Iterator[Finding]:
         # Not at the project's level: whoever deselects the checks could lower this rule as well.
-        return [RULES["check-not-run"].finding(message)] if absent else []
+        rule, strict = RULES["check-not-run"], self._gate.options.require_all
+        if dropped := self._dropped:
+            yield rule.finding(
+                f"A hook removed {count(len(dropped), 'check')} from the run: {_some(dropped)}",
+                remedy="In pytest_collection_modifyitems of a conftest.py or a plugin, keep the "
+                "items that are not a pytest.Function. To leave a check out, use --deselect.",
+            )
+        wanted = ["deselected"] if strict else []
+        wanted += [] if failed or dropped else ["not-run"]
+        if absent := [id for id, status in self._status.items() if status in wanted]:
+            yield rule.finding(f"{count(len(absent), 'check')} did not run: {_some(absent)}")
 
-    def _save(self, failed: bool) -> Iterator[Saved | Finding]:
-        gate = self._gate
-        for target, model in gate.save_paths.items():
-            results = self._results.values()
-            plans = [r.plan for r in results if r.plan and r.model and r.model.id == model.id]
-            done = save_engine(model.name, plans, target, gate.project.label(target), failed=failed)
-            yield done if isinstance(done, Saved) else gate.policy.apply(model.name, [done])[0]
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:12])
 
 
 def _once(findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.findings import Finding, Saved
+from pytest_trt.files.atomic import Undo
 from pytest_trt.files.engine_cache import save_plan
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
@@ -39,23 +40,23 @@ def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
 
 
 def save_engine(
-    model: str, plans: Sequence[PlanFile], target: Path, label: str, *, failed: bool
+    model: str, plans: Sequence[PlanFile], target: Path, label: str, undo: Undo
 ) -> Saved | Finding:
     """`plans` are what the model's checks used."""
-    rule = "engine-not-saved"
-    if failed:
-        reason = "the run failed"
-    elif not plans:
-        reason = "no check built it"
-    elif any(plan.stand_in for plan in plans):
-        reason = "it only stands in for the target's engine"
-    elif len({plan.sha256 for plan in plans}) > 1:
-        rule, reason = "save-failed", "xdist's workers checked different builds"
-    else:
-        try:
+    if not plans:
+        return not_saved(target, label, "no check built it")
+    if any(plan.stand_in for plan in plans):
+        return not_saved(target, label, "it only stands in for the target's engine")
+    if len({plan.sha256 for plan in plans}) > 1:
+        return not_saved(target, label, "xdist's workers checked different builds", "save-failed")
+    try:
+        with undo.writing(target):
             save_plan(Path(plans[0].path), plans[0].sha256, target)
-            return Saved(model, label, plans[0].sha256)
-        except OSError as error:
-            rule, reason = "save-failed", f"{error.strerror}"
+    except OSError as error:
+        return not_saved(target, label, f"{error.strerror}", "save-failed")
+    return Saved(model, label, plans[0].sha256)
+
+
+def not_saved(target: Path, label: str, reason: str, rule: str = "engine-not-saved") -> Finding:
     old = " An older file is still there." if target.exists() else ""
     return RULES[rule].finding(f"{label} was not written: {reason}.{old}")

@@ -6,12 +6,14 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Generator
 
 import pytest
 
 from pytest_trt import hookspecs
 from pytest_trt.plugin.fixtures import *  # noqa: F403
 
+RUN = "trt-session"  # The name of the plugin object of a run that has selected models.
 _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
 # The other options also serve the fixtures that need no selected model.
 _ACTIVATING = (
@@ -70,7 +72,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def is_dry_run(option: Namespace) -> bool:
-    names = ("help", "collectonly", "setuponly", "setupplan", "showfixtures")
+    names = (
+        *("help", "collectonly", "setuponly", "setupplan"),
+        *("showfixtures", "show_fixtures_per_test", "markers", "cacheshow"),
+    )
     return any(getattr(option, name, False) for name in names)
 
 
@@ -86,6 +91,13 @@ def remove_old_reports(config: pytest.Config, option: Namespace) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A broken conftest.py or an unknown option ends the run before pytest_configure.
     remove_old_reports(early_config, early_config.known_args_namespace)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    status = yield
+    run = config.pluginmanager.get_plugin(RUN)
+    return run.exit_status(config) if run and status == 0 else status
 
 
 def pytest_configure(config: pytest.Config) -> None:

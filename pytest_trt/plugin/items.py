@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_trt.evaluate import Outcome
+from pytest_trt.facts.text import escaped
 from pytest_trt.gate import Gate, Job
 from pytest_trt.gate.results import Result
 from pytest_trt.reports.text import render_findings
@@ -44,20 +45,32 @@ class Checks(pytest.Collector):
 
 
 class CheckItem(pytest.Item):
+    # Hooks often take every item for a pytest.Function, and read these.
+    cls = instance = None
+    module = sys.modules[__name__]
+    function = obj = property(lambda self: self.runtest)
+
     def __init__(self, *, job: Job, run: Callable[[Job], Result], **keywords: Any) -> None:
         # The id is given whole, or pytest 9.2 keeps the brackets in the name and --lf misses it.
         super().__init__(name=job.name, nodeid=job.id, **keywords)
         self.job, self._run = job, run
         self.result: Result | None = None
+        self.originalname = job.name.partition("[")[0]
+        self.fixturenames: list[str] = []
+        self.funcargs: dict[str, object] = {}
 
     def runtest(self) -> None:
-        self.result = self._run(self.job)
+        """A check of pytest-trt."""
+        self.result = self.result or self._run(self.job)  # A retry would hide an engine's fault.
         conclude(self.result.outcome)
+
+    def _initrequest(self) -> None:
+        """pytest-retry calls this on every item that it tries again."""
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, pytest.fail.Exception):
             return excinfo.value.msg
         return super().repr_failure(excinfo, style)
 
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, f"{self.job.file}: {self.name}"
+    def reportinfo(self) -> tuple[str, int, str]:
+        return escaped(self.path), 0, f"{self.job.file}: {self.name}"

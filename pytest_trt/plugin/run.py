@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
+import sys
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -13,25 +14,26 @@ from typing import Any
 
 import msgspec
 import pytest
-from msgspec.structs import replace
 
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import Blocked, Finding, Gap, Report
+from pytest_trt.facts.findings import Blocked, Gap, Report
+from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import work_tree
+from pytest_trt.files.records import encode
 from pytest_trt.gate import Gate
+from pytest_trt.gate.publishing import Publisher
 from pytest_trt.gate.results import Result, Results, run_job
-from pytest_trt.plugin import is_dry_run, remove_old_reports
+from pytest_trt.plugin import RUN, is_dry_run, remove_old_reports
 from pytest_trt.plugin.arguments import patterns_in_ids, split_arguments
+from pytest_trt.plugin.deselection import Deselection
 from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion
 from pytest_trt.plugin.items import GATE, NOT_VERIFIED, CheckItem, Checks
 from pytest_trt.plugin.options import options_of
 from pytest_trt.plugin.xdist.controller import Controller, receive_files
 from pytest_trt.plugin.xdist.worker import XdistWorker
-from pytest_trt.reports.formats import append_summary, write_report
 from pytest_trt.reports.github import workflow_commands
 from pytest_trt.reports.text import inert, summary_lines
-from pytest_trt.rules.table import RULES
 from pytest_trt.settings.project import load_project
 from pytest_trt.worker.signals import unwinding_on_sigterm
 
@@ -55,7 +57,7 @@ def activate(config: pytest.Config) -> None:
             rules = [rule for each in config.hook.pytest_trt_rules() for rule in each]
         gate = config.stash[GATE] = Gate(project, options, checks, rules)
         config.add_cleanup(gate.close)
-        config.pluginmanager.register(GateRun(config, gate), "trt-session")
+        config.pluginmanager.register(GateRun(config, gate), RUN)
     except (UsageError, Blocked) as error:
         message = error.finding.message if isinstance(error, Blocked) else str(error)
         raise pytest.UsageError("\n".join(map(inert, message.split("\n")))) from None
@@ -66,6 +68,7 @@ class GateRun:
         self._gate = gate
         self._wanted, self._other_arguments = split_arguments(config, gate.jobs)
         self._results = Results(gate)
+        config.pluginmanager.register(Deselection(self._results), "trt-deselection")
         if given := getattr(config, "workerinput", None):
             self._run_job = XdistWorker(gate, given).run_job
         else:
@@ -73,7 +76,7 @@ class GateRun:
             config.pluginmanager.register(Controller(config, gate), "trt-controller")
         self._hooks = config.hook.pytest_trt_add_checks.get_hookimpls()
         self._summary: list[str] = []
-        self._verdict = "failed"
+        self._verdict: str | None = None
 
     def pytest_report_header(self) -> str:
         project, base = self._gate.project, self._gate.base
@@ -113,22 +116,15 @@ class GateRun:
         items[:0] = ours
         return (yield)
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._results.select([item.nodeid for item in session.items])
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self._results.select(ids)
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, CheckItem) and call.when == "call" and item.result is not None:
-            setattr(report, _ATTRIBUTE, msgspec.json.encode(item.result).decode())
+            setattr(report, _ATTRIBUTE, encode(item.result).decode())
             if isinstance(report.longrepr, tuple):  # A skip: name the file, not our source line.
-                report.longrepr = (str(item.path), None, report.longrepr[2])  # type: ignore[assignment]
+                report.longrepr = (escaped(item.path), None, report.longrepr[2])  # type: ignore[assignment]
         return report
 
     @pytest.hookimpl(wrapper=True)
@@ -138,10 +134,14 @@ class GateRun:
         with unwinding_on_sigterm() if controls else contextlib.nullcontext():
             return (yield)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        with unwinding_on_sigterm() if isinstance(item, CheckItem) else contextlib.nullcontext():
-            return (yield)
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
+        """Run a check by pytest's own protocol, since a fork would lose what the checks share."""
+        if not isinstance(item, CheckItem):
+            return None
+        runner: Any = item.config.pluginmanager.get_plugin("runner")
+        with unwinding_on_sigterm():
+            return runner.pytest_runtest_protocol(item, nextitem)
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
         ours = [side for side in (left, right) if isinstance(side, SnapshotAssertion)]
@@ -161,47 +161,43 @@ class GateRun:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        config, dry_run = session.config, is_dry_run(session.config.option)
-        if hasattr(config, "workerinput"):
+        config, gate = session.config, self._gate
+        if not self._owes_a_verdict(config):
             return
-        report, unshown = self._results.close(failed=session.exitstatus != 0, dry_run=dry_run)
-        if dry_run and not (self._gate.options.require_all and report.verdict == "failed"):
-            return
-        try:
+        in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
+        checked, unshown = self._results.close(failed=session.exitstatus != 0)
+
+        def hook(report: Report) -> None:
             with users_code("pytest_trt_report"):
                 config.hook.pytest_trt_report(report=report)
-        except Blocked as blocked:
-            report = replace(report, verdict="failed", findings=(*report.findings, blocked.finding))
-            unshown.append(blocked.finding)
+
+        summary = in_actions and os.environ.get("GITHUB_STEP_SUMMARY")
         with unwinding_on_sigterm():
-            if failures := self._publish(report):
-                report = replace(report, verdict="failed", findings=(*report.findings, *failures))
-                self._publish(report)  # What could be written must not say that the run passed.
-        self._summary = summary_lines(report, unshown + failures)
+            report = Publisher(gate, checked).publish(
+                self._results.plans(), hook, Path(summary) if summary else None
+            )
+        self._summary = summary_lines(report, [*unshown, *report.findings[len(checked.findings) :]])
         self._verdict = report.verdict
-        if os.environ.get("GITHUB_ACTIONS") == "true":
-            root = self._gate.project.root
+        if in_actions:
+            root = gate.project.root
             self._summary += workflow_commands(report, root, work_tree(root) or root)
         if self._verdict == "failed" and session.exitstatus == 0:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _publish(self, report: Report) -> list[Finding]:
-        """Write the reports and the job summary, and return what could not be written."""
-        writers = dict.fromkeys(self._gate.options.reports, write_report)
-        summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        if summary and os.environ.get("GITHUB_ACTIONS") == "true":
-            writers[Path(summary)] = append_summary
-        failures = []
-        for path, write in writers.items():
-            try:
-                write(path, report)
-            except OSError as error:
-                message = f"A report cannot be written: {path}: {error.strerror}."
-                failures.append(RULES["report-not-written"].finding(message))
-        return failures
+    def _owes_a_verdict(self, config: pytest.Config) -> bool:
+        excused = is_dry_run(config.option) and not self._gate.options.require_all
+        return not excused and not hasattr(config, "workerinput")
+
+    def exit_status(self, config: pytest.Config) -> pytest.ExitCode:
+        """Return the status of a run that pytest would end with 0, as --fixtures always does."""
+        if not self._owes_a_verdict(config) or self._verdict in ("passed", "incomplete"):
+            return pytest.ExitCode.OK
+        if self._verdict is None:
+            print("pytest-trt: failed, since pytest ended before any check ran.", file=sys.stderr)
+        return pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._summary:
+        if self._verdict:
             colour = {"passed": "green", "incomplete": "yellow", "failed": "red"}[self._verdict]
             terminalreporter.section(f"pytest-trt: {self._verdict}", **{colour: True})
             for line in self._summary:

@@ -14,7 +14,7 @@ import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import escaped, quote
 from pytest_trt.selection import triton
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import suffixes_of
@@ -66,7 +66,7 @@ def select(project: Project, options: Options) -> list[Model]:
     models = list({(model.name, model.path): model for model in models}.values())
     _refuse_clashes(models)
     return [
-        replace(_complete(project, model, options, to_run=True), id=id)
+        replace(_complete(project, model, options, to_run=True), id=escaped(id))
         for model, id in zip(models, _ids(models, project.root), strict=True)
     ]
 
@@ -191,4 +191,4 @@ def _samples(project: Project, name: str, pattern: str | None) -> dict[str, Path
     if not (paths := expand(project.root, pattern, (".npz",))):
         raise no_match(f"{project.file}: models.{quote(name)}.samples = {pattern!r}", (".npz",))
     common = os.path.commonpath([path.parent for path in paths])
-    return {path.relative_to(common).as_posix().removesuffix(".npz"): path for path in paths}
+    return {escaped(path.relative_to(common)).removesuffix(".npz"): path for path in paths}

@@ -1,0 +1,97 @@
+"""The end of a run: save its engines and write its reports. If one fails, no engine stays saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_trt.facts.findings import Blocked, Finding, Report, Saved, has_error
+from pytest_trt.files.atomic import Undo
+from pytest_trt.gate import Gate
+from pytest_trt.gate.saving import PlanFile, not_saved, save_engine
+from pytest_trt.reports.formats import append_summary, remove_old, write_report
+from pytest_trt.rules.table import RULES
+
+
+class Publisher:
+    def __init__(self, gate: Gate, report: Report) -> None:
+        self._gate, self._report = gate, report
+        self._engines: dict[Path, Saved | Finding] = {}
+        self._failures: list[Finding] = []
+        self._undo = Undo()
+
+    def publish(
+        self,
+        plans: Mapping[str, Sequence[PlanFile]],
+        hook: Callable[[Report], object],
+        job_summary: Path | None,
+    ) -> Report:
+        """Return the report, with the findings of these last steps after its own.
+
+        `plans` are the built engines that the checks used, by the id of the model's file.
+        """
+        reports = self._gate.options.reports
+        try:
+            self._save(plans)
+            try:
+                hook(self._current())
+            except Blocked as blocked:
+                self._fail([blocked.finding])
+            # The job summary is last, since what is appended to it cannot be corrected.
+            summaries = [job_summary] if job_summary else []
+            for write, paths in ((write_report, reports), (append_summary, summaries)):
+                if failures := self._write(write, paths):
+                    self._fail(failures)
+                    self._write(write_report, reports)  # These must not say that the run passed.
+        except BaseException:
+            self._undo.restore()
+            remove_old(reports)
+            raise
+        finally:
+            self._undo.close()
+        return self._current()
+
+    def _save(self, plans: Mapping[str, Sequence[PlanFile]]) -> None:
+        for target, model in self._gate.save_paths.items():
+            label = self._gate.project.label(target)
+            if self._report.verdict == "failed":
+                done: Saved | Finding = not_saved(target, label, "the run failed")
+            else:
+                done = save_engine(model.name, plans.get(model.id, ()), target, label, self._undo)
+            self._engines[target] = done
+        if self._current().verdict == "failed":
+            self._fail([])
+
+    def _fail(self, failures: Iterable[Finding]) -> None:
+        self._failures += failures
+        self._undo.restore()
+        for target, done in self._engines.items():
+            if isinstance(done, Saved):
+                self._engines[target] = not_saved(target, done.file, "the run failed")
+
+    def _write(self, write: Callable[[Path, Report], None], paths: Iterable[Path]) -> list[Finding]:
+        """Return what could not be written."""
+        report, failures = self._current(), []
+        for path in dict.fromkeys(paths):
+            try:
+                write(path, report)
+            except OSError as error:
+                message = f"A report cannot be written: {path}: {error.strerror}."
+                failures.append(RULES["report-not-written"].finding(message))
+        return failures
+
+    def _current(self) -> Report:
+        gate, report = self._gate, self._report
+        findings = [
+            gate.policy.apply(gate.save_paths[target].name, [done])[0]
+            for target, done in self._engines.items()
+            if isinstance(done, Finding)
+        ] + self._failures
+        return replace(
+            report,
+            verdict="failed" if has_error(findings) else report.verdict,
+            findings=(*report.findings, *findings),
+            saved=tuple(done for done in self._engines.values() if isinstance(done, Saved)),
+        )
