@@ -14,7 +14,7 @@ import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import escaped, quote
 from pytest_trt.selection import triton
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import suffixes_of
@@ -80,7 +80,7 @@ def select(projects: Projects, options: Options) -> list[Model]:
         if homes[model.name] > 1 and model.project.root != root:
             models[index] = replace(model, prefix=f"{model.project.label(model.project.root)}/")
     return [
-        replace(complete(model, options, to_run=True), id=id)
+        replace(complete(model, options, to_run=True), id=escaped(id))
         for model, id in zip(models, _ids(models, root), strict=True)
     ]
 
@@ -220,4 +220,4 @@ def _samples(project: Project, name: str, pattern: str | None) -> dict[str, Path
     if not (paths := expand(project.root, pattern, (".npz",))):
         raise no_match(f"{project.file}: models.{quote(name)}.samples = {pattern!r}", (".npz",))
     common = os.path.commonpath([path.parent for path in paths])
-    return {path.relative_to(common).as_posix().removesuffix(".npz"): path for path in paths}
+    return {escaped(path.relative_to(common)).removesuffix(".npz"): path for path in paths}
