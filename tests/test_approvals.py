@@ -5,6 +5,7 @@ import shutil
 
 import msgspec
 import pytest
+from support import zoo
 
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
@@ -302,7 +303,9 @@ class TestABlockedContract:
 
     @pytest.mark.builder
     def test_a_failed_build(self, pytester, gate):
-        (pytester.path / "m.onnx").write_bytes(b"\x08\x08\x12\x01x")
+        zoo.Spec("(float[2] x) => (float[2] y) { y = NoSuchOperator(x) }").save(
+            pytester.path / "m.onnx"
+        )
         (pytester.path / TOML).write_text(waiver("build-failed"))
         verdict = gate("--trt-onnx=m.onnx", "--trt-gpu=optional")
         assert verdict.errors == ["check-not-run"]
@@ -379,6 +382,7 @@ def test_another_json_file_with_the_models_name_is_no_snapshot(history):
     history.write("labels/m.json", json.dumps({"tensors": []}))
     history.git.commit()
     history.engine()
+    (history.path / "labels/m.json").unlink()
     assert history.judge().rules() == ["model-added"]
 
 

@@ -107,6 +107,13 @@ def test_a_model_that_only_the_root_configures_stays_the_roots(history):
     assert verdict.rules() == ["shape-not-accepted", "settings-unused"]
 
 
+def test_the_roots_model_of_the_same_name_is_another_model(two):
+    two.engine("model.engine", width=3), two.write(TOML, MODEL), two.write(f"a/{TOML}", "")
+    verdict = two.run("--trt-engine=.", "--trt-update")
+    assert [update["file"] for update in verdict.data["updates"]] == ["trt-snapshots/model.json"]
+    assert verdict.rules() == []
+
+
 def test_one_snapshot_folder_cannot_hold_both(two):
     assert "would share the snapshot" in two.run("--trt", "--trt-snapshot-dir=all").output
 

@@ -40,7 +40,7 @@ def lost_models(scope: Scope, stray: Collection[str]) -> Events:
             if any(folder.could_hold(model) for folder in scope.folders):
                 yield _removed(model, _LOST, _ELSEWHERE)
     for model, settings in scope.project.settings.models.items():
-        if model in scope.names or not (pattern := settings.engine or settings.onnx):
+        if model in scope.names or not (pattern := settings.pattern):
             continue
         root, suffixes = scope.project.root, suffixes_of("engine" if settings.engine else "onnx")
         folders = (folder for folder in scope.folders if folder.suffixes == suffixes)

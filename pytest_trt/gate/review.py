@@ -16,6 +16,7 @@ from pytest_trt.gate.removed import lost_models, stray_snapshots
 from pytest_trt.gate.scope import Scope
 from pytest_trt.gate.weakening import changed_baselines, lowered_levels, weaker_settings
 from pytest_trt.rules.table import GROUPS, RULES
+from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project, Waiver, line_of
 
 _NEED_A_REF = ("gate-weakened", "baseline-changed", "served-contract-changed")
@@ -75,15 +76,17 @@ def _waivers(
 def _missed_settings(gate: Gate, scope: Scope) -> Iterator[str]:
     project, configured = scope.project, scope.project.settings.models
     plain = [model.name for model in scope.models if model.name not in configured]
-    idle = [n for n, s in configured.items() if not (s.engine or s.onnx) and n not in scope.names]
+    idle = [n for n, s in configured.items() if not s.pattern and n not in scope.names]
     if plain and idle:
         yield f"The settings of {names(idle)} match no file, and {names(plain)} has none."
     for model in scope.models:
-        for other in (gate.projects.nearest(model.path.parent), gate.project):
-            skipped = other is not gate.project or model.name in other.settings.models
-            if other is not project and other.file and project.file and skipped:
-                files = project.label(other.file), project.label(project.file)
-                yield f"{files[0]} does not apply to {model.id}, which {files[1]} configures."
+        other = gate.projects.nearest(model.path.parent)
+        if other is project and (theirs := gate.project.settings.models.get(model.name)):
+            meant = absolute(gate.project.root, theirs.pattern or model.path)
+            other = gate.project if model.path.is_relative_to(meant) else other
+        if other is not project and other.file and project.file:
+            files = project.label(other.file), project.label(project.file)
+            yield f"{files[0]} does not apply to {model.id}, which {files[1]} configures."
 
 
 def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[str, bool]) -> bool:

@@ -127,7 +127,9 @@ def _owners(
             and path in expand(project.root, pattern, suffixes_of(source))
         ]
         by_name = _found(project, given, path, source, folder)
-        if owners or by_name.name in project.settings.models:
+        settings = project.settings.models.get(by_name.name)
+        # A model that has other files is not this one just for having its name.
+        if owners or (settings and (given or project is nearest or not settings.pattern)):
             return owners or [by_name]
     return [_found(nearest, given, path, source, folder)]
 
@@ -136,7 +138,7 @@ def _configured(project: Project, name: str) -> list[Model]:
     settings = project.settings.models[name]
     source: Selector = "onnx" if settings.onnx else "engine"
     where = f"{project.file}: models.{quote(name)}"
-    if not (pattern := settings.onnx or settings.engine):
+    if not (pattern := settings.pattern):
         raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
     if files := find(project, project.root, pattern, source):
         return [_found(project, name, path, source, folder) for path, folder in files.items()]

@@ -62,6 +62,10 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     deepstream: str | None = None
 
     @property
+    def pattern(self) -> str | None:
+        return self.onnx or self.engine
+
+    @property
     def full_reference(self) -> Reference | None:
         return Reference(self.reference) if isinstance(self.reference, str) else self.reference
 
