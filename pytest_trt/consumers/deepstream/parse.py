@@ -103,7 +103,7 @@ class Properties:
 def read(path: Path, label: str) -> Properties:
     yaml = path.name.endswith((".yml", ".yaml"))  # nvinfer goes by nothing else.
     text, notes = read_text(path, label, None if yaml else "nvinfer")
-    if re.search(r"^\s*infer_config\s*:?\s*\{", text, re.MULTILINE):
+    if re.search(r"^[ \t]*infer_config[\s:]*\{", text, re.MULTILINE):
         problem = "this is not an nvinfer config, but one for nvinferserver."
         raise ConfigError(label, None, problem, "Check its model with pytest-trt triton check.")
     groups = _yaml(text, label) if yaml else _key_file(text, label)
