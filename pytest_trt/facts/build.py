@@ -175,6 +175,15 @@ class BadPoint(Record, frozen=True):
     log: tuple[str, ...]
 
 
+class NanWeights(Record, frozen=True):
+    """A tensor of weights with `nan` NaN among its `size` elements, which spoil `outputs`."""
+
+    name: str
+    nan: int
+    size: int
+    outputs: tuple[str, ...]
+
+
 class Built(Record, frozen=True, tag=True):
     bindings: BindingReport  # As the network tells them.
     config: BuilderConfig
@@ -184,6 +193,7 @@ class Built(Record, frozen=True, tag=True):
     precision: Precision | None = None  # The coarsest type in the network.
     unrecorded: tuple[str, ...] = ()  # The convolutions that `tactics` does not cover.
     bad_points: tuple[BadPoint, ...] = ()  # Only with no GPU. With one, the `run` checks find them.
+    nan_weights: tuple[NanWeights, ...] = ()
 
 
 class TimingCacheValue(Record, frozen=True):

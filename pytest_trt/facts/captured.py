@@ -38,6 +38,14 @@ class FileFacts(Record, frozen=True):
         return self.description
 
 
+class ExternalData(Record, frozen=True):
+    """A file with an ONNX model's weights, and how many bytes of it the model needs."""
+
+    location: str
+    needed: int
+    file: FileFacts | None  # None if there is no file to read.
+
+
 class Library(Record, frozen=True):
     """A TensorRT Python module."""
 

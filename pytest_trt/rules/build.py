@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from pytest_trt.facts.build import Built
 from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.facts.tactics import Tactic, TacticRecord
@@ -35,6 +38,23 @@ def judge_built(built: Built) -> list[Finding]:
         )
         findings.append(RULES["not-ready"].finding(message, log=bad.log, profile=bad.profile))
     return findings
+
+
+def judge_weights(built: Built, declared: Mapping[str, OutputSettings]) -> list[Finding]:
+    """Return one finding for all weights with NaN, unless their outputs hold NaN by design."""
+    by_design = {name for name, settings in declared.items() if settings.non_finite}
+    faulty = [weights for weights in built.nan_weights if not by_design.issuperset(weights.outputs)]
+    if not faulty:
+        return []
+    first, others = faulty[0], [weights.name for weights in faulty[1:]]
+    spoiled = (name for name in first.outputs if name not in by_design)
+    message = (
+        f"{quote(first.name)} holds {first.nan:,} NaN in {count(first.size, 'element')}, "
+        f"and the model computes {names(spoiled)} from it."
+    )
+    if others:
+        message += f"\nThere is NaN in {names(others)} too."
+    return [RULES["weights-not-finite"].finding(message, tensor=None if others else first.name)]
 
 
 def refuse_stand_in(built: Built) -> Finding:

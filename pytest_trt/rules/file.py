@@ -1,10 +1,12 @@
-"""Judge a file by its header."""
+"""Judge a file by its header, and an ONNX model by the files that hold its weights."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
-from pytest_trt.facts.captured import FileFacts
+from pytest_trt.facts.captured import ExternalData, FileFacts
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
@@ -35,6 +37,22 @@ def judge_file(name: str, facts: FileFacts, *, as_onnx: bool) -> Finding | None:
     return RULES["file-truncated" if facts.size < expected else "file-padded"].finding(
         f"{name} has {facts.size:,} bytes, and its header says {expected:,}.\nIt is {facts}."
     )
+
+
+def judge_external_data(name: str, files: Iterable[ExternalData]) -> Finding | None:
+    """Return what is wrong with the first bad file among those with an ONNX model's weights."""
+    for data in files:
+        subject = f"{quote(name)} keeps weights in {quote(data.location)}, which"
+        if data.file is None:
+            remedy = "Copy that file along with the model. Its path starts at the model's folder."
+            message = f"{subject} is missing or cannot be read."
+            return RULES["file-unreadable"].finding(message, remedy=remedy)
+        if data.file.kind == "lfs-pointer":
+            return RULES["file-lfs-pointer"].finding(f"{subject} is a Git LFS pointer.")
+        if data.file.size < data.needed:
+            message = f"{subject} has {data.file.size:,} bytes. The model needs {data.needed:,}."
+            return RULES["file-truncated"].finding(message, remedy="Copy or export both again.")
+    return None
 
 
 def judge_prefix(name: str, facts: FileFacts, *, consumer: str | None) -> list[Finding]:

@@ -24,6 +24,7 @@ from pytest_trt.runtime.precision import apply_precision, missing_scales
 from pytest_trt.runtime.progress import monitoring
 from pytest_trt.runtime.tactics import build_recording, unrecorded_convolutions
 from pytest_trt.runtime.timing_cache import TimingCache
+from pytest_trt.runtime.weights import nan_weights
 
 __tracebackhide__ = True
 
@@ -70,8 +71,9 @@ def build(
         bad_points = ()
     precision = _precision(host, network)
     del owner
+    nan = nan_weights(source) if isinstance(source, Path) else ()
     return Built(
-        bindings, snapshot, tactics, not_applied, ignored, precision, unrecorded, bad_points
+        bindings, snapshot, tactics, not_applied, ignored, precision, unrecorded, bad_points, nan
     )
 
 
