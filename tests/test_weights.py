@@ -45,7 +45,7 @@ def test_a_graph_is_read_as_onnx_reads_it(tmp_path, name):
     path = MODELS[name].save(tmp_path / "m.onnx")
     ours, theirs = read_graph(path), onnx.load(path).graph
     assert ours.inputs == {
-        value.name: tuple(d.dim_value or None for d in value.type.tensor_type.shape.dim)
+        value.name: tuple(d.dim_value or -1 for d in value.type.tensor_type.shape.dim)
         for value in theirs.input
     }
     assert ours.outputs == [value.name for value in theirs.output]

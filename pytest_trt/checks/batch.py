@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from pytest_trt.engine.comparison import differences, on_all_kernels, standard
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import Feed, feed_of
 from pytest_trt.engine.session import Session
-from pytest_trt.facts.base import InputError
+from pytest_trt.facts.base import UNKNOWN, InputError
 from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked
-from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.snapshot import DYNAMIC, Snapshot
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, digest
 from pytest_trt.rules.closeness import mismatches, uncompared
@@ -28,23 +29,43 @@ MAX_ROWS = 64
 
 def check(session: Session) -> Events:
     """Check every profile's opt and max batch."""
-    given = session.settings.batch_consistency
 
     def run(executor: Executor) -> Events:
-        contract, sizes = session.bindings().contract, []
-        for profile in range(contract.profile_count):
-            batched = _batched(contract, profile, given if isinstance(given, tuple) else ())
-            allowed = contract.inputs[batched[0]].range(profile) if batched else None
-            for size in sorted({allowed.opt[0], allowed.max[0]} - {0, 1}) if allowed else ():
-                sizes.append(size)
-                yield from _compare(executor, _distinct(session, profile, batched, size), batched)
+        sizes = []
+        for size, feed, batched in _batches(session):
+            sizes.append(size)
+            yield from _compare(executor, feed, batched)
         if sizes:
             yield from map(NotVerified, uncompared(session.settings.outputs))
             yield Note(f"batches of {', '.join(map(str, sizes))} equal their rows alone")
         else:
             yield Skipped("no profile takes a batch of two or more", needless=True)
 
+    dry_run(session, _make_batches)
     return on_all_kernels(session, run)
+
+
+def _batches(session: Session) -> Iterator[tuple[int, Feed, list[str]]]:
+    """Yield each batch's size and inputs, and the names of those that have the batch axis."""
+    given, contract = session.settings.batch_consistency, session.bindings().contract
+    for profile in range(contract.profile_count):
+        batched = _batched(contract, profile, given if isinstance(given, tuple) else ())
+        allowed = contract.inputs[batched[0]].range(profile) if batched else None
+        for size in sorted({allowed.opt[0], allowed.max[0]} - {0, 1}) if allowed else ():
+            yield size, _distinct(session, profile, batched, size), batched
+
+
+def _make_batches(session: Session) -> None:
+    first_axes = {tensor.shape[0] for tensor in session.bindings().outputs if tensor.shape}
+    for size, _, _ in _batches(session):
+        if first_axes.isdisjoint((size, DYNAMIC, UNKNOWN)):
+            raise _no_rows()
+
+
+def _no_rows() -> Blocked:
+    message = "No output has the batch as its first axis, so no row can be compared."
+    remedy = "Take `batch-consistency` out of the model's settings."
+    return Blocked(RULES["unsupported"].finding(message, remedy=remedy))
 
 
 def _batched(contract: Snapshot, profile: int, named: Collection[str]) -> list[str]:
@@ -133,9 +154,7 @@ def _compare(executor: Executor, feed: Feed, batched: Sequence[str]) -> Events:
         empty = RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)
         raise WrongResult(empty)
     if not kept:
-        message = "No output has the batch as its first axis, so no row can be compared."
-        remedy = "Take `batch-consistency` out of the model's settings."
-        raise Blocked(RULES["unsupported"].finding(message, remedy=remedy))
+        raise _no_rows()
     if rest := [name for name in whole if name not in kept]:
         yield NotVerified(f"the rows of {names(rest)}, whose first axis is not the batch")
     tolerance = standard(session)

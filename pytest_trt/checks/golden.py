@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from pytest_trt.engine import references
 from pytest_trt.engine.comparison import differences, on_all_kernels, require_none, standard
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed, feeds
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, Write
+from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Point
-from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.text import count, dims, quote
 from pytest_trt.files.arrays import Arrays, Expected, digest
 from pytest_trt.rules.table import RULES
 
@@ -29,11 +31,9 @@ def check(session: Session, place: Path, points: Sequence[Point]) -> Events:
             outputs, stored = feed.run(executor), _stored(feed, path, label)
             yield from references.compare(session, feed, outputs, stored, label)
             tolerances.append(references.describe_tolerance(session, stored))
-        if not tolerances:
-            label = session.project.label(place)
-            raise references.unusable(label, "With no `points`, it needs `samples`")
         yield Note(f"{count(len(tolerances), 'golden file')}, {tolerances[-1]}")
 
+    dry_run(session, lambda dry: _read_files(dry, place, points))
     if session.options.update:
         executors = Executor.for_all_kernels(session)
         for feed, path, label in _cases(session, place, points):
@@ -63,6 +63,29 @@ def _cases(
                 reason = f"It would not be read: the outputs of {feed.name} go in {label(path)}"
                 raise references.unusable(label(meant), f"{reason}. Rename it, or move it away")
         yield feed, path, label(path)
+
+
+def _read_files(session: Session, place: Path, points: Sequence[Point]) -> None:
+    """Require a file for each case, with the names and the shapes of the engine's outputs."""
+    for feed, path, label in _cases(session, place, points):
+        if session.options.update and not (path.exists() and _is_users_own(path, label)):
+            continue
+        stored = _stored(feed, path, label).outputs
+        references.require_outputs(session, stored, label)
+        for name, tensor in session.bindings().contract.outputs.items():
+            compared = session.settings.outputs.get(name, OutputSettings()).compare
+            if compared and not references.fits(stored[name].shape, tensor.shape):
+                message = (
+                    f"{quote(name)} is {dims(tensor.shape)}, "
+                    f"and {quote(label)} has it as {dims(stored[name].shape)}."
+                )
+                remedy = "Correct the model's `reference`, or record it again with --trt-update."
+                rule = RULES["reference-mismatch"]
+                raise Blocked(rule.finding(message, tensor=name, remedy=remedy))
+
+
+def _is_users_own(path: Path, label: str) -> bool:
+    return references.read_expected(path, label).inputs is None
 
 
 def _stored(feed: Feed, path: Path, label: str) -> Expected:

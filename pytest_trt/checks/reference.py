@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+from pathlib import Path
 
 from pytest_trt.checks import golden
 from pytest_trt.engine.comparison import on_all_kernels
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import feeds
-from pytest_trt.engine.references import ReferenceModel, unusable
+from pytest_trt.engine.references import (
+    ReferenceModel,
+    fits,
+    is_onnx,
+    require_outputs,
+    require_whole,
+    unusable,
+)
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.expectations import Reference
+from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.selection.sources import kind_of
 from pytest_trt.settings.options import absolute
 
@@ -24,7 +35,10 @@ def check(session: Session) -> Events:
         raise unusable(reference.path, "There is no such file")
     if kind_of(path, "engine") and path.samefile(session.model.path):
         raise unusable(reference.path, "It is the very file that is being checked")
+    if not (reference.points or session.model.samples):
+        raise unusable(reference.path, "With no `points`, it needs `samples`")
     if kind_of(path):
+        dry_run(session, lambda dry: _read_model(dry, path, reference))
         return against_model(session, reference)
     if path.suffix.lower() not in ("", ".npz") and not path.is_dir():
         kinds = "an .onnx file, an .engine, .plan or .trt file, an .npz name or a folder"
@@ -43,3 +57,26 @@ def against_model(session: Session, reference: Reference) -> Events:
             yield from model.check(feeds(session, reference.points))
 
     return on_all_kernels(session, run)
+
+
+def _read_model(session: Session, path: Path, reference: Reference) -> None:
+    """Require what the reference's file shows. A plan shows its tensors only on a GPU."""
+    label = reference.path
+    require_whole(path, label)
+    if not is_onnx(path):
+        return
+    try:
+        graph = read_graph(path)
+    except ValueError as error:
+        raise unusable(label, f"It cannot be read: {error}") from None
+    inputs = session.bindings().contract.inputs
+    if absent := [name for name in graph.inputs if name not in inputs]:
+        reason = f"It needs {names(absent)}, and the engine's inputs are {names(inputs)}"
+        raise unusable(label, reason)
+    # The declared shapes of outputs are often out of date, and ONNX Runtime ignores them.
+    require_outputs(session, graph.outputs, label)
+    for feed in feeds(session, reference.points):
+        for name, declared in graph.inputs.items():
+            if declared is not None and not fits(shape := feed.arrays[name].shape, declared):
+                reason = f"It takes {quote(name)} as {dims(declared)}, not as {dims(shape)}"
+                raise unusable(label, reason)

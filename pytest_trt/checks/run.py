@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UNKNOWN
@@ -38,21 +39,33 @@ def cases(session: Session) -> Iterator[_AtPoint | str]:
 
 
 def check(session: Session, case: _AtPoint | str) -> Events:
-    executor, ranges = Executor(session, session.settings.kernels), session.settings.inputs
-    contract = executor.require_runnable()
+    dry_run(session, lambda dry: _make_inputs(dry, case))
+    executor = Executor(session, session.settings.kernels)
+    profiles = executor.require_runnable().profile_count
+    if isinstance(case, _AtPoint) and case.profile >= profiles:
+        yield Skipped(f"the engine has only {count(profiles, 'profile')}", needless=True)
+    for inputs in _inputs(session, case):
+        yield from _run(executor, inputs)
+
+
+def _inputs(session: Session, case: _AtPoint | str) -> Iterator[Case]:
+    contract, ranges = session.bindings().contract, session.settings.inputs
     samples = {f"sample-{name}": str(path) for name, path in session.model.samples.items()}
     if isinstance(case, str):
-        yield from _run(executor, Case(0, None, (samples[case],), ranges))
-    elif case.profile >= contract.profile_count:
-        reason = f"the engine has only {count(contract.profile_count, 'profile')}"
-        yield Skipped(reason, needless=True)
-    else:
-        for profile in range(
-            case.profile, contract.profile_count if case.last else case.profile + 1
-        ):
-            supplied = executor.supplied(profile, contract.request_at(profile, case.point))
-            inputs = Case(profile, case.point, tuple(samples.values()), ranges, supplied)
-            yield from _run(executor, inputs)
+        yield Case(0, None, (samples[case],), ranges)
+        return
+    for profile in range(contract.profile_count)[case.profile :][: None if case.last else 1]:
+        supplied = Executor(session).supplied(profile, contract.request_at(profile, case.point))
+        yield Case(profile, case.point, tuple(samples.values()), ranges, supplied)
+
+
+def _make_inputs(session: Session, case: _AtPoint | str) -> None:
+    """Make the inputs as the worker would, if the user has a say in them."""
+    for inputs in _inputs(session, case):
+        if inputs.samples or inputs.ranges or inputs.supplied:
+            from pytest_trt.runtime.inputs import for_case  # It needs NumPy.
+
+            for_case(session.bindings(), inputs)
 
 
 def _run(executor: Executor, inputs: Case) -> Events:

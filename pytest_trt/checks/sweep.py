@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pytest_trt.checks.reference import configured
 from pytest_trt.engine.comparison import on_all_kernels, require_none
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import feed_of
 from pytest_trt.engine.references import ReferenceModel
@@ -22,7 +23,7 @@ from pytest_trt.facts.build import redact
 from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
 from pytest_trt.facts.expectations import Sweep
 from pytest_trt.facts.findings import Blocked, Finding
-from pytest_trt.facts.snapshot import Shapes
+from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.text import count, named_dims, trtexec_shape
 from pytest_trt.selection.sources import kind_of
 from pytest_trt.settings.options import absolute
@@ -31,6 +32,7 @@ MAX_SHRINK_RUNS = 100
 
 
 def check(session: Session) -> Events:
+    dry_run(session, _plan_shapes)
     return sweep(session, session.options.shapes, partial(_command, session))
 
 
@@ -47,6 +49,27 @@ def sweep(session: Session, only: Shapes | None, replay: Callable[[Shapes], str]
             yield from sweeper.draw() if only is None else sweeper.only(only)
 
     return on_all_kernels(session, run)
+
+
+def _settings(session: Session) -> Sweep:
+    given = session.settings.sweep
+    return given if isinstance(given, Sweep) else Sweep() if given is True else Sweep(given)
+
+
+def _profiles_for(contract: Snapshot, shapes: Shapes) -> list[int]:
+    if not (profiles := contract.profiles_accepting(shapes)):
+        refusal = contract.refusal(shapes, 0)
+        raise InputError(f"The shape cannot be replayed: {refusal and refusal[1]}.")
+    return profiles
+
+
+def _plan_shapes(session: Session) -> None:
+    contract = session.bindings().contract
+    if session.options.shapes is not None:
+        _profiles_for(contract, session.options.shapes)
+        return
+    for profile in range(contract.profile_count):
+        ShapeSpace(contract, profile, _settings(session).multiple_of, lambda shapes: True)
 
 
 def _command(session: Session, shapes: Shapes) -> str:
@@ -70,8 +93,7 @@ class _Sweeper:
 
     def draw(self) -> Events:
         session, total = self.executor.session, 0
-        given, contract = session.settings.sweep, session.bindings().contract
-        settings = given if isinstance(given, Sweep) else Sweep() if given is True else Sweep(given)
+        settings, contract = _settings(session), session.bindings().contract
         for profile in range(contract.profile_count):
             takes = partial(self.executor.takes, profile)
             space = ShapeSpace(contract, profile, settings.multiple_of, takes)
@@ -89,9 +111,7 @@ class _Sweeper:
     def only(self, given: Shapes) -> Events:
         """Run one request in every profile that takes it. Other inputs have their opt shapes."""
         contract = self.executor.session.bindings().contract
-        if not (profiles := contract.profiles_accepting(given)):
-            refusal = contract.refusal(given, 0)
-            raise InputError(f"The shape cannot be replayed: {refusal and refusal[1]}.")
+        profiles = _profiles_for(contract, given)
         yield Note(named_dims(given))
         yield NotVerified("every shape but the one that was replayed")
         for profile in profiles:

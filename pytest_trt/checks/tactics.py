@@ -48,7 +48,8 @@ def _current(session: Session) -> TacticRecord:
     built = session.built()
     if built and built.tactics is not None:
         return built.tactics
-    session.loaded()
+    if built or session.settings.tactics != "replay":  # No GPU lets an engine file replay.
+        session.loaded()
     if session.settings.tactics == "replay":
         subject = built.config.line if built else "An engine that was built elsewhere"
         message, remedy = f"{subject} cannot replay tactics.", 'Set tactics = "compare".'

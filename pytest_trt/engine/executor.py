@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar, final
 
 from msgspec.structs import replace
 
+from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
@@ -16,7 +17,7 @@ from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.rules.run import judge_failure, judge_fit, judge_run, judge_settings
+from pytest_trt.rules.run import judge_failure, judge_run, judge_settings
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import protocol
 
@@ -55,6 +56,7 @@ class Executor:
 
     def require_runnable(self) -> Snapshot:
         """Return the contract of an engine that can run, and that the model's settings suit."""
+        dry_run(self.session)
         contract = self.session.bindings().contract
         if finding := judge_settings(contract, self.session.settings):
             raise Blocked(finding)
@@ -72,9 +74,8 @@ class Executor:
 
     def supplied(self, profile: int, shapes: Shapes) -> dict[str, PackedArray]:
         """Return what `pytest_trt_inputs` gives for a request, if this GPU could ever hold it."""
-        session, device = self.session, self.session.environment().device
-        if device and (finding := judge_fit(session.loaded().bindings, profile, shapes, device)):
-            raise Blocked(finding)
+        session = self.session
+        session.require_room(profile, shapes)
         with users_code("pytest_trt_inputs"):
             answers = session.options.hooks.inputs(
                 model=session.name, profile=profile, shapes=shapes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,17 +14,20 @@ from pytest_trt.engine.comparison import differences, require_none, standard
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed
 from pytest_trt.engine.session import Session
+from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding
-from pytest_trt.facts.text import count, names, quote
+from pytest_trt.facts.snapshot import DYNAMIC, Shape
+from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Expected, digest
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.cache import cache_folder, trim
 from pytest_trt.files.engine_cache import external_data, file_digest
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.onnx_graph import read_external_data
 from pytest_trt.rules.closeness import uncompared
-from pytest_trt.rules.file import judge_file
+from pytest_trt.rules.file import judge_external_data, judge_file
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched
 from pytest_trt.runtime.inputs import ALL_ONES, sizes_of
@@ -40,6 +43,46 @@ ONNX_SECONDS = 1200.0
 def unusable(label: str, reason: str, log: tuple[str, ...] = ()) -> Blocked:
     message = f"The reference {quote(label)} cannot be used.\n{reason.removesuffix('.')}."
     return Blocked(RULES["reference-unusable"].finding(message, log=log))
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def fits(sizes: Sequence[int], shape: Shape) -> bool:
+    """Return whether an array of these sizes can be a tensor of that shape."""
+    pairs = zip(sizes, shape, strict=False)
+    return len(sizes) == len(shape) and all(to in (size, DYNAMIC, UNKNOWN) for size, to in pairs)
+
+
+def require_whole(path: Path, label: str) -> None:
+    """Require a whole plan, or an ONNX model with all its external data."""
+    try:
+        if not path.is_file():
+            raise OSError(0, "There is no such file")
+        finding = judge_file(path.name, read_header(path), as_onnx=is_onnx(path))
+        if finding is None and is_onnx(path):
+            finding = judge_external_data(path.name, read_external_data(path))
+    except OSError as error:
+        raise unusable(label, str(error.strerror)) from None
+    if finding:
+        raise unusable(label, finding.headline)
+
+
+def require_outputs(session: Session, given: Collection[str], label: str) -> None:
+    """Require that a reference has each output that is compared. Nothing is run."""
+    settings = session.settings.outputs
+    require_none(
+        [
+            RULES["reference-mismatch"].finding(
+                f"{quote(label)} has no output {quote(name)}. {nearest(name, given)}",
+                tensor=name,
+                remedy="Correct the model's `reference`, or set compare = false for this output.",
+            )
+            for name in session.bindings().contract.outputs
+            if name not in given and (name not in settings or settings[name].compare)
+        ]
+    )
 
 
 def read_expected(path: Path, label: str) -> Expected:
@@ -86,7 +129,7 @@ class ReferenceModel:
         """`label` is its path, from the project's root."""
         self._executor, self._session = executor, executor.session
         self._path, self._label = absolute(self._session.project.root, label), label
-        self._onnx = self._path.suffix.lower() == ".onnx"
+        self._onnx = is_onnx(self._path)
         # It has a worker of its own, so that its crash is not the engine's.
         self._other = self._session.for_plan(self._path)
         if self._onnx:
@@ -125,14 +168,7 @@ class ReferenceModel:
 
     @cached_property
     def _key(self) -> str:
-        try:
-            if not self._path.is_file():
-                raise OSError(0, "There is no such file")
-            header = read_header(self._path)
-        except OSError as error:
-            raise unusable(self._label, str(error.strerror)) from None
-        if finding := judge_file(self._path.name, header, as_onnx=self._onnx):
-            raise unusable(self._label, finding.headline)
+        require_whole(self._path, self._label)
         if self._onnx:
             return " ".join(map(file_digest, (self._path, *external_data(self._path))))
         with self._blamed():

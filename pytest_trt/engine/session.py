@@ -18,7 +18,7 @@ from pytest_trt.facts.build import BuildOptions, Built, Recipe
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
 from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
-from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files import engine_cache, snapshots
@@ -29,6 +29,7 @@ from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
 from pytest_trt.rules.file import judge_external_data, judge_file
 from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
+from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import releases
 from pytest_trt.selection.base_ref import BaseRef
@@ -173,6 +174,12 @@ class Session:
         except snapshots.SnapshotError as error:
             finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
             raise Blocked(replace(finding, file=label, line=error.line)) from None
+
+    def require_room(self, profile: int, shapes: Shapes) -> None:
+        """Require a request that this GPU could ever hold."""
+        device = self.environment().device
+        if device and (finding := judge_fit(self.loaded().bindings, profile, shapes, device)):
+            raise Blocked(finding)
 
     def baseline_path(self, name: str) -> Path:
         """Return where this model keeps a file that holds for this GPU and TensorRT alone."""

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_trt.facts.captured import ExternalData
+from pytest_trt.facts.snapshot import DYNAMIC, Shape
 from pytest_trt.files.headers import read_header
 
 _FLOAT = 1
@@ -56,8 +57,7 @@ class Node:
 class Graph:
     """`nodes` and `constants` include those of subgraphs."""
 
-    # Each input's declared shape, with None for a dynamic size or an unknown rank.
-    inputs: dict[str, tuple[int | None, ...] | None]
+    inputs: dict[str, Shape | None]  # None where not even the rank is declared.
     outputs: list[str]
     nodes: list[Node]
     constants: list[Constant]
@@ -140,13 +140,13 @@ class _Reader:
         span = range(start, start + (size or int(entries.get("length", 0))))
         return Constant(name, data_type, self._path.parent / location, [span], location)
 
-    def _value(self, span: range) -> tuple[str, tuple[int | None, ...] | None]:
+    def _value(self, span: range) -> tuple[str, Shape | None]:
         """Return the name and the shape of a graph's input or output."""
         value = self._message([span])
         shape = self._message(self._message(value[2])[1])[2]  # type.tensor_type.shape
         axes = (self._numbers(axis[1]) for axis in self._messages(self._message(shape)[1]))
         # Some exporters write a dynamic size as -1, which is 2**64 - 1 here.
-        sizes = tuple(size[0] if size and size[0] < 1 << 63 else None for size in axes)
+        sizes = tuple(size[0] if size and size[0] < 1 << 63 else DYNAMIC for size in axes)
         return self._text(value[1]), sizes if shape else None
 
     def _messages(self, spans: Iterable[range]) -> Iterator[_Message]:
