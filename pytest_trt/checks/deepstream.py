@@ -2,29 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_trt.checks.consumers import judge_engine
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events
-from pytest_trt.settings.options import absolute
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.settings.options import Selector, absolute
 
 if TYPE_CHECKING:
+    from pytest_trt.consumers.deepstream.consumer import DeepStream
     from pytest_trt.consumers.source import Consumer
 
 
 def check(session: Session) -> Events:
-    if nvinfer := consumer(session):
-        yield from nvinfer.judge_alone()
-        yield from judge_engine(session, nvinfer)
+    nvinfer = _nvinfer(session)
+    yield from nvinfer.judge_alone()
+    yield from judge_engine(session, nvinfer)
+    yield from nvinfer.judge_origin(_judged(session), _files(session, "onnx"), _plans(session))
 
 
 def consumer(session: Session) -> Consumer | None:
-    if session.settings.deepstream is None:
-        return None
+    return None if session.settings.deepstream is None else _nvinfer(session)
+
+
+def _judged(session: Session) -> Snapshot:
+    """Return the engine's contract, or the stored one that was judged in its place."""
+    try:
+        return session.bindings().contract
+    except Blocked as blocked:
+        return session.snapshot() or blocked.throw()
+
+
+def _plans(session: Session) -> Iterator[Path]:
+    """Yield the engines of the model's ONNX files, and the files that this run saves them over."""
+    options = session.options
+    for file in session.files_of(session.name):
+        if (plan := file.plan()) and not plan.entry.built.not_applied:
+            saved = (
+                options.save and options.save / f"{file.name}.engine",
+                file.model.build.save_engine,
+            )
+            yield from (absolute(options.start, path) for path in saved if path)
+            yield plan.path
+
+
+def _nvinfer(session: Session) -> DeepStream:
     from pytest_trt.consumers.deepstream.consumer import DeepStream
 
+    path = absolute(session.project.root, session.settings.deepstream or "")
+    return DeepStream(path, session.project.label, _files(session, "engine"))
+
+
+def _files(session: Session, source: Selector) -> tuple[Path, ...]:
     models = (file.model for file in session.files_of(session.name))
-    engines = tuple(model.path for model in models if model.source == "engine")
-    path = absolute(session.project.root, session.settings.deepstream)
-    return DeepStream(path, session.project.label, engines)
+    return tuple(model.path for model in models if model.source == source)

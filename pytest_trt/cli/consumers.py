@@ -37,6 +37,9 @@ def _check(consumer: Consumer, arguments: Namespace, answer: Answer) -> None:
         return
     name, engine = files.contract(arguments.snapshot, arguments.build, consumer.name)
     files.judge(name, lambda: itertools.chain(alone, consumer.judge(engine) if engine else ()))
+    if engine and isinstance(consumer, DeepStream):
+        models = [arguments.snapshot] if file_kind(arguments.snapshot) == "onnx" else []
+        files.judge(name, lambda: consumer.judge_origin(engine, models))
     answer.checked = engine is not None
     if answer.checked and not has_error(answer.findings):
         answer.after += [""] if answer.findings or answer.gaps else []

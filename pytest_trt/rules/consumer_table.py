@@ -78,7 +78,7 @@ GROUPS: dict[str, list[Rule]] = {
              "nvinfer loads or builds another. If the file exists and differs, this is an error.",
              "Point model-engine-file to the checked engine."),
         Rule("deepstream-model-differs", "error", "nvinfer would not run the checked model.",
-             "It prefers an existing model-engine-file, and else builds onnx-file.",
+             "It runs model-engine-file if that exists, however old. If not, it builds onnx-file.",
              "Point onnx-file to the checked model, and delete or rebuild an old engine."),
     ],
 }

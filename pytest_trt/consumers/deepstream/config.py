@@ -18,7 +18,7 @@ _SOURCES = ("onnx-file", "tlt-encoded-model", "uff-file", "model-file", "engine-
 _CHECKED = (
     *("batch-size", "infer-dims", "network-input-order", "model-color-format", "offsets"),
     *("output-blob-names", "model-engine-file", "input-tensor-from-meta", "custom-lib-path"),
-    *("network-type", "parse-bbox-func-name"),
+    *("network-type", "parse-bbox-func-name", "onnx-file"),
 )
 
 
@@ -33,6 +33,7 @@ class NvinferConfig:
     offsets: int  # How many.
     outputs: list[str]
     engine: str
+    onnx: str
     preprocessed: bool  # By nvdspreprocess, so that nvinfer does not make the input.
     has_library: bool
     can_rebuild: bool
@@ -59,6 +60,7 @@ class NvinferConfig:
             offsets=len(given.texts("offsets")),
             outputs=given.texts("output-blob-names"),
             engine=given.text("model-engine-file"),
+            onnx=given.text("onnx-file"),
             preprocessed=given.flag("input-tensor-from-meta"),
             has_library=bool(given.text("custom-lib-path")),
             can_rebuild=any(keys.get(key) for key in _SOURCES),

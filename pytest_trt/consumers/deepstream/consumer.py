@@ -1,16 +1,17 @@
-"""DeepStream as the consumer of one model: its nvinfer config, and the engine that it names."""
+"""DeepStream as the consumer of one model: its nvinfer config, and the files that it names."""
 
 from __future__ import annotations
 
 import filecmp
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_trt.consumers.deepstream import origin
 from pytest_trt.consumers.deepstream.config import NvinferConfig
 from pytest_trt.consumers.deepstream.judge import judge_engine
 from pytest_trt.consumers.deepstream.parse import read
@@ -47,9 +48,29 @@ class DeepStream:
         yield from judge_engine(self.config, engine)
         yield from map(NotVerified, unknown_fields(engine))
 
+    def judge_origin(
+        self, engine: Snapshot, models: Sequence[Path], plans: Iterable[Path] | None = None
+    ) -> Iterator[Finding | NotVerified]:
+        """Judge whether nvinfer would run this model, with these ONNX files and their engines."""
+        config, folder = self.config, self._folder
+        found: list[Finding | NotVerified | None] = []
+        try:
+            if config.onnx and models:
+                found.append(origin.judge_onnx_file(config, folder, models))
+            elif config.onnx:
+                found.append(origin.judge_onnx_tensors(config, folder, engine))
+            if config.engine and models and not self.engines:
+                found.append(origin.judge_engine_file(config, folder, plans))
+        except OSError as error:
+            found.append(NotVerified(f"{error.filename} cannot be compared: {error.strerror}"))
+        return filter(None, found)
+
+    @property
+    def _folder(self) -> Path:
+        return Path(os.path.realpath(self.path)).parent  # nvinfer follows the config's links.
+
     def _judge_path(self) -> Finding | NotVerified | None:
-        config = self.config
-        folder = Path(os.path.realpath(self.path)).parent  # nvinfer follows the config's links.
+        config, folder = self.config, self._folder
         named = folder / config.engine
         instead = "builds its own" if config.can_rebuild else "does not start"
         right = os.path.relpath(os.path.realpath(self.engines[0]), folder) if self.engines else None
@@ -58,7 +79,7 @@ class DeepStream:
             if config.can_rebuild and not self.engines:
                 return None
             message = f"no {_KEY} is set. Unless the application sets it, nvinfer {instead}."
-        elif not self.engines:  # A snapshot or an ONNX model, whose engine comes later.
+        elif not self.engines:  # A snapshot, or an ONNX model, which `judge_origin` is for.
             return None
         elif os.path.isfile(named):  # noqa: PTH113  (it is false for a name that is too long)
             try:
