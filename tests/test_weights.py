@@ -187,4 +187,4 @@ class TestGate:
         save_external(pytester.path / "m.onnx", weights(1)).write_bytes(POINTER)
         pytester.makepyfile("def test_it(trt_builder): trt_builder.build('m.onnx')")
         result = pytester.runpytest_subprocess("--trt-gpu=optional")
-        result.stdout.fnmatch_lines(["*UsageError*which is a Git LFS pointer*git lfs pull*"])
+        result.stdout.fnmatch_lines(["E*RunError*which is a Git LFS pointer.", "E*git lfs pull*"])

@@ -24,10 +24,9 @@ from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files import engine_cache, snapshots
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.onnx_graph import read_external_data
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
-from pytest_trt.rules.file import judge_external_data, judge_file
+from pytest_trt.rules.file import judge_file
 from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
 from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
@@ -283,9 +282,6 @@ class Session:
         )
 
         def build(path: Path) -> Built:
-            # Only here, since the cache has an engine only for data that was whole.
-            if finding := judge_external_data(self.model.id, read_external_data(self._content())):
-                raise Blocked(finding)
             request = protocol.Build(self._content(), recipe, path)
             reply = self.link.ask(request, Built, "building the engine", BUILD_SECONDS)
             if isinstance(reply, Failure):

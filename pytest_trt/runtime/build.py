@@ -24,7 +24,7 @@ from pytest_trt.runtime.precision import apply_precision, missing_scales
 from pytest_trt.runtime.progress import monitoring
 from pytest_trt.runtime.tactics import build_recording, unrecorded_convolutions
 from pytest_trt.runtime.timing_cache import TimingCache
-from pytest_trt.runtime.weights import nan_weights
+from pytest_trt.runtime.weights import nan_weights, require_external_data
 
 __tracebackhide__ = True
 
@@ -140,6 +140,7 @@ def _precision(host: Host, network: api.INetworkDefinition) -> Precision:
 
 
 def _parse(host: Host, network: api.INetworkDefinition, onnx: Path) -> api.OnnxParser:
+    require_external_data(onnx)
     parser = host.trt.OnnxParser(network, host.log.logger)
     with host.log.capture() as messages:
         parsed = parser.parse_from_file(str(onnx))

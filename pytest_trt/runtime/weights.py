@@ -1,4 +1,4 @@
-"""Find the weights of an ONNX model that hold NaN, and the outputs that they spoil.
+"""Check an ONNX model's weights: that they are all there, and that no NaN spoils an output.
 
 A healthy model can hold NaN too: in a constant that nothing uses, or as a filler that a `Where`
 picks from or removes again. So only the NaN that the model computes with counts.
@@ -11,8 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_trt.facts.base import RunError
 from pytest_trt.facts.build import NanWeights
-from pytest_trt.files.onnx_graph import ELEMENT_BYTES, Constant, Graph, Node, read_graph
+from pytest_trt.files.onnx_graph import (
+    ELEMENT_BYTES,
+    Constant,
+    Graph,
+    Node,
+    read_external_data,
+    read_graph,
+)
+from pytest_trt.rules.file import judge_external_data
 from pytest_trt.runtime.dtypes import Array
 
 _BLOCK_BYTES = 1 << 20
@@ -34,6 +43,12 @@ _FILTERING = {
 _PICKING = {"Slice", "Split", "Gather", "GatherND", "GatherElements"}
 # These read only the shape or the type of their last input.
 _IGNORING_VALUES = {"Shape", "Size", "CastLike", "EyeLike", "RandomNormalLike", "RandomUniformLike"}
+
+
+def require_external_data(path: Path) -> None:
+    """TensorRT does not name the cause, and takes a Git LFS pointer's text for small weights."""
+    if finding := judge_external_data(path.name, read_external_data(path)):
+        raise RunError(finding.message, rule=finding.rule, remedy=finding.remedy)
 
 
 def nan_weights(path: Path) -> tuple[NanWeights, ...]:
