@@ -75,8 +75,14 @@ def latency(p50, noise):
 def evaluate(folder, limits, case, loads, baseline=None, update=False):
     """Run a budget check on an engine whose loads cost what `loads` say."""
     settings = ModelSettings(budget=Budget(**limits))
-    model = Model("m", stand_in(folder / "m.engine", "relu"), "engine", settings=settings)
-    session = Session(model, Project(folder, None, Settings()), Options(update=update))
+    model = Model(
+        "m",
+        stand_in(folder / "m.engine", "relu"),
+        "engine",
+        settings=settings,
+        project=Project(folder, None, Settings()),
+    )
+    session = Session(model, Options(update=update))
     session.once("environment", lambda: reply("relu", "start").environment)
     session.once("loaded", lambda: reply("relu", "load"))
     for index, measured in enumerate(loads):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from pytest_trt.checks import triton
 from pytest_trt.checks.contract import locate
+from pytest_trt.engine.dry_run import without_gpu
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events
 from pytest_trt.rules.needs import judge_accepts
 
 
 def check(session: Session) -> Events:
-    engine, requests = session.bindings().contract, session.settings.accepts
+    engine = (without_gpu(session) or session).bindings().contract
+    requests = session.settings.accepts
     yield from locate(session, judge_accepts(engine, requests))
     if server := triton.consumer(session):
         from pytest_trt.consumers.triton.clients import ClientView, judge_served_accepts
 
         view = ClientView.of(server.document, engine, auto_complete=server.auto_complete)
         yield from judge_served_accepts(view, list(filter(engine.profiles_accepting, requests)))
+    session.bindings()  # If the snapshot was judged in the engine's place, the check is skipped.

@@ -19,7 +19,7 @@ from pytest_trt.rules.load import judge_obstacle
 from pytest_trt.runtime import releases
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.settings.options import Options
-from pytest_trt.settings.project import Project, Settings, load_project
+from pytest_trt.settings.project import load_project
 from pytest_trt.worker.client import Worker
 from pytest_trt.worker.link import STEP_SECONDS
 from pytest_trt.worker.protocol import Start, Started
@@ -48,13 +48,12 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
     with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
         path = Path(folder, "relu.onnx")
         path.write_bytes(RELU)
-        empty = Project(Path(folder), None, Settings())
         libraries: list[str | None] = [forced] if forced else [*installed()]
         for library in libraries or [None]:
             # cuBLAS and cuDNN are slow to start.
             options = Options(build="--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN", library=library)
             model = complete(Model(path.stem, path, "onnx", id=path.name), options, to_run=False)
-            with contextlib.closing(Session(model, empty, options)) as session:
+            with contextlib.closing(Session(model, options)) as session:
                 for finding in _examine(session, library, rows, answer):
                     if finding not in answer.findings:
                         answer.findings.append(finding)

@@ -84,7 +84,7 @@ class Files:
             timeout=self._arguments.timeout,
         )
         model = complete(owner(self._projects, path, _selector(path)), options, to_run=False)
-        return Session(model, model.project, options)
+        return Session(model, options)
 
     def _project_of(self, path: Path) -> Project:
         """Return the project whose levels and waivers apply to a file."""

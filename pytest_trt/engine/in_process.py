@@ -21,7 +21,7 @@ from pytest_trt.rules.load import OUT_OF_MEMORY, judge_obstacle
 from pytest_trt.runtime import host
 from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.settings.options import Hooks, Options
-from pytest_trt.settings.project import ModelSettings, Project, Settings
+from pytest_trt.settings.project import ModelSettings, no_project
 from pytest_trt.worker.local import LocalLink
 
 __tracebackhide__ = True
@@ -78,11 +78,15 @@ class OpenSession(Session):
         self._origin: Session = engine.opened_by
         samples = {"inputs": inputs} if inputs else {}
         model = dataclasses.replace(
-            self._origin.model, id=engine.path.name, settings=settings, samples=samples
+            self._origin.model,
+            id=engine.path.name,
+            settings=settings,
+            samples=samples,
+            project=no_project(),
         )
         hooks = Hooks(prepare_runtime=self._origin.options.hooks.prepare_runtime)
         options = dataclasses.replace(self._origin.options, hooks=hooks)
-        super().__init__(model, Project(Path.cwd(), None, Settings()), options)
+        super().__init__(model, options)
         self.link = LocalLink(engine, context)
 
     def environment(self) -> Environment:

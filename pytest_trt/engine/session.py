@@ -18,7 +18,7 @@ from pytest_trt.facts.build import BuildOptions, Built, Recipe
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
 from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
-from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import escaped, nearest, quote
 from pytest_trt.files import engine_cache, snapshots
@@ -28,13 +28,13 @@ from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
 from pytest_trt.rules.file import judge_file
 from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
+from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import releases
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model
 from pytest_trt.selection.sources import kind_of
 from pytest_trt.settings.options import Options
-from pytest_trt.settings.project import Project
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
 
@@ -52,7 +52,6 @@ class Session:
     def __init__(
         self,
         model: Model,
-        project: Project,
         options: Options,
         peers: Mapping[str, Session] | None = None,
         base: BaseRef | None = None,
@@ -60,9 +59,9 @@ class Session:
         self.model = model
         self.name = model.name
         self.settings = model.settings
-        self.project = project
+        self.project = model.project
         self.options = options
-        self.snapshot_path = project.snapshot_path(model.name)
+        self.snapshot_path = model.project.snapshot_path(model.name)
         self.peers = {model.id: self} if peers is None else peers
         self.base = base
         self.link = Link(self.setup, options.timeout, self.show_progress)
@@ -174,6 +173,12 @@ class Session:
             finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
             raise Blocked(replace(finding, file=label, line=error.line)) from None
 
+    def require_room(self, profile: int, shapes: Shapes) -> None:
+        """Require a request that this GPU could ever hold."""
+        device = self.environment().device
+        if device and (finding := judge_fit(self.loaded().bindings, profile, shapes, device)):
+            raise Blocked(finding)
+
     def baseline_path(self, name: str) -> Path:
         """Return where this model keeps a file that holds for this GPU and TensorRT alone."""
         environment = self._require_gpu()
@@ -200,7 +205,7 @@ class Session:
         model = dataclasses.replace(
             self.model, path=path, source="engine", id=path.name, build=BuildOptions()
         )
-        return Session(model, self.project, dataclasses.replace(self.options, library=None))
+        return Session(model, dataclasses.replace(self.options, library=None))
 
     def report(self) -> ModelReport:
         """Return what is known so far."""

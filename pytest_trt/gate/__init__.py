@@ -71,7 +71,7 @@ class Gate:
         self.sessions: dict[str, Session] = {}  # By the id of the model's file.
         for model in models:
             base = self.scope_of(model).base
-            self.sessions[model.id] = Session(model, model.project, options, self.sessions, base)
+            self.sessions[model.id] = Session(model, options, self.sessions, base)
         self.jobs = [
             job
             for session in self.sessions.values()

@@ -11,7 +11,7 @@ from pytest_trt.files.atomic import Undo
 from pytest_trt.files.engine_cache import save_plan
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
-from pytest_trt.settings.options import Options, absolute
+from pytest_trt.settings.options import Options
 
 
 class PlanFile(Record, frozen=True):
@@ -26,8 +26,7 @@ def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
     """Return the model whose engine is to be saved at each path."""
     paths: dict[Path, Model] = {}
     for model in (model for model in models if model.source == "onnx"):
-        wanted = (options.save and options.save / f"{model.name}.engine", model.build.save_engine)
-        for path in dict.fromkeys(absolute(options.start, path) for path in wanted if path):
+        for path in model.save_paths(options):
             if path in paths:
                 raise UsageError(
                     f"{paths[path].id} and {model.id} would both be saved as {path}. "

@@ -19,8 +19,8 @@ from pytest_trt.selection import triton
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import suffixes_of
 from pytest_trt.settings.monorepo import Projects
-from pytest_trt.settings.options import Options, Selector
-from pytest_trt.settings.project import ModelSettings, Project, Settings
+from pytest_trt.settings.options import Options, Selector, absolute
+from pytest_trt.settings.project import ModelSettings, Project, no_project
 from pytest_trt.trtexec import parse_flags
 
 
@@ -41,13 +41,18 @@ class Model:
     # By name: the files or, for an assertion, the arrays themselves.
     samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
     allow_host_code: bool = False
-    project: Project = field(default_factory=lambda: Project(Path.cwd(), None, Settings()))
+    project: Project = field(default_factory=no_project)
     prefix: str = ""  # The project's folder, where another project has a model of this name.
 
     @property
     def title(self) -> str:
         """What reports call the model."""
         return self.prefix + self.name
+
+    def save_paths(self, options: Options) -> list[Path]:
+        """Return where the engine that is built from this file is to be saved."""
+        wanted = (options.save and options.save / f"{self.name}.engine", self.build.save_engine)
+        return list(dict.fromkeys(absolute(options.start, path) for path in wanted if path))
 
     @property
     def absent(self) -> bool:

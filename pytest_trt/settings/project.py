@@ -115,6 +115,11 @@ class Project:
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
+def no_project() -> Project:
+    """Return a project with no settings, in the working folder."""
+    return Project(Path.cwd(), None, Settings())
+
+
 def read_file(path: Path) -> bytes | None:
     """Return a configuration file up to just past the limit, or None if there is none."""
     try:
