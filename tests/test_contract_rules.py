@@ -104,7 +104,8 @@ def test_location_changed():
 
 
 def test_every_contract_rule_has_its_pair():
-    assert {pair[0] for pair in PAIRS} | {"location-changed"} == {r.id for r in GROUPS["Contract"]}
+    tested_apart = {"location-changed", "served-contract-changed"}
+    assert {pair[0] for pair in PAIRS} | tested_apart == {r.id for r in GROUPS["Contract"]}
 
 
 def tensor(name, shape=(2,), *ranges, mode="INPUT", **fields):

@@ -8,6 +8,10 @@ import os
 import shutil
 from dataclasses import dataclass, field, replace
 
+import pytest
+
+pytest.importorskip("hypothesis")  # A GPU machine may have only what the gpu tests need.
+
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 

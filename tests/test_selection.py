@@ -92,9 +92,8 @@ def test_an_id_from_the_projects_root_works_in_a_subfolder(pytester, gate, monke
 
 def test_settings_that_miss_their_model_are_pointed_out(pytester, gate):
     stand_in(pytester.path / "sub/det_v2.engine", "relu")
-    for folder in (pytester.path, pytester.path / "sub"):
-        (folder / "pytest-trt.toml").write_text("models.det.accepts = [{ x = [9, 9] }]")
-    assert gate("--trt-engine=sub", "--trt-update", replay=True).rules() == ["settings-unused"] * 2
+    (pytester.path / "pytest-trt.toml").write_text("models.det.accepts = [{ x = [9, 9] }]")
+    assert gate("--trt-engine=sub", "--trt-update", replay=True).rules() == ["settings-unused"]
 
 
 def test_a_usage_error_leaves_no_old_verdict(pytester, gate):

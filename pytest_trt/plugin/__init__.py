@@ -68,7 +68,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     add("--trt-shapes", metavar="NAME:SHAPE,...", help="replay this one shape in the sweep")
     add("--trt-no-auto-complete", action="store_true", help="for a Triton without auto-complete")
-    add("--trt-require-all", action="store_true", help="fail if a check is deselected")
+    add(
+        "--trt-require-all",
+        action="store_true",
+        help="fail if a check is deselected, or a folder lacks a model",
+    )
 
 
 def is_dry_run(option: Namespace) -> bool:

@@ -43,12 +43,13 @@ def test_story(tmp_path):
     commit("Add the detector")
     git("tag", "v1.0.0")
 
-    # A larger batch is harmless. It passes, with a reminder to update the snapshot.
+    # A larger batch is harmless. It only needs the snapshot updated.
     git("switch", "--create", "larger-batch")
     configuration.write_text(configuration.read_text().replace("images:8x", "images:16x"))
-    drift = {"profile-widened": "info", "snapshot-outdated": "warning"}
-    assert gate("--trt-against=main") == (True, drift)
+    drift = {"profile-widened": "info", "snapshot-outdated": "error"}
+    assert gate("--trt-against=main") == (False, drift)
     gate("--trt-update")
+    assert gate("--trt-against=main") == (True, {"profile-widened": "info"})
     commit("Take batches of 16")
     git("switch", "main")
     git("merge", "larger-batch")
@@ -64,6 +65,7 @@ def test_story(tmp_path):
     with configuration.open("a") as file:
         file.write(
             '\n[[waivers]]\nmodel = "detector"\nrule = "output-added"\ntensor = "masks"\n'
+            'change = "none -> FLOAT [-1, 3, 64, 64]"\n'
             'reason = "the tracker allocates it since 2.4"\n'
             f"expires = {datetime.date.today() + datetime.timedelta(days=30)}\n"
         )
