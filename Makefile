@@ -1,10 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test oldest lint demo generate picture
+.PHONY: test triton triton-agreement oldest lint demo generate picture
 
 test: .venv/installed
 	$(BIN)/pytest -n auto $(ARGS)
+
+# The real Triton server. Without it, the tests that ask it skip.
+triton: .venv-triton/installed
+
+.venv-triton/installed: tests/support/triton_server.py tests/support/triton_backend.c | .venv/installed
+	$(BIN)/python tests/support/triton_server.py
+
+triton-agreement: .venv/installed triton
+	$(BIN)/python benchmarks/triton_agreement.py $(ARGS)
 
 # The lower ends of what is supported.
 OLDEST ?= python3.10

@@ -202,6 +202,7 @@ def test_lowering_a_blocking_rule_lists_what_it_leaves_unverified(check):
 
 
 def test_files_of_one_model_have_to_agree(pytester, gate):
+    pytester.makefile(".toml", **{"pytest-trt": 'rules.triton-rtx-plan = "info"'})
     stand_in(pytester.path / "repository/detector/1/model.plan", "relu")
     second = stand_in(pytester.path / "repository/detector/2/model.plan", "relu")
     assert gate("--trt-engine=repository", "--trt-update", replay=True).status == 0

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 from support import replay, zoo
-from support.contracts import engine, output, same, saved, tensor
+from support.contracts import engine, output, random_engine, same, saved, tensor
 from support.plans import public, with_prefix
+from support.recordings import FULL
 
 from pytest_trt.consumers.triton.generate import generate, render
 from pytest_trt.consumers.triton.judge import judge_engine
@@ -53,18 +54,20 @@ def test_a_file_as_users_save_it(check, save):
     assert check(wrong).finding("triton-type-mismatch")["line"] == 4
 
 
-def test_a_byte_order_mark_is_read_and_named(check):
+def test_a_byte_order_mark_is_refused_by_name(check):
     verdict = check(CONFIG.encode("utf-8-sig"))
-    assert (verdict.status, verdict.rules()) == (0, ["consumer-config-has-bom"])
+    assert (verdict.status, verdict.rules()) == (1, ["consumer-config-has-bom"])
 
 
 @pytest.mark.parametrize(
     "field", ["later: 1", "later { a: [1] b {} }", "later: [ { a: 1 }, { a: 2 } ]", "later [ {} ]"]
 )
-def test_a_field_of_a_newer_triton_warns(check, field):
+def test_an_unknown_field_fails_unless_its_rule_is_lowered(pytester, check, field):
     verdict = check(CONFIG.replace("dims", f"{field} dims") + field)
-    assert (verdict.status, verdict.rules()) == (0, ["consumer-field-unknown"] * 2)
+    assert (verdict.status, verdict.errors) == (1, ["consumer-field-unknown"] * 2)
     assert [finding["line"] for finding in verdict.data["findings"]] == [4, 5]
+    pytester.makefile(".toml", **{"pytest-trt": 'rules.consumer-field-unknown = "warning"'})
+    assert check(CONFIG + field).status == 0
 
 
 @pytest.mark.parametrize(
@@ -115,18 +118,28 @@ def test_a_missing_side_or_extra_is_no_pass(check, command, monkeypatch):
 def test_a_lone_config_need_not_be_named_after_its_folder(pytester, command):
     (pytester.path / "config.pbtxt").write_text(CONFIG + 'name: "other"')
     saved(same("1..8 3"), pytester.path / "m.json")
-    assert command("triton", "check", "config.pbtxt", "m.json").status == 0
+    verdict = command("triton", "check", "config.pbtxt", "m.json")
+    assert verdict.status == 0
+    assert "in a folder called other" in verdict.gaps["triton check"]
     (pytester.path / "1").mkdir()
     assert command("triton", "check", ".", "m.json").errors == ["triton-layout-invalid"]
 
 
 def test_an_engine_with_a_prefix(pytester, command, monkeypatch):
     monkeypatch.setattr(client, "Worker", replay.ReplayWorker)
-    path = replay.stand_in(pytester.path / "m.engine", "relu")
+    monkeypatch.setattr(replay.ReplayWorker, "recording", FULL)
+    path = replay.stand_in(pytester.path / "m.engine", "relu", FULL)
     (pytester.path / "c.pbtxt").touch()
     assert command("triton", "check", "c.pbtxt", path).status == 0
     path.write_bytes(with_prefix(path.read_bytes()))
     assert command("triton", "check", "c.pbtxt", path).errors == ["file-has-prefix"]
+
+
+def test_a_plan_of_tensorrt_rtx(pytester, command, monkeypatch):
+    monkeypatch.setattr(client, "Worker", replay.ReplayWorker)
+    path = replay.stand_in(pytester.path / "m.engine", "relu")
+    (pytester.path / "c.pbtxt").touch()
+    assert command("triton", "check", "c.pbtxt", path).errors == ["triton-rtx-plan"]
 
 
 def batch(most, sizes, dtype="FLOAT", **tensors):
@@ -222,43 +235,6 @@ def test_a_real_model_passes_with_its_generated_config(pytester, command, name):
     model = spec.save(pytester.path / "m.onnx"), f"--build={spec.flags}"
     (pytester.path / "c.pbtxt").write_text(command("triton", "generate", *model).data["config"])
     assert command("triton", "check", "c.pbtxt", *model, "--no-auto-complete").status == 0
-
-
-def random_engine(seeded):
-    """Return an engine, whether Triton can serve it, and whether a config can say all of it."""
-    profiles = seeded.choice((1, 1, 2, 3))
-
-    def varying():
-        lows = (seeded.choice((1, 1, 2, 6)) for _ in range(profiles))
-        return [f"{low}..{low + seeded.randint(1, 4)}" for low in lows]
-
-    first = varying() if profiles > 1 or seeded.random() < 0.7 else [str(seeded.randint(1, 4))]
-    ends = [[int(end) for end in text.split("..")] for text in first]
-    covered = {size for pair in ends for size in range(pair[0], pair[-1] + 1)}
-    servable, plain = True, len(covered) in (1, max(covered))
-    tensors = []
-    for index, mode in enumerate(["INPUT"] * seeded.randint(1, 2) + ["OUTPUT"] * 2):
-        name = seeded.choice(("t", "a b:", 'q"\\', "é\n", "##[", "/x/#")) + str(index)
-        axes = [
-            first,
-            *([str(seeded.randint(1, 9))] * profiles for _ in range(seeded.randint(0, 3))),
-        ]
-        dtype, keywords = seeded.choice(("FLOAT", "HALF", "BF16", "BOOL", "INT64")), {}
-        oddity = seeded.randrange(24)
-        if oddity == 0:
-            dtype, servable = "FP8", False
-        elif oddity == 1 and index:
-            axes, servable = [], False
-        elif oddity in (2, 3):
-            axes.insert(seeded.randint(not index, len(axes)), varying())
-        elif oddity == 4 and mode == "INPUT":
-            dtype, keywords = "INT32", {"values": True}
-        elif oddity == 5 and len(axes) > 2:
-            keywords = {"format": "CHW4"}
-        plain &= oddity > 5
-        sizes = "|".join(" ".join(axis[p] for axis in axes) for p in range(profiles))
-        tensors.append(tensor(name, sizes, dtype, mode=mode, **keywords))
-    return engine(*tensors), servable, plain
 
 
 def test_what_is_generated_passes_the_check():

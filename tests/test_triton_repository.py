@@ -3,9 +3,11 @@
 import sys
 
 import pytest
-from support import replay
+from support import machine, replay
 from support.contracts import same, saved
+from support.faulty_models import MODELS
 from support.plans import with_prefix
+from support.recordings import FULL, RTX
 from support.replay import stand_in
 
 PLATFORM = 'platform: "tensorrt_plan"\n'
@@ -16,13 +18,18 @@ output { name: "y" data_type: TYPE_FP32 dims: 3 }
 PYTHON = 'backend: "python"\n' + IO
 
 
+@pytest.fixture(autouse=True)
+def _full_tensorrt(monkeypatch):
+    monkeypatch.setattr(replay.ReplayWorker, "recording", FULL)
+
+
 @pytest.fixture
 def lay_out(pytester):
     """Write plans that take batches of 1..4 of 3 floats, and a config for each keyword."""
 
-    def write(files="", recording="relu", **configs):
+    def write(files="", model="relu", **configs):
         for file in files.split():
-            stand_in(pytester.path / "r" / file, recording)
+            stand_in(pytester.path / "r" / file, model, FULL)
         for name, text in configs.items():
             (pytester.path / "r" / name).mkdir(parents=True, exist_ok=True)
             (pytester.path / "r" / name / "config.pbtxt").write_text(text)
@@ -171,7 +178,7 @@ def test_without_the_extra_a_config_is_not_passed(lay_out, serve, monkeypatch):
     assert "pytest-trt[triton]" in verdict.output
 
 
-PIPELINE = "m/1/model.plan all/1/.gitkeep"
+PIPELINE = "m/1/model.plan all/1/.gitkeep pre/1/model.py"
 ENSEMBLE = """platform: "ensemble"
 max_batch_size: 4
 input { name: "raw" data_type: TYPE_FP32 dims: 3 }
@@ -231,8 +238,8 @@ def test_the_other_end_of_an_ensembles_tensor(lay_out, serve):
 @pytest.mark.parametrize(
     ("old", "new", "fix"),
     [
-        ("FP32 dims: 3", "FP16 dims: 3", "data_type: TYPE_FP32"),
-        ("dims: 3", "dims: 5", "dims: [ 3 ]"),
+        ('"y" data_type: TYPE_FP32', '"y" data_type: TYPE_FP16', "data_type: TYPE_FP32"),
+        ('"y" data_type: TYPE_FP32 dims: 3', '"y" data_type: TYPE_FP32 dims: 5', "dims: [ 3 ]"),
     ],
 )
 def test_an_ensembles_remedy_changes_the_end_that_has_no_engine(lay_out, serve, old, new, fix):
@@ -247,7 +254,7 @@ def test_an_ensemble_needs_a_version_once_the_plans_are_there(pytester, lay_out,
     assert command(*check).rules() == []
     lay_out(all=ENSEMBLE.replace("model_version: 1", ""))
     assert "version 0" in command(*check).finding("triton-ensemble-mismatch")["message"]
-    lay_out("m/1/model.plan", all=ENSEMBLE)
+    lay_out("m/1/model.plan pre/1/model.py", all=ENSEMBLE)
     assert "all/1/.gitkeep" in serve().finding("triton-ensemble-mismatch")["remedy"]
 
 
@@ -261,7 +268,7 @@ def test_two_steps_cannot_write_one_tensor(lay_out, serve):
 def test_a_step_that_runs_a_model_by_its_old_name(lay_out, serve):
     lay_out(PIPELINE, m=PLATFORM, pre=PYTHON, all=ENSEMBLE.replace('"m"', '"old"'))
     verdict = serve()
-    assert (verdict.status, verdict.rules("warning")) == (0, ["triton-ensemble-mismatch"])
+    assert (verdict.status, verdict.errors) == (1, ["triton-step-missing"])
     assert 'Write model_name: "m"' in verdict.output
 
 
@@ -278,10 +285,108 @@ def test_two_of_our_models_that_do_not_fit_give_one_finding(lay_out, serve):
 
 
 @pytest.fixture
+def checkout(pytester, lay_out):
+    """A fresh checkout, with no plan and no version folder. `pre` is configured as `first`."""
+    lay_out(m=PLATFORM, pre=PLATFORM, all=ENSEMBLE.replace("model_version: 1", "model_version: -1"))
+    text = '[models.m]\nengine = "m.engine"\ntriton = "r/m"\n'
+    text += '[models.first]\nengine = "first.engine"\ntriton = "r/pre/config.pbtxt"\n'
+    pytester.makefile(".toml", **{"pytest-trt": text})
+    stand_in(pytester.path / "m.engine", "relu", FULL)
+    saved(same("1..4 3"), pytester.path / "trt-snapshots/m.json")
+    return pytester.path / "trt-snapshots/first.json"
+
+
+@pytest.fixture(params=["command", "gate"])
+def judge_m(request, command, gate):
+    if request.param == "command":
+        return lambda: command("triton", "check", "r/m/config.pbtxt", "trt-snapshots/m.json")
+    return lambda: gate("--trt-engine=m.engine", "m.engine::triton", replay=True)
+
+
+def test_a_fresh_checkouts_ensemble_is_judged_from_the_snapshots(checkout, judge_m):
+    verdict = judge_m()
+    assert verdict.status == 0
+    assert "pre" in "".join(verdict.gaps.values())
+    saved(same("1..4 3"), checkout)
+    verdict = judge_m()
+    assert (verdict.status, verdict.rules()) == (0, [])
+    assert "pre" not in "".join(verdict.gaps.values())
+    saved(same("1..4 5"), checkout)
+    verdict = judge_m()
+    assert verdict.status == 1
+    assert "ready is [-1, 5] as output y of pre, and [-1, 3] as input x of m" in verdict.output
+
+
+@pytest.mark.parametrize(
+    ("configs", "rule"),
+    [
+        ({"all": ENSEMBLE.replace("key: 'x'", "key: 'z'")}, "triton-ensemble-mismatch"),
+        ({"all": ENSEMBLE.replace('"pre"', '"per"')}, "triton-step-missing"),
+        ({"all": ENSEMBLE + "}"}, "consumer-config-invalid"),
+        ({"pre": PLATFORM + "later: 1"}, "consumer-field-unknown"),
+        ({"pre": IO.replace("dims: 3", "dims: 4", 1)}, "triton-ensemble-mismatch"),
+        ({"m": 'name: "other"'}, "triton-layout-invalid"),
+    ],
+)
+def test_a_fault_in_a_fresh_checkout(checkout, lay_out, judge_m, configs, rule):
+    saved(same("1..4 3"), checkout)
+    lay_out(**configs)
+    assert set(judge_m().errors) == {rule}
+
+
+def test_what_may_come_with_the_plans_is_not_verified(checkout, lay_out, command):
+    labelled = IO.replace('"y"', '"y" label_filename: "labels.txt"')
+    lay_out(m=labelled + 'model_repository_agents { agents { name: "sum" } }', all=ENSEMBLE)
+    verdict = command("triton", "check", "r/m", "trt-snapshots/m.json")
+    reasons = "".join(gap["reason"] for gap in verdict.data["not_verified"])
+    assert verdict.status == 0
+    assert all(part in reasons for part in ("m/labels.txt", "agent sum", "version 1 of m"))
+
+
+def test_a_fault_of_a_checked_member_is_its_own(lay_out, serve):
+    optional = IO.replace('"x"', '"x" optional: true')
+    lay_out(f"{PIPELINE} pre/1/model.plan", m=PLATFORM, pre=PLATFORM + optional, all=ENSEMBLE)
+    assert serve().errors == ["triton-setting-refused"]
+
+
+def test_a_plan_of_tensorrt_rtx_needs_no_gpu_to_fail(pytester, gate):
+    stand_in(pytester.path / "r/m/1/model.plan", "relu", RTX)
+    verdict = gate("--trt-engine=r", "--trt-gpu=optional", "r/m/1/model.plan::triton")
+    assert verdict.errors == ["triton-rtx-plan"]
+
+
+@pytest.mark.builder
+@pytest.mark.parametrize(
+    ("key", "config", "target", "errors"),
+    [
+        ('triton = "r/m"', IO, "r/m/1/model.plan", ["rtx-plan"]),
+        ('triton = "r/m"', IO, "build/m.plan", []),
+        ("", None, "r/m/1/model.plan", ["rtx-plan"]),
+        ("", IO.replace("dims: 3", "dims: 4", 1), "r/m/1/a.plan", ["rtx-plan", "dims-mismatch"]),
+        ("", PYTHON, "r/m/1/model.plan", []),
+    ],
+)
+def test_an_engine_of_tensorrt_rtx_is_not_saved_into_a_repository(
+    pytester, lay_out, gate, key, config, target, errors
+):
+    if not machine.installed().rtx:
+        pytest.skip("needs TensorRT-RTX")
+    if config:
+        lay_out(m=config)
+    model = MODELS["relu"]
+    model.save(pytester.path / "m.onnx", name="relu")
+    text = f'[models.m]\nonnx = "m.onnx"\nbuild = "{model.flags} --saveEngine={target}"\n{key}'
+    pytester.makefile(".toml", **{"pytest-trt": text})
+    verdict = gate("--trt", "--trt-update", "--trt-gpu=optional")
+    assert verdict.errors == [f"triton-{rule}" for rule in errors]
+    assert (pytester.path / target).exists() != bool(errors)
+
+
+@pytest.fixture
 def configured(pytester, lay_out):
     """A repository that is committed without its plan, and an engine that is built elsewhere."""
     lay_out("m/1/.gitkeep", m=IO)
-    stand_in(pytester.path / "m.engine", "relu")
+    stand_in(pytester.path / "m.engine", "relu", FULL)
     text = '[models.m]\nengine = "m.engine"\ntriton = "r/m/config.pbtxt"\n'
     return pytester.makefile(".toml", **{"pytest-trt": text})
 

@@ -71,6 +71,8 @@ def group(*profiles):
 MANY_GPUS = parameter("enable_multi_device", "True") + "instance_group { kind: KIND_MODEL }\n"
 SCATTER = 'batch_output { target_name: "y" source_input: "x" }'
 SIZES = 'input { key: "x" value { dim: [%s] } }'
+WARM = """model_warmup { batch_size: %d
+    inputs { key: "x" value { data_type: TYPE_FP32 dims: 3 zero_data: true } } }"""
 ID = "kind: CONTROL_SEQUENCE_CORRID data_type: TYPE_"
 
 
@@ -95,6 +97,8 @@ SERVED = [
     (OPEN, config(8, "16", "16")),
     (OPEN, config(8, "2, -1", "-1", "reshape { shape: [-1] }").replace("2, -1", "1, -1")),
     (TWO, config(16) + group(0, 1, 1)),
+    (TWO, config(16) + group(0, 1) + 'instance_group { profile: "1" passive: true }'),
+    (BATCHED, config() + WARM % 8),
     (SHAPED, config(8, "2", "3", "is_shape_tensor: true", "INT32")),
     (SHAPED, config(0, "3", "-1, 3", "is_shape_tensor: true", "INT32")),
     (PACKED, config(1, "3, 4, 4", "3", "is_non_linear_format_io: true", "FP16")),
@@ -188,6 +192,13 @@ BROKEN = [
      "setting-refused", "batch_size: 2"),
     (BATCHED, config() + graph(f"batch_size: 2 {SIZES % 3} graph_lower_bound {{ batch_size: 1 }}"),
      "setting-refused", "dim: [ 3 ]"),
+    (BATCHED, config(more="optional: true"), "setting-refused", "optional: false"),
+    (BATCHED, config() + "instance_group { passive: true }", "setting-refused", "passive: false"),
+    (BATCHED, config() + "instance_group { gpus: -1 }", "setting-refused", "Take gpus out"),
+    (BATCHED, config() + "instance_group { secondary_devices [{}, {}] }", "setting-refused", "one"),
+    (BATCHED, config() + WARM % 9, "setting-refused", "batch_size: 8"),
+    (BATCHED, config() + WARM.replace("FP32", "FP16") % 1, "setting-refused", "TYPE_FP32"),
+    (controlled(), config() + control() + WARM % 1, "setting-refused", "controls and states"),
     # Triton loads these.
     (same("8 3"), config(), "requests-fail", "max_batch_size: 0"),
     (same("1..2 3 | 5..8 3"), config() + group(0, 1), "requests-fail", "1..8"),
@@ -197,7 +208,6 @@ BROKEN = [
     (BATCHED, config(x="-1"), "requests-fail", "dims: [ 3 ]"),
     (OPEN, config(8, "-1", "16"), "requests-fail", "dims: [ -1 ]"),
     (OPEN, config(8, "16", "2"), "requests-fail", "dims: [ -1 ]"),
-    (BATCHED, config(more="optional: true"), "requests-fail", "optional: false"),
     (engine(tensor("x", "1..8 3"), output("y", "2..16 3")), config(), "requests-fail", "size: 0"),
     (counted("1..8"), batch_input("ACCUMULATED_ELEMENT_COUNT_WITH_ZERO"), "requests-fail", ": 7"),
     (engine(tensor("x", "1 4 4 4", format="CHW4"), output("y", "1 3")),
@@ -210,6 +220,8 @@ BROKEN = [
 COMPLETED = [
     (BATCHED, "", [], ["name-mismatch"] * 2),
     (BATCHED, config(0), [], ["batch-mismatch"]),
+    (BATCHED, WARM % 8, [], None),
+    (BATCHED, WARM.replace("dims: 3", "dims: 4") % 8, ["setting-refused"], None),
     (BATCHED, config(9), ["batch-mismatch"], ["requests-fail"]),
     (BATCHED, 'max_batch_size: 4 input { name: "x" }' + entry("output", "y", "3"),
      [], ["type-mismatch", "dims-mismatch"]),
@@ -266,6 +278,14 @@ def test_no_config_raises_with_another_cases_engine():
         for finding in judge_engine(document, contract, auto_complete=auto_complete)
     }
     assert len(rules) == 11
+
+
+def test_many_wrong_names_are_each_reported():
+    contract = engine(*(tensor(f"x{n}", "1..8 3") for n in range(60)), output("y", "1..8 3"))
+    text = "max_batch_size: 8" + "".join(f" {entry('input', f'in{n}', 3)}" for n in range(60))
+    found = judged(contract, text)
+    assert set(short(found)) == {"name-mismatch"}
+    assert {f.tensor for f in found} == {f"{start}{n}" for start in ("x", "in") for n in range(60)}
 
 
 def test_open_axes_are_one_warning_with_their_ranges():

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_trt.checks import run
+from pytest_trt.checks import run, triton
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Event
 from pytest_trt.facts.findings import Rule
@@ -48,7 +48,7 @@ BUILT_IN = (
     _check("contract"),
     _check("accepts", lambda s: s.settings.accepts),
     _check("target", lambda s: s.settings.target != Target()),
-    _check("triton", lambda s: s.model.consumer == "Triton"),
+    _check("triton", triton.applies),
     _check("deepstream", lambda s: s.settings.deepstream is not None),
     _check("tactics", lambda s: s.settings.tactics),
     _check("run", cases=run.cases),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from pytest_trt.checks.consumers import judge_engine
+from pytest_trt.consumers.triton import rtx
 from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
@@ -17,8 +18,13 @@ from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
-from pytest_trt.files import snapshots
 from pytest_trt.rules.table import RULES
+from pytest_trt.selection.triton import (
+    configured_folder,
+    is_for_another_backend,
+    model_folder,
+    stored_contract,
+)
 from pytest_trt.settings.options import absolute
 
 if TYPE_CHECKING:
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
 def check(session: Session) -> Events:
     model = session.model
     if (server := consumer(session)) is None:
+        yield from _judge_library(session)
         return
     if model.absent:
         yield Skipped("the model has no plan")
@@ -44,13 +51,42 @@ def check(session: Session) -> Events:
         yield replace(
             RULES["triton-option-needed"].finding(message), file=server.label(server.path)
         )
+    yield from _judge_library(session)
     yield from judge_engine(session, server)
+
+
+def _judge_library(session: Session) -> Events:
+    """With no GPU, TensorRT-RTX tells an ONNX model's contract. Only its plan is of no use."""
+    if session.model.source == "engine":
+        with contextlib.suppress(Blocked):  # The `file` check reports that.
+            yield from rtx.judge_plan(session.model.id, session.file())
+    elif (paths := saved_for_triton(session)) and (
+        (built := session.built()) and not built.not_applied  # A stand-in is never saved.
+    ):
+        library = session.environment().library
+        for path in paths if library and library.rtx else ():
+            yield rtx.refuse_saving(session.project.label(path))
+
+
+def applies(session: Session) -> bool:
+    return session.model.consumer == "Triton" or bool(saved_for_triton(session))
+
+
+def saved_for_triton(session: Session) -> list[Path]:
+    """Return the paths in a Triton repository at which the run saves the engine that it builds."""
+    model, options = session.model, session.options
+    if model.source != "onnx":
+        return []
+    wanted = (options.save and options.save / f"{model.name}.engine", model.build.save_engine)
+    paths = dict.fromkeys(absolute(options.start, path) for path in wanted if path)
+    return [p for p in paths if (folder := model_folder(p)) and not is_for_another_backend(folder)]
 
 
 def consumer(session: Session) -> Triton | None:
     settings, own = session.settings, session.model.triton and session.model.triton / FILE
     named = None if settings.triton is None else absolute(session.project.root, settings.triton)
-    if not (given := named or own):
+    saved = (path.parent.parent / FILE for path in saved_for_triton(session))
+    if not (given := named or own or next(filter(Path.exists, saved), None)):
         return None
     from pytest_trt.consumers.triton.consumer import Triton, config_file
 
@@ -62,6 +98,7 @@ def consumer(session: Session) -> Triton | None:
         holds_engine=path == own and (named is None or path.exists()),
         gpu=lambda: settings.target.compute_capability or _gpu(session),
         engine_in=partial(_engine_in, session),
+        is_checked=lambda folder: _peer_in(session, folder) is not None,
     )
 
 
@@ -87,15 +124,20 @@ def _gpu(session: Session) -> str | None:
     return None
 
 
+def _peer_in(session: Session, folder: Path) -> Session | None:
+    """Return a selected file whose Triton config is in `folder`."""
+    for peer in session.peers.values():
+        if folder == (configured_folder(peer.project, peer.settings) or peer.model.triton):
+            return peer
+    return None
+
+
 def _engine_in(session: Session, folder: Path) -> Snapshot | None:
     """Return the contract of another model of the repository: its engine's, or its snapshot."""
-    other = next((peer for peer in session.peers.values() if peer.model.triton == folder), None)
-    if other is not None:
+    if other := _peer_in(session, folder):
         with contextlib.suppress(Blocked), contextlib.ExitStack() as stack:
             stack.callback(other.stop_worker)
             return other.bindings().contract
-    with contextlib.suppress(snapshots.SnapshotError):
-        return snapshots.read(
-            session.project.snapshot_path(other.name if other else folder.name), ""
-        )
-    return None
+        with contextlib.suppress(Blocked):
+            return other.snapshot()
+    return stored_contract(session.project, session.project.snapshots, folder)

@@ -4,33 +4,48 @@ from __future__ import annotations
 
 import itertools
 from argparse import Namespace
+from functools import partial
 
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind
 from pytest_trt.consumers.deepstream.consumer import DeepStream
 from pytest_trt.consumers.source import ConfigError, Consumer, unknown_fields
+from pytest_trt.consumers.triton import rtx
 from pytest_trt.consumers.triton.consumer import Triton, config_file
 from pytest_trt.consumers.triton.generate import generate, render
 from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import has_error
+from pytest_trt.facts.findings import Finding, has_error
+from pytest_trt.files.headers import read_header
 from pytest_trt.reports.text import inert
+from pytest_trt.selection.triton import stored_contract
 
 
 def triton_check(arguments: Namespace, answer: Answer) -> None:
-    path = config_file(arguments.config)
-    _check(Triton(path, str, not arguments.no_auto_complete), arguments, answer)
+    files = Files("triton check", arguments, answer, arguments.snapshot)
+    given, kind = arguments.snapshot, file_kind(arguments.snapshot)
+    stored = given.parent if kind == "snapshot" and given.is_file() else files.project.snapshots
+    server = Triton(
+        config_file(arguments.config),
+        str,
+        not arguments.no_auto_complete,
+        engine_in=partial(stored_contract, files.project, stored),
+    )
+    faults = rtx.judge_plan(str(given), read_header(given)) if kind == "engine" else []
+    _check(server, files, arguments, answer, *faults)
 
 
 def deepstream_check(arguments: Namespace, answer: Answer) -> None:
     engines = (arguments.snapshot,) if file_kind(arguments.snapshot) == "engine" else ()
-    _check(DeepStream(arguments.config, str, engines), arguments, answer)
+    files = Files("deepstream check", arguments, answer, arguments.snapshot)
+    _check(DeepStream(arguments.config, str, engines), files, arguments, answer)
 
 
-def _check(consumer: Consumer, arguments: Namespace, answer: Answer) -> None:
-    files = Files(f"{consumer.name.lower()} check", arguments, answer, arguments.snapshot)
+def _check(
+    consumer: Consumer, files: Files, arguments: Namespace, answer: Answer, *faults: Finding
+) -> None:
     try:
-        alone = list(consumer.judge_alone())  # First, so that a bad config costs no build.
+        alone = [*faults, *consumer.judge_alone()]  # First, so that a bad config costs no build.
     except ConfigError as error:
         files.judge(None, error.throw)
         answer.checked = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ def name_broken(
             # An error hides the warnings, so only an engine that was served can have new ones.
             and (fault.level == "error" or (fault.rule in _FAILING and not has_error(before)))
         ]
-        changes = [_blame(change, changes, consumer.name, faults) for change in changes]
+        changes = list(_blame(changes, consumer.name, faults))
     return changes
 
 
@@ -42,11 +42,13 @@ def _findings(consumer: Consumer, engine: Snapshot) -> list[Finding]:
     return [event for event in consumer.judge(engine) if isinstance(event, Finding)]
 
 
-def _blame(change: Finding, changes: list[Finding], name: str, faults: list[Finding]) -> Finding:
-    caused = [fault for fault in faults if change.tensor and fault.tensor == change.tensor]
-    if not caused and change.rule.startswith(_FAR_REACHING) and change.level == "error":
-        explained = {other.tensor for other in changes} - {None}
-        caused = [fault for fault in faults if fault.tensor not in explained]
-    if not caused:
-        return change
-    return replace(change, message=f"{change.message}\nIt breaks {name}: {caused[0].headline}")
+def _blame(changes: list[Finding], name: str, faults: list[Finding]) -> Iterator[Finding]:
+    first = {fault.tensor: fault for fault in reversed(faults) if fault.tensor}
+    explained = {change.tensor for change in changes} - {None}
+    unexplained = next((fault for fault in faults if fault.tensor not in explained), None)
+    for change in changes:
+        fault = first.get(change.tensor or "")
+        if not fault and change.rule.startswith(_FAR_REACHING) and change.level == "error":
+            fault = unexplained
+        breaks = f"\nIt breaks {name}: {fault.headline}" if fault else ""
+        yield replace(change, message=change.message + breaks)

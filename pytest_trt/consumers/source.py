@@ -20,6 +20,7 @@ from pytest_trt.rules.table import RULES
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 32
+MAX_HINTS = 10  # Each "Did you mean" compares a name with all the others.
 
 # The way to a setting, such as ("input", 2, "dims").
 Place = tuple[str | int, ...]
@@ -92,7 +93,7 @@ class ConfigError(Blocked):
 
 
 def read_text(path: Path, label: str, refuser: str | None) -> tuple[str, list[Finding]]:
-    """Return a config's text, and a warning if it has a byte-order mark that `refuser` refuses."""
+    """Return a config's text, and a finding if it has a byte-order mark that `refuser` refuses."""
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)

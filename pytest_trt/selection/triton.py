@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pytest_trt.consumers.triton.names import FILE, PLAN
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.files import snapshots
 from pytest_trt.settings.options import absolute
-from pytest_trt.settings.project import Project
+from pytest_trt.settings.project import ModelSettings, Project
 
 
 def model_folder(path: Path) -> Path | None:
@@ -21,6 +26,32 @@ def is_served_by_tensorrt(folder: Path) -> bool:
     from pytest_trt.consumers.triton.discovery import served_files
 
     return served_files(folder) is not None
+
+
+def is_for_another_backend(folder: Path) -> bool:
+    """Return whether the model's config says so. Unlike its files, that is known before a build."""
+    from pytest_trt.consumers.triton.repository import ModelFolder
+
+    with contextlib.suppress(Blocked, UsageError):
+        return ModelFolder.read(folder, FILE).document.config.is_for_another_backend
+    return False
+
+
+def configured_folder(project: Project, settings: ModelSettings) -> Path | None:
+    """Return the model's folder that a `triton` key names."""
+    if settings.triton is None:
+        return None
+    path = absolute(project.root, settings.triton)
+    return path.parent if path.name == FILE else path
+
+
+def stored_contract(project: Project, stored: Path, folder: Path) -> Snapshot | None:
+    """Return the snapshot in `stored` of the model whose Triton config is in `folder`."""
+    models = project.settings.models.items()
+    owners = (name for name, settings in models if configured_folder(project, settings) == folder)
+    with contextlib.suppress(snapshots.SnapshotError):  # That model's own checks report it.
+        return snapshots.read(stored / project.snapshot_path(next(owners, folder.name)).name, "")
+    return None
 
 
 def select_served(

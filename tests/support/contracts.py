@@ -42,3 +42,40 @@ def same(sizes, *arguments, **keywords):
 def saved(contract, path):
     snapshots.write(path, contract)
     return path
+
+
+def random_engine(seeded):
+    """Return an engine, whether Triton can serve it, and whether a config can say all of it."""
+    profiles = seeded.choice((1, 1, 2, 3))
+
+    def varying():
+        lows = (seeded.choice((1, 1, 2, 6)) for _ in range(profiles))
+        return [f"{low}..{low + seeded.randint(1, 4)}" for low in lows]
+
+    first = varying() if profiles > 1 or seeded.random() < 0.7 else [str(seeded.randint(1, 4))]
+    ends = [[int(end) for end in text.split("..")] for text in first]
+    covered = {size for pair in ends for size in range(pair[0], pair[-1] + 1)}
+    servable, plain = True, len(covered) in (1, max(covered))
+    tensors = []
+    for index, mode in enumerate(["INPUT"] * seeded.randint(1, 2) + ["OUTPUT"] * 2):
+        name = seeded.choice(("t", "a b:", 'q"\\', "é\n", "##[", "/x/#")) + str(index)
+        axes = [
+            first,
+            *([str(seeded.randint(1, 9))] * profiles for _ in range(seeded.randint(0, 3))),
+        ]
+        dtype, keywords = seeded.choice(("FLOAT", "HALF", "BF16", "BOOL", "INT64")), {}
+        oddity = seeded.randrange(24)
+        if oddity == 0:
+            dtype, servable = "FP8", False
+        elif oddity == 1 and index:
+            axes, servable = [], False
+        elif oddity in (2, 3):
+            axes.insert(seeded.randint(not index, len(axes)), varying())
+        elif oddity == 4 and mode == "INPUT":
+            dtype, keywords = "INT32", {"values": True}
+        elif oddity == 5 and len(axes) > 2:
+            keywords = {"format": "CHW4"}
+        plain &= oddity > 5
+        sizes = "|".join(" ".join(axis[p] for axis in axes) for p in range(profiles))
+        tensors.append(tensor(name, sizes, dtype, mode=mode, **keywords))
+    return engine(*tensors), servable, plain

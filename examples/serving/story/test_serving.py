@@ -23,16 +23,18 @@ def test_serving(tmp_path):
     generated = python("-m pytest_trt triton generate trt-snapshots/detector.json")
     assert generated.stdout == config.read_text()
 
-    # The configs suit the model. Its plan goes into the repository, and is checked there.
+    # The configs suit the model.
     python("export.py")
     assert gate("--trt --trt-save=build").returncode == 0
-    plan = shutil.move(folder / "build/detector.engine", config.parent / "1/model.plan")
-    assert gate("--trt-engine=model_repository").returncode == 0
 
-    # Under another name, Triton would not find it.
-    plan.rename(plan.with_suffix(".engine"))
-    assert 'default_model_filename: "model.engine"' in gate("--trt-engine=model_repository").stdout
-    plan.with_suffix(".engine").unlink()
+    # Triton would not find a plan under this name.
+    plan = shutil.move(folder / "build/detector.engine", config.parent / "1/model.engine")
+    output = gate("--trt-engine=model_repository").stdout
+    assert 'default_model_filename: "model.engine"' in output
+
+    # With no GPU, TensorRT-RTX built it. That tells the contract, but Triton cannot load the plan.
+    assert ("triton-rtx-plan" in output) == plan.read_bytes().startswith(b"vtrt")
+    plan.unlink()
 
     # A renamed output breaks both consumers, and updating the snapshot does not fix Triton.
     python("export.py logits")

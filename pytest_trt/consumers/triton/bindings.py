@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +17,8 @@ from pytest_trt.facts.snapshot import DYNAMIC, Mode, TensorContract
 from pytest_trt.facts.text import names, quote
 
 Role = Literal["input", "output", "control_input", "batch_input", "state"]
+# Each wrong name is compared with each unlisted one, up to this many pairs in all.
+_MAX_COMPARISONS = 2500
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ def _bindings(served: Served) -> Iterator[Binding]:
 
 
 def source_rank(served: Served, batch: BatchInput) -> int:
-    ranks = (len(e.shape) for e in served.config.input if e.name in batch.source_input[:1])
-    return next(ranks, DYNAMIC)
+    source = served.inputs.get(batch.source_input[0]) if batch.source_input else None
+    return DYNAMIC if source is None else len(source.shape)
 
 
 def _batch_dims(served: Served, batch: BatchInput) -> tuple[int, ...]:
@@ -104,7 +107,8 @@ def match_names(served: Served) -> tuple[Pairs, list[Finding]]:
         elif binding.role != "state":
             findings.append(_twice(served, matched[name], binding))
     missing = {name: tensor for name, tensor in served.tensors.items() if name not in matched}
-    findings += [_stray(served, binding, strays, missing) for binding in strays]
+    for mode in ("INPUT", "OUTPUT"):
+        findings += _strays(served, [b for b in strays if b.mode == mode], missing)
     for tensor in missing.values():
         text = _entry_text(served, tensor)
         message = f"the engine's {described(tensor)} is not listed, and Triton needs them all."
@@ -134,29 +138,39 @@ def _twice(served: Served, first: Binding, second: Binding) -> Finding:
     return served.source.finding("triton-name-mismatch", second.place, message, remedy, name)
 
 
-def _stray(
-    served: Served, binding: Binding, strays: list[Binding], missing: dict[str, TensorContract]
-) -> Finding:
-    """Judge a name that the engine lacks. The tensor that it stands for leaves `missing`."""
-    name, side = binding.entry.name, binding.mode.lower()
-    tensors = served.engine.inputs if binding.mode == "INPUT" else served.engine.outputs
-    message = f"{binding} is not in the engine, whose {side}s are {names(tensors)}."
-    remedy = "Take it out."
-    free = {other.casefold(): other for other in missing if other in tensors}
-    alone = len(free) == 1 == sum(stray.mode == binding.mode for stray in strays)
-    close = difflib.get_close_matches(name.casefold(), free, 1, 0 if alone else 0.6)
-    if binding.is_listed and not getattr(served.written, side):
-        close = [key for key, other in free.items() if other.startswith(f"{name} ")]
-        message = f"auto-complete cuts the name of an {side} at its first space, to {quote(name)}."
-        remedy = f"List every {side}, as pytest-trt triton generate prints them."
-        if close:
-            del missing[free[close[0]]]
-    elif name in served.tensors:
-        tensor = served.tensors[name]
-        message = f"{binding} is an {tensor.mode.lower()} of the engine."
-        if missing.pop(name, None) and (text := _entry_text(served, tensor)):
-            remedy = f"In its place, write {text}"
-    elif close:
-        remedy = f"Write {binding.key}: {string(missing.pop(free[close[0]]).name)}"
-    place = (*binding.place, binding.key)
-    return served.source.finding("triton-name-mismatch", place, message, remedy, name)
+def _strays(
+    served: Served, strays: list[Binding], missing: dict[str, TensorContract]
+) -> Iterator[Finding]:
+    """Judge one side's names that the engine lacks. The tensors they stand for leave `missing`."""
+    if not strays:
+        return
+    side = strays[0].mode.lower()
+    tensors = served.engine.inputs if side == "input" else served.engine.outputs
+    choices = names(tensors)
+    free = {name.casefold(): name for name in missing if name in tensors}
+    compare = len(strays) * len(free) <= _MAX_COMPARISONS
+    cutoff = 0 if len(free) == 1 == len(strays) else 0.6
+    uncut = defaultdict(list)
+    for name in reversed(free.values()):
+        uncut[name.partition(" ")[0]].append(name)
+    for binding in strays:
+        name = binding.entry.name
+        message = f"{binding} is not in the engine, whose {side}s are {choices}."
+        remedy = "Take it out."
+        if binding.is_listed and not getattr(served.written, side):
+            message = (
+                f"auto-complete cuts the name of an {side} at its first space, to {quote(name)}."
+            )
+            remedy = f"List every {side}, as pytest-trt triton generate prints them."
+            if uncut[name]:
+                missing.pop(uncut[name].pop(), None)
+        elif tensor := served.tensors.get(name):
+            message = f"{binding} is an {tensor.mode.lower()} of the engine."
+            if missing.pop(name, None) and (text := _entry_text(served, tensor)):
+                remedy = f"In its place, write {text}"
+        elif compare and (close := difflib.get_close_matches(name.casefold(), free, 1, cutoff)):
+            meant = free.pop(close[0])
+            missing.pop(meant, None)
+            remedy = f"Write {binding.key}: {string(meant)}"
+        place = (*binding.place, binding.key)
+        yield served.source.finding("triton-name-mismatch", place, message, remedy, name)

@@ -1,15 +1,19 @@
-"""The part of Triton's model configuration that bears on an engine, under protobuf's names."""
+"""The part of Triton's model configuration that is judged, under protobuf's names."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct, field
 
-from pytest_trt.consumers.source import Source
+from pytest_trt.consumers.source import Place, Source
 from pytest_trt.facts.findings import Finding
 
 NO_TYPE = "TYPE_INVALID"
+
+# Where, what is wrong, and the remedy.
+Faults = Iterator[tuple[Place, str, str]]
 
 
 class Reshape(Struct, frozen=True):
@@ -28,6 +32,7 @@ class Entry(Struct, frozen=True):
     is_non_linear_format_io: bool = False
     allow_ragged_batch: bool = False
     optional: bool = False
+    label_filename: str = ""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,20 +96,37 @@ class State(Struct, frozen=True):
     initial_state: tuple[InitialState, ...] = ()
 
 
+class QueuePolicy(Struct, frozen=True):
+    timeout_action: str | int = "REJECT"
+    default_timeout_microseconds: int = 0
+
+
 class Batcher(Struct, frozen=True):
     preferred_batch_size: tuple[int, ...] = ()
+    preserve_ordering: bool = False
+    priority_levels: int = 0
+    default_priority_level: int = 0
+    default_queue_policy: QueuePolicy = QueuePolicy()
+    priority_queue_policy: dict[int, QueuePolicy] = field(default_factory=dict)
+
+
+class Direct(Struct, frozen=True):
+    minimum_slot_utilization: float = 0
 
 
 class SequenceBatching(Struct, frozen=True):
     control_input: tuple[ControlInput, ...] = ()
     state: tuple[State, ...] = ()
     oldest: Batcher | None = None
+    direct: Direct = Direct()
 
 
 class InstanceGroup(Struct, frozen=True):
     kind: str = "KIND_AUTO"
     gpus: tuple[int, ...] = ()
     profile: tuple[str, ...] = ()
+    passive: bool = False
+    secondary_devices: tuple[object, ...] = ()
 
 
 class GraphShape(Struct, frozen=True):
@@ -137,9 +159,52 @@ class VersionPolicy(Struct, frozen=True):
     latest: Versions | None = None
     specific: Versions | None = None
 
+    def allows(self, version: int) -> bool:
+        """Return whether it loads the version, if the right folders are there."""
+        if self.specific is not None:
+            return version in self.specific.versions
+        return version >= 0 and not self.is_empty
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it selects no version, whichever there are."""
+        if self.specific is not None:
+            return max(self.specific.versions, default=-1) < 0
+        return self.latest is not None and not self.latest.num_versions
+
 
 class Parameter(Struct, frozen=True):
     string_value: str = ""
+
+
+class WarmupInput(Struct, frozen=True):
+    data_type: str = NO_TYPE
+    dims: tuple[int, ...] = ()
+    zero_data: bool | None = None
+    random_data: bool | None = None
+    input_data_file: str | None = None
+
+
+class Warmup(Struct, frozen=True):
+    name: str = ""
+    batch_size: int = 0
+    inputs: dict[str, WarmupInput] = field(default_factory=dict)
+
+
+class Cache(Struct, frozen=True):
+    enable: bool = False
+
+
+class Transactions(Struct, frozen=True):
+    decoupled: bool = False
+
+
+class Agent(Struct, frozen=True):
+    name: str = ""
+
+
+class Agents(Struct, frozen=True):
+    agents: tuple[Agent, ...] = ()
 
 
 class Step(Struct, frozen=True):
@@ -157,20 +222,39 @@ class Config(Struct, frozen=True):
     name: str = ""
     platform: str = ""
     backend: str = ""
+    runtime: str = ""
     version_policy: VersionPolicy = VersionPolicy(latest=Versions(num_versions=1))
     max_batch_size: int = 0
     input: tuple[Entry, ...] = ()
     output: tuple[Entry, ...] = ()
     batch_input: tuple[BatchInput, ...] = ()
     batch_output: tuple[BatchOutput, ...] = ()
-    optimization: Optimization = Optimization()
+    optimization: Optimization | None = None
     dynamic_batching: Batcher | None = None
     sequence_batching: SequenceBatching | None = None
-    ensemble_scheduling: Ensemble = Ensemble()
+    ensemble_scheduling: Ensemble | None = None
     instance_group: tuple[InstanceGroup, ...] = ()
     default_model_filename: str = ""
     cc_model_filenames: dict[str, str] = field(default_factory=dict)
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    metric_tags: dict[str, str] = field(default_factory=dict)
+    model_warmup: tuple[Warmup, ...] = ()
+    response_cache: Cache = Cache()
+    model_transaction_policy: Transactions = Transactions()
+    model_repository_agents: Agents = Agents()
+
+    @property
+    def cuda(self) -> Cuda:
+        return (self.optimization or Optimization()).cuda
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (self.ensemble_scheduling or Ensemble()).step
+
+    @property
+    def is_ensemble(self) -> bool:
+        """Whether it is meant as one, even if Triton would refuse it."""
+        return self.platform == "ensemble" or self.ensemble_scheduling is not None
 
     @property
     def sequence(self) -> SequenceBatching:

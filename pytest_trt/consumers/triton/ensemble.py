@@ -1,216 +1,195 @@
-"""Whether the tensors that feed and leave one model in an ensemble fit it."""
+"""Whether the steps of an ensemble fit the models that they run."""
 
 from __future__ import annotations
 
-import os
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-
-from msgspec.structs import replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Document, Entry, Step
-from pytest_trt.consumers.triton.entries import array, string
-from pytest_trt.consumers.triton.repository import ModelFolder, plans
-from pytest_trt.consumers.triton.tensors import agree
+from pytest_trt.consumers.triton.entries import agree, array, string
+from pytest_trt.consumers.triton.wiring import (
+    STEPS,
+    End,
+    ends_by_tensor,
+    setting_faults,
+    stream_faults,
+    wiring_faults,
+)
+from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC
-from pytest_trt.facts.text import dims, names, nearest, quote
+from pytest_trt.facts.text import dims, names, quote
 
-_STEPS = ("ensemble_scheduling", "step")
+RULE = "triton-ensemble-mismatch"
 
 
 @dataclass(frozen=True)
-class _End:
-    """One end of an ensemble's tensor. `entry` is None where its model's config does not tell."""
+class Member:
+    """A model that a step runs. `config` is as Triton would have it, as far as that is known."""
 
-    owner: str
-    writes: bool
-    place: Place
-    entry: Entry | None
-    batching: bool = False
+    config: Config
+    versions: list[int]
+    is_complete: bool  # Whether a side that lists nothing has nothing.
+    has_engine: bool = False
+
+    @cached_property
+    def entries(self) -> dict[str, dict[str, Entry]]:
+        sides = {"input": self.config.input, "output": self.config.output}
+        return {side: {e.name: e for e in reversed(given)} for side, given in sides.items()}
+
+    def ambiguous(self, side: str) -> set[str]:
+        """Return the names that no step can map. Triton overlooks an input's exact repeat."""
+        listed = self.config.output if side == "output" else set(self.config.input)
+        return {name for name, times in Counter(e.name for e in listed).items() if times > 1}
+
+
+@dataclass(frozen=True)
+class _Type:
+    data_type: str
+    dims: tuple[int, ...]
+    batching: bool
 
     @property
     def full(self) -> tuple[int, ...]:
-        return (DYNAMIC,) * self.batching + (self.entry.dims if self.entry else ())
+        return (DYNAMIC,) * self.batching + self.dims
 
 
-@dataclass
+@dataclass(frozen=True)
 class EnsembleCheck:
-    """`configs` gives a model's config as Triton would have it, or None if it cannot be told."""
+    """`members` gives None for a model that cannot be told. `model` is the one being checked."""
 
-    layout: ModelFolder  # The ensemble's.
-    ours: ModelFolder
-    config: Config
-    configs: Callable[[str], Config | None]
-    gaps: list[str] = field(default_factory=list)
+    ensemble: Document
+    members: Callable[[str], Member | None]
+    model: str
+    deployed: bool  # Otherwise more versions may come, with the plans.
 
-    @property
-    def ensemble(self) -> Document:
-        return self.layout.document
+    @cached_property
+    def _ends(self) -> dict[str, list[End]]:
+        return ends_by_tensor(self.ensemble.config)
 
-    @property
-    def model(self) -> str:
-        return self.ours.folder.name
-
-    def findings(self) -> Iterator[Finding]:
-        steps = self.ensemble.config.ensemble_scheduling.step
-        if any(step.model_name == self.model for step in steps):
-            yield from self._itself()
-        for index, step in enumerate(steps):
-            if step.model_name == self.model:
-                yield from self._limits((*_STEPS, index), step)
-                yield from self._side((*_STEPS, index), "input", step.input_map)
-                yield from self._side((*_STEPS, index), "output", step.output_map)
-            else:
-                yield from self._misnamed((*_STEPS, index), step)
+    def events(self) -> Iterator[Finding | NotVerified]:
+        config = self.ensemble.config
+        yield from (self._finding(*fault) for fault in setting_faults(config))
+        known = [
+            (index, step, member)
+            for index, step in enumerate(config.steps)
+            if (member := self.members(step.model_name))
+        ]
+        limits = ((member.config.max_batch_size, step.model_name) for _, step, member in known)
+        most, model = min((limit for limit in limits if limit[0] > 0), default=(0, ""))
+        if 0 < most < (taken := config.max_batch_size):
+            message = f"the ensemble takes batches of {taken}, and {quote(model)} of {most}."
+            yield self._finding(("max_batch_size",), message, f"Write max_batch_size: {most}")
+        for index, step, member in known:
+            yield from self._version((*STEPS, index), step, member)
+        # A wrong map also leaves tensors loose, and its own finding says more.
+        faults = [
+            finding
+            for index, step, member in known
+            for side in ("input", "output")
+            for finding in self._map((*STEPS, index), step, member, side)
+        ] or [self._finding(*fault) for fault in wiring_faults(config)]
+        yield from faults
+        if faults:
+            return
+        for tensor, ends in self._ends.items():
+            yield from self._tensor(tensor, ends)
+        decoupled = {i for i, _, m in known if m.config.model_transaction_policy.decoupled}
+        yield from (self._finding(*fault) for fault in stream_faults(config, decoupled))
 
     def _finding(self, at: Place, message: str, remedy: str, tensor: str | None = None) -> Finding:
-        rule = "triton-ensemble-mismatch"
-        return self.ensemble.source.finding(rule, at, message, remedy, tensor)
+        return self.ensemble.source.finding(RULE, at, message, remedy, tensor)
 
-    def _itself(self) -> Iterator[Finding]:
-        config = self.ensemble.config
-        if config.platform != "ensemble":
-            message = "it has ensemble_scheduling, and its platform is not ensemble."
-            yield self._finding(("platform",), message, 'Write platform: "ensemble"')
-        if config.instance_group:
-            message = "an ensemble cannot have an instance_group."
-            yield self._finding(("instance_group",), message, "Take it out.")
-        if plans(self.ours.folder) and not self.layout.versions:
-            message = "the ensemble has no version to load. Git does not keep an empty folder."
-            remedy = f"Add a file such as {quote(f'{self.layout.folder.name}/1/.gitkeep')}."
-            yield self._finding((), message, remedy)
-
-    def _misnamed(self, place: Place, step: Step) -> Iterator[Finding]:
-        """Only a warning, since a server can have several repositories."""
-        fed = set(step.input_map) == {entry.name for entry in self.config.input}
-        if fed and not os.path.lexists(self.ours.folder.parent / step.model_name):
-            message = (
-                f"the step has the inputs of {quote(self.model)}, and runs "
-                f"{quote(step.model_name)}, which is not in this repository."
+    def _version(self, place: Place, step: Step, member: Member) -> Iterator[Finding | NotVerified]:
+        model, version, loaded = quote(step.model_name), step.model_version, member.versions
+        if version in (-1, *loaded) or (self.deployed and not loaded):
+            return
+        if not self.deployed and version and member.config.version_policy.allows(version):
+            label = self.ensemble.source.label
+            yield NotVerified(
+                f"version {version} of {model}, which {label} needs, is not there yet"
             )
-            remedy = f"Write model_name: {string(self.model)}, unless another repository has it."
-            yield replace(self._finding((*place, "model_name"), message, remedy), level="warning")
+            return
+        message = f"the step needs version {version} of {model}"
+        message += f", whose policy loads {names(map(str, loaded))}." if loaded else "."
+        message += "" if version else " With no model_version, it is 0."
+        yield self._finding((*place, "model_version"), message, "Write model_version: -1")
 
-    def _limits(self, place: Place, step: Step) -> Iterator[Finding]:
-        ours, theirs = self.config.max_batch_size, self.ensemble.config.max_batch_size
-        if 0 < ours < theirs:
-            message = f"the ensemble takes batches of {theirs}, and {quote(self.model)} of {ours}."
-            yield self._finding(("max_batch_size",), message, f"Write max_batch_size: {ours}")
-        version, loaded = step.model_version, self.ours.versions
-        # Where the plans come at deployment, so may a version's folder.
-        if loaded and version not in (-1, *loaded) and (version < 1 or plans(self.ours.folder)):
-            message = (
-                f"the step needs version {version} of {quote(self.model)}, whose policy loads "
-                f"{names(map(str, loaded))}."
-                f"{'' if version else ' With no model_version, it is 0.'}"
-            )
-            yield self._finding((*place, "model_version"), message, "Write model_version: -1")
-        if not step.output_map:
-            message = f"the step of {quote(self.model)} maps no output."
-            example = string(next((entry.name for entry in self.config.output), "OUTPUT"))
-            yield self._finding(
-                place, message, f'Add output_map {{ key: {example} value: "TENSOR" }}'
-            )
-
-    def _side(self, step: Place, side: str, mapping: dict[str, str]) -> Iterator[Finding]:
-        entries = self.config.input if side == "input" else self.config.output
-        known = {entry.name: entry for entry in entries}
-        unmapped = [name for name in known if name not in mapping]
-        for name, tensor in sorted(mapping.items()):
-            place = (*step, f"{side}_map", name)
-            if name in known:
-                yield from self._tensor(place, name, tensor)
-                continue
-            message = f"{quote(self.model)} has no {side} {quote(name)}, only {names(known)}."
-            if tensor in unmapped and len(list(self._ends(tensor))) == 1:  # They are swapped.
-                unmapped.remove(tensor)
+    def _map(self, at: Place, step: Step, member: Member, side: str) -> Iterator[Finding]:
+        mapping = step.input_map if side == "input" else step.output_map
+        known, model = member.entries[side], quote(step.model_name)
+        if not known and not member.is_complete:
+            return
+        unmapped = {name: entry for name, entry in known.items() if name not in mapping}
+        choices = names(reversed(known))
+        if side == "output" and not mapping:
+            example = string(next(reversed(known), "OUTPUT"))
+            remedy = f'Add output_map {{ key: {example} value: "TENSOR" }}'
+            yield self._finding(at, f"the step of {model} maps no output.", remedy)
+        for name in sorted(mapping.keys() & member.ambiguous(side)):
+            message = f"the config of {model} lists {side} {quote(name)} more than once."
+            yield self._finding((*at, f"{side}_map", name), message, "Keep one entry there.", name)
+        for name in sorted(mapping.keys() - known):
+            tensor, remedy = mapping[name], "Take it out."
+            if tensor in unmapped and len(self._ends[tensor]) == 1:  # They are swapped.
+                del unmapped[tensor]
                 remedy = f"Write key: {string(tensor)} value: {string(name)}"
-            else:
-                remedy = f"Write key: {string(unmapped.pop(0))}" if unmapped else "Take it out."
-            yield self._finding(place, message, remedy, name)
-        for name in unmapped if side == "input" else ():
-            if not known[name].optional:
-                message = f"nothing feeds input {quote(name)} of {quote(self.model)}."
+            elif unmapped:
+                remedy = f"Write key: {string(unmapped.popitem()[0])}"
+            message = f"{model} has no {side} {quote(name)}, only {choices}."
+            yield self._finding((*at, f"{side}_map", name), message, remedy, name)
+        for name in reversed(unmapped) if side == "input" else ():
+            if not unmapped[name].optional:
                 remedy = f'Add input_map {{ key: {string(name)} value: "TENSOR" }}'
-                yield self._finding(step, message, remedy, name)
+                message = f"nothing feeds input {quote(name)} of {model}."
+                yield self._finding(at, message, remedy, name)
 
-    def _tensor(self, place: Place, name: str, tensor: str) -> Iterator[Finding]:
-        ends = list(self._ends(tensor))
-        ours = next(end for end in ends if end.place == place)
-        if all(end.writes == ours.writes for end in ends):
-            verb = "reads" if ours.writes else "writes"
-            message = f"nothing in the ensemble {verb} {quote(tensor)}, which is {ours.owner}."
-            remedy = "Take it out." if ours.writes else "Map a tensor that the ensemble has."
-            if loose := self._loose(writes=not ours.writes):
-                remedy = f"Map another tensor. {nearest(tensor, loose)}"
-            yield self._finding(place, message, remedy, name)
-            return
-        writers = [end for end in ends if end.writes and end.place[:2] == _STEPS]
-        if len(writers) > 1:
-            message = f"{quote(tensor)} is both {writers[0].owner} and {writers[1].owner}."
-            yield self._finding(writers[1].place, message, "Map each to its own tensor.", name)
-            return
-        for other in (end for end in ends if end is not ours):
-            # Worded from the writer's side, so that both models' checks give the same finding.
-            first, second = sorted((ours, other), key=lambda e: (not e.writes, ends.index(e)))
-            if first.entry is None or second.entry is None:
-                self.gaps.append(
-                    f"{quote(tensor)} in {self.ensemble.source.label}, since no config gives the "
-                    f"type and dims of {other.owner}"
-                )
-                continue
-            types = first.entry.data_type, second.entry.data_type
-            if types[0] != types[1]:
-                has, fix = types, f"data_type: {types[ours is second]}"
-            elif not agree(first.entry.dims, second.entry.dims) and not agree(
-                first.full, second.full
-            ):
-                has = dims(first.full), dims(second.full)
-                fix = f"dims: {array(ours.full[other.batching :])}"
+    def _type(self, end: End) -> _Type | None:
+        config = self.ensemble.config
+        if end.step is None:  # Inside an ensemble, its own tensors are reshaped.
+            entry = (config.input if end.side == "input" else config.output)[int(end.place[1])]
+            return _Type(entry.data_type, entry.shape, config.max_batch_size > 0)
+        member = self.members(end.model)
+        stated = member and member.entries[end.side].get(end.name)
+        if not member or not stated or not stated.dims or stated.data_type == NO_TYPE:
+            return None
+        return _Type(stated.data_type, stated.dims, member.config.max_batch_size > 0)
+
+    def _tensor(self, tensor: str, ends: list[End]) -> Iterator[Finding | NotVerified]:
+        types: dict[_Type, End] = {}
+        for end in sorted(ends, key=lambda end: not end.writes):
+            if stated := self._type(end):
+                types.setdefault(stated, end)
             else:
-                continue
-            message = (
-                f"{quote(tensor)} is {has[0]} as {first.owner}, and {has[1]} as {second.owner}."
-            )
-            # Our end has just been found to be as its engine needs it.
-            remedy = f"Make them agree. For {other.owner}, that is {fix}"
-            yield self._finding(second.place, message, remedy, name)
-            return
+                yield NotVerified(
+                    f"{quote(tensor)} in {self.ensemble.source.label}, since no config or "
+                    f"snapshot gives the type and dims of {end}"
+                )
+        for one, other in combinations(types, 2):
+            if one.data_type != other.data_type or not (
+                agree(one.dims, other.dims) or agree(one.full, other.full)
+            ):
+                yield self._mismatch(tensor, {types[one]: one, types[other]: other})
+                return
 
-    def _loose(self, *, writes: bool) -> list[str]:
-        """Return the tensors that are only written, or only read."""
-        ensemble = self.ensemble.config
-        written = {entry.name for entry in ensemble.input}
-        read = {entry.name for entry in ensemble.output}
-        for step in ensemble.ensemble_scheduling.step:
-            written.update(step.output_map.values())
-            read.update(step.input_map.values())
-        return sorted(written - read if writes else read - written)
+    def _mismatch(self, tensor: str, types: dict[End, _Type]) -> Finding:
+        """The message is the same in the checks of the models at both ends."""
+        (first, one), (second, other) = types.items()
+        kept, changed = sorted(types, key=self._certainty, reverse=True)
+        if one.data_type != other.data_type:
+            has, fix = (one.data_type, other.data_type), f"data_type: {types[kept].data_type}"
+        else:
+            has = dims(one.full), dims(other.full)
+            fix = f"dims: {array(types[kept].full[types[changed].batching :])}"
+        message = f"{quote(tensor)} is {has[0]} as {first}, and {has[1]} as {second}."
+        remedy = f"Make them agree. For {changed}, that is {fix}"
+        return self._finding(second.place, message, remedy, kept.name)
 
-    def _ends(self, tensor: str) -> Iterator[_End]:
-        ensemble = self.ensemble.config
-        for side, entries in (("input", ensemble.input), ("output", ensemble.output)):
-            for index, entry in enumerate(entries):
-                if entry.name == tensor:  # Inside an ensemble, its own tensors are reshaped.
-                    inner = Entry(tensor, entry.data_type, entry.shape)
-                    owner, batching = f"the ensemble's {side}", ensemble.max_batch_size > 0
-                    yield _End(owner, side == "input", (side, index), inner, batching)
-        for index, step in enumerate(ensemble.ensemble_scheduling.step):
-            for side, mapping in (("input", step.input_map), ("output", step.output_map)):
-                for name in sorted(name for name, value in mapping.items() if value == tensor):
-                    ours = step.model_name == self.model
-                    config = (self.config if ours else self.configs(step.model_name)) or Config()
-                    stated = (
-                        entry
-                        for entry in (config.input if side == "input" else config.output)
-                        if entry.name == name and entry.dims and entry.data_type != NO_TYPE
-                    )
-                    yield _End(
-                        f"{side} {quote(name)} of {quote(step.model_name)}",
-                        side == "output",
-                        (*_STEPS, index, f"{side}_map", name),
-                        next(stated, None),
-                        config.max_batch_size > 0,
-                    )
+    def _certainty(self, end: End) -> tuple[bool, ...]:
+        """An end that an engine confirms is right, and else a model's is likelier to be."""
+        member = self.members(end.model) if end.step is not None else None
+        return end.model == self.model, bool(member and member.has_engine), member is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from pytest_trt.consumers.triton.config import Entry, Reshape
 from pytest_trt.facts.base import UNKNOWN
@@ -40,6 +40,12 @@ def _sizes(shape: Iterable[object]) -> tuple[int, ...]:
 def first_sizes(tensor: TensorContract, profiles: Iterable[int]) -> list[int]:
     """Return the first axis, or a shape input's first value, at each point of the profiles."""
     return [(*tensor.range(p).at(point), 0)[0] for p in profiles for point in POINTS]
+
+
+def agree(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Return whether two shapes are equal wherever both are fixed."""
+    sizes = zip(one, other, strict=False)
+    return len(one) == len(other) and all(a == b or DYNAMIC in (a, b) for a, b in sizes)
 
 
 def has_batch_axis(engine: Snapshot, profiles: Collection[int]) -> bool:

@@ -2,4 +2,8 @@
 
 FILE = "config.pbtxt"
 PLAN = "model.plan"
+# Where the config names no backend, these select another one.
+OTHER_MODELS = {
+    f"model.{end}" for end in ("onnx", "xml", "pt", "pt2", "py", "savedmodel", "graphdef")
+}
 PLAN_SUFFIXES = (".engine", ".plan", ".trt")

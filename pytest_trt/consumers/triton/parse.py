@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pytest_trt.consumers.source import (
     MAX_DEPTH,
@@ -21,11 +22,12 @@ from pytest_trt.consumers.source import (
     read_text,
 )
 from pytest_trt.consumers.triton.config import Config, Document
+from pytest_trt.consumers.triton.literals import LiteralError, for_python
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, quote
 
-_TOKEN = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[\w.+-]+|\S""", re.ASCII)
+_TOKEN = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|(?:-\s*)?[\w.+-]+|\S""", re.ASCII)
 _NAME_THE_CONFIG = "Name the model's config.pbtxt."
 # What people write for a field, too far from its name to count as misspelt.
 _HABITS = {
@@ -51,7 +53,9 @@ def parse(text: str, label: str, notes: list[Finding] | None = None) -> Document
         ) from None
     outline = _Outline(text, label, ModelConfig.DESCRIPTOR)
     try:
-        message = text_format.Parse(outline.text, ModelConfig(), allow_unknown_field=True)
+        message = text_format.Parse(
+            outline.text, ModelConfig(), allow_unknown_field=bool(outline.unknown)
+        )
         fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
         config = msgspec.convert(fields, Config, strict=False)  # 64-bit integers come as strings.
     except (text_format.ParseError, ValueError, msgspec.ValidationError) as error:
@@ -73,12 +77,12 @@ def parse(text: str, label: str, notes: list[Finding] | None = None) -> Document
         source.finding(
             "consumer-field-unknown",
             line,
-            f"the installed tritonclient knows no field {quote(name)} here, so it was not checked."
-            "\nA Triton that does not know it either refuses the file.",
+            f"the installed tritonclient knows no field {quote(name)} here."
+            "\nA Triton of the same release refuses the file.",
         )
         for line, name in outline.unknown
     )
-    return Document(config, source, (*(notes or ()), *unknown))
+    return Document(config, source, (*(notes or ()), *(replace(f, level="error") for f in unknown)))
 
 
 @dataclass
@@ -118,6 +122,11 @@ class _Outline:
         token, previous = match[0], self._previous
         if token.startswith("#"):
             return token
+        try:
+            token = for_python(token)
+        except LiteralError as error:
+            what, remedy = error.args
+            raise ConfigError(self._label, line, f"Triton cannot parse {what}.", remedy) from None
         self._take(token, previous, line)
         if (previous, token) == (",", "]"):
             self.hints[line] = "Take out the comma before the ]."
@@ -138,9 +147,6 @@ class _Outline:
         elif token[0] in "\"'":
             if message.name == "key":  # A map's entries go by their keys.
                 self.lines[(*canonical(message.place[:-1]), token[1:-1])] = line
-        elif not token.isascii():  # Python's protobuf takes any kind of space, and Triton's not.
-            problem = f"Triton cannot parse the character {token!a} outside quotes."
-            raise ConfigError(self._label, line, problem, "Retype it as plain ASCII.")
         elif token.isidentifier() and previous != ":" and not message.in_list:
             self._name(message, token, line)
 

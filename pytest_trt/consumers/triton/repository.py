@@ -12,13 +12,12 @@ from pathlib import Path
 from pytest_trt.consumers.source import Source
 from pytest_trt.consumers.triton.config import Config, Document
 from pytest_trt.consumers.triton.entries import string
-from pytest_trt.consumers.triton.names import FILE, PLAN, PLAN_SUFFIXES
+from pytest_trt.consumers.triton.names import FILE, OTHER_MODELS, PLAN, PLAN_SUFFIXES
 from pytest_trt.consumers.triton.parse import read
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, quote
 
-# Where the config names no backend, these select another one.
-_OTHERS = {f"model.{end}" for end in ("onnx", "xml", "pt", "pt2", "py", "savedmodel", "graphdef")}
+_LIKE_A_VERSION = re.compile(r"(v|ver|version)?[-_.]?[0-9][0-9.]*|latest", re.IGNORECASE)
 
 
 def _inside(folder: Path, pattern: str) -> list[Path]:
@@ -70,13 +69,19 @@ class ModelFolder:
         if config.backend or config.platform:
             return not config.is_for_another_backend
         files = {config.default_model_filename} - {""} or self._first_files
-        return PLAN in files or (not files & _OTHERS and bool(plans(self.folder)))
+        return PLAN in files or (not files & OTHER_MODELS and bool(plans(self.folder)))
 
     @property
     def _present(self) -> dict[int, Path]:
         """Triton reads the number at the start of a folder's name, so 2-old counts as 2."""
         numbered = ((re.match(r"[1-9][0-9]*|0$", p.name), p) for p in _inside(self.folder, "*/"))
         return {int(number[0]): path for number, path in reversed(list(numbered)) if number}
+
+    @property
+    def has_misnamed_versions(self) -> bool:
+        """Whether it has folders such as v1 or 01, and none that Triton takes for a version."""
+        folders = (path.name for path in _inside(self.folder, "*/"))
+        return not self._present and any(map(_LIKE_A_VERSION.fullmatch, folders))
 
     @property
     def versions(self) -> list[int]:
@@ -133,16 +138,22 @@ class ModelFolder:
                 f"Write name: {string(self.folder.name)}",
             )
 
+    def judge_versions(self, *, auto_complete: bool) -> Iterator[Finding]:
+        """Judge what a model of any backend needs: a config, and a version to load."""
+        if not auto_complete and not (self.folder / FILE).exists():
+            remedy = "Write it. For a plan, pytest-trt triton generate prints one."
+            message = "it is missing, and auto-complete is off."
+            yield self.document.source.finding("triton-layout-invalid", (), message, remedy)
+        if not self.versions:
+            yield self._no_version()
+
     def judge_files(self, gpu: str | None, *, auto_complete: bool) -> Iterator[Finding]:
         """`gpu` is the compute capability that the model is served on, if that is known."""
         config, finding = self._config, self.document.source.finding
         rule, versions = "triton-layout-invalid", self.versions
-        if not auto_complete and not (self.folder / FILE).exists():
-            remedy = "Write it, with pytest-trt triton generate."
-            yield finding(rule, (), "it is missing, and auto-complete is off.", remedy)
+        yield from self.judge_versions(auto_complete=auto_complete)
         yield from self._stray_configs()
         if not versions:
-            yield self._no_version()
             return
         missing = [found for version in versions if (found := self._missing_file(version, gpu))]
         yield from missing
@@ -172,8 +183,16 @@ class ModelFolder:
         present = sorted(self._present)
         message = f"{quote(self.folder.name)} has no version folder."
         remedy = f"Put the plan at {quote(f'{self.folder.name}/1/{self.file(1).name}')}."
-        if present:
-            message = f"version_policy selects none of the versions {names(map(str, present))}."
+        if self._config.is_ensemble:
+            message += " Git does not keep an empty folder."
+            remedy = f"Add a file such as {quote(f'{self.folder.name}/1/.gitkeep')}."
+        elif self._config.is_for_another_backend:
+            remedy = f"Put the model's files into {quote(f'{self.folder.name}/1')}."
+        if self.has_misnamed_versions:
+            message += " Its name has to be a number alone, such as 1."
+        if present or self._config.version_policy.is_empty:
+            listed = f" {names(map(str, present))}" if present else ""
+            message = f"version_policy selects none of the versions{listed}."
             remedy = "Write version_policy { latest { num_versions: 1 } }"
         place = ("version_policy",)
         return self.document.source.finding("triton-layout-invalid", place, message, remedy)

@@ -8,6 +8,7 @@ from pytest_trt.consumers.source import span
 from pytest_trt.consumers.triton.bindings import Binding, Pairs, source_rank
 from pytest_trt.consumers.triton.entries import (
     VECTORS,
+    agree,
     array,
     described,
     first_sizes,
@@ -17,9 +18,9 @@ from pytest_trt.consumers.triton.entries import (
 )
 from pytest_trt.consumers.triton.served import Served
 from pytest_trt.consumers.triton.settings import graph_specs
-from pytest_trt.consumers.triton.tensors import agree, full_shape, is_scattered
+from pytest_trt.consumers.triton.tensors import full_shape, is_scattered
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, TensorContract
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, TensorContract
 from pytest_trt.facts.text import dims, names, quote
 
 _Spans = list[tuple[int, int]]
@@ -33,11 +34,12 @@ def judge_requests(served: Served, pairs: Pairs) -> Iterator[Finding]:
     ):
         yield found
     yield from _open_axes(served, inputs)
+    points = _reachable_points(served, inputs)
     for binding, tensor in pairs:
         faults = (
             _input(served, binding, tensor)
             if binding.mode == "INPUT"
-            else _output(served, binding, tensor, inputs)
+            else _output(served, binding, tensor, points)
         )
         for key, problem, remedy in faults:
             place, message = (*binding.place, key), f"{binding} {problem}."
@@ -72,16 +74,18 @@ def _batches(served: Served, binding: Binding, tensor: TensorContract, profile: 
     if binding.kind == "BATCH_ACCUMULATED_ELEMENT_COUNT_WITH_ZERO":
         return [(low - 1, high - 1)]
     if binding.kind == "BATCH_ITEM_SHAPE_FLATTEN":
-        batch = next(b for b in served.config.batch_input if tensor.name in b.target_name)
+        batch = served.config.batch_input[int(binding.place[1])]
         rank = max(source_rank(served, batch), 1)
         return [(-(-low // rank), high // rank)]
     return [(low, high)]
 
 
 def _batch_gaps(served: Served, inputs: Pairs) -> Finding | None:
-    """A request goes to any instance, so each group has to take every batch size."""
+    """A request goes to any active instance, so each group has to take every batch size."""
     most = served.max_batch
     for index, group in enumerate(served.groups):
+        if any(written.passive for written in served.written.instance_group[index : index + 1]):
+            continue
         limits = [
             [(1, most), *(ends for pair in inputs for ends in _batches(served, *pair, profile))]
             for profile in group
@@ -117,18 +121,19 @@ def _unbatched_output(served: Served, pairs: Pairs) -> Finding | None:
     """Triton splits each output among the requests along its first axis, whatever that is."""
     batched = [(b, t) for b, t in pairs if b.follows_batch and not is_scattered(served, b)]
     batches = [first_sizes(t, served.profiles) for b, t in batched if b.mode == "INPUT"]
+    firsts = [dict.fromkeys(sizes) for sizes in zip(*batches, strict=True)]
     for binding, tensor in batched if batches else ():
         if binding.mode == "INPUT" or tensor.shape_tensor:
             continue
         # The inputs' first sizes can differ at a point, and the output may follow any of them.
-        for size, *given in zip(first_sizes(tensor, served.profiles), *batches, strict=True):
+        for size, given in zip(first_sizes(tensor, served.profiles), firsts, strict=True):
             if size not in given:
                 has = "a size that the data decides" if size == DYNAMIC else f"size {size}"
                 return served.source.finding(
                     "triton-requests-fail",
                     binding.place,
                     f"{_batching(served)}, but the first axis of {binding} is not a batch: it has "
-                    f"{has} for a batch of {given[0]}.",
+                    f"{has} for a batch of {next(iter(given))}.",
                     f"Write {_UNBATCHED}.",
                     tensor.name,
                 )
@@ -174,9 +179,6 @@ def _open_axes(served: Served, inputs: Pairs) -> Iterator[Finding]:
 def _input(
     served: Served, binding: Binding, tensor: TensorContract
 ) -> Iterator[tuple[str, str, str]]:
-    if binding.entry.optional:
-        problem = "is optional, and the backend fails every request that lacks it"
-        yield "optional", problem, "Write optional: false"
     axes = _axes(served, binding, tensor)
     gapped = {axis: spans for axis, spans in axes.items() if len(spans) > 1}
     fixed = {a: s for a, s in axes.items() if a not in gapped and not _is_range(s) and s[0][0]}
@@ -199,22 +201,26 @@ def _input(
             yield "name", problem + ", and ".join(problems), "Rebuild with a linear format for it."
 
 
+def _reachable_points(served: Served, inputs: Pairs) -> list[tuple[int, Point]]:
+    """Return the profiles' points or, if the config pins the inputs, those that it takes."""
+    points = [(profile, point) for profile in served.profiles for point in POINTS]
+    if any(t.shape_tensor or _axes(served, b, t) for b, t in inputs):
+        return points
+    pinned = [
+        (profile, point)
+        for profile, point in points
+        if all(agree(full_shape(served, b), t.range(profile).at(point)) for b, t in inputs)
+    ]
+    return pinned or points
+
+
 def _output(
-    served: Served, binding: Binding, tensor: TensorContract, inputs: Pairs
+    served: Served, binding: Binding, tensor: TensorContract, points: list[tuple[int, Point]]
 ) -> Iterator[tuple[str, str, str]]:
     """Warn of a fixed size that the engine leaves open, unless the profiles show that it holds."""
     if tensor.shape_tensor or not tensor.profiles or is_scattered(served, binding):
         return
     full = full_shape(served, binding)
-    points = [(profile, point) for profile in served.profiles for point in POINTS]
-    if not any(t.shape_tensor or _axes(served, b, t) for b, t in inputs):
-        # The config pins the inputs, so only the points with those very sizes count.
-        pinned = [
-            (profile, point)
-            for profile, point in points
-            if all(agree(full_shape(served, b), t.range(profile).at(point)) for b, t in inputs)
-        ]
-        points = pinned or points
     shapes = (tensor.profiles[profile].at(point) for profile, point in points)
     other = next(
         (s for s in shapes if any(a not in (DYNAMIC, b) for a, b in zip(full, s, strict=True))),
@@ -230,7 +236,7 @@ def _output(
 def _graphs(served: Served, inputs: Pairs) -> Iterator[Finding]:
     rule = "consumer-setting-misleading"
     shape_tensor = next((t for t in served.engine.tensors if t.shape_tensor), None)
-    if served.config.optimization.cuda.graphs and shape_tensor:
+    if served.config.cuda.graphs and shape_tensor:
         message = f"no CUDA graph is captured, since {described(shape_tensor)} is a shape tensor."
         place = ("optimization", "cuda", "graphs")
         yield served.source.finding(rule, place, message, "Write graphs: false")

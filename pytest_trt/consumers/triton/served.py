@@ -49,6 +49,16 @@ class Served:
         if self.auto_complete:
             self._complete()
 
+    @cached_property
+    def inputs(self) -> dict[str, Entry]:
+        """The completed config's inputs by name."""
+        return {entry.name: entry for entry in reversed(self.config.input)}
+
+    @cached_property
+    def scattered(self) -> set[str]:
+        """The outputs that are the target of a batch_output."""
+        return {name for batch in self.config.batch_output for name in batch.target_name}
+
     def ideal(self, tensor: TensorContract) -> Entry | None:
         return entry_for(tensor, self.batching, self.profiles)
 
@@ -159,7 +169,9 @@ class Served:
         )
         self.config = replace(self.config, input=inputs, output=outputs)
         if self.batching and self._limit > 1 and written.sequence_batching is None:
-            self.config = replace(self.config, dynamic_batching=Batcher())
+            self.config = replace(
+                self.config, dynamic_batching=written.dynamic_batching or Batcher()
+            )
 
     def _filled(self, entry: Entry) -> Entry:
         tensor = self.tensors.get(entry.name)

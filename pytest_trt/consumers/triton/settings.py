@@ -7,28 +7,20 @@ from collections.abc import Iterator
 from operator import le
 
 from pytest_trt.consumers.source import Place
-from pytest_trt.consumers.triton.config import (
-    BatchInput,
-    BatchOutput,
-    Config,
-    Document,
-    GraphSpec,
-    State,
-)
+from pytest_trt.consumers.triton.config import Config, Document, Faults, GraphSpec
 from pytest_trt.consumers.triton.entries import array, string
 from pytest_trt.consumers.triton.names import PLAN
+from pytest_trt.consumers.triton.scheduling import batch_name_faults, scheduling_faults
+from pytest_trt.consumers.triton.warmup import warmup_faults, warmup_samples
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC
-from pytest_trt.facts.text import names, nearest, quote
+from pytest_trt.facts.text import names, quote
 
-# Where, what is wrong, and the remedy.
-_Faults = Iterator[tuple[Place, str, str]]
 _PLATFORM = 'Write platform: "tensorrt_plan"'
 
 
 def judge_settings(document: Document) -> list[Finding]:
     config = document.config
-    checks = (_backend, _instances, _batch_sizes, _batch_tensors, _controls, _states, _graphs)
+    checks = (_backend, _instances, _optional, scheduling_faults, _graphs)
     return [
         document.source.finding("triton-setting-refused", *fault)
         for check in (checks[:1] if config.is_for_another_backend else checks)
@@ -36,12 +28,15 @@ def judge_settings(document: Document) -> list[Finding]:
     ]
 
 
-def _backend(config: Config) -> _Faults:
+def _backend(config: Config) -> Faults:
     if config.platform == "ensemble":
-        models = names(dict.fromkeys(step.model_name for step in config.ensemble_scheduling.step))
+        models = names(dict.fromkeys(step.model_name for step in config.steps))
         remedy = f"Name the config of a model that it runs, which checks that step too: {models}."
         yield ("platform",), "this is an ensemble, which has no engine of its own.", remedy
         return
+    if config.ensemble_scheduling:
+        problem = "only a model whose platform is ensemble can have ensemble_scheduling."
+        yield ("ensemble_scheduling",), problem, "Take it out."
     for key, given, right in (
         ("backend", config.backend, "tensorrt"),
         ("platform", config.platform, "tensorrt_plan"),
@@ -55,13 +50,19 @@ def _backend(config: Config) -> _Faults:
         yield ("default_model_filename",), problem, _PLATFORM
 
 
-def _instances(config: Config) -> _Faults:
+def _instances(config: Config) -> Faults:
     key = "execution_context_allocation_strategy"
     if key in config.parameters and config.parameter(key) not in ("STATIC", "ON_PROFILE_CHANGE"):
         remedy = 'Write string_value: "STATIC" or string_value: "ON_PROFILE_CHANGE"'
         yield ("parameters", key), f"{key} is {quote(config.parameter(key))}.", remedy
-    multi_device = config.enables("enable_multi_device")
-    if multi_device:
+    if config.instance_group and all(group.passive for group in config.instance_group):
+        problem = "every instance is passive. Triton loads the model, and cannot answer a request."
+        yield ("instance_group", 0, "passive"), problem, "Write passive: false"
+    for index, group in enumerate(config.instance_group):
+        if len(group.secondary_devices) > 1:
+            place = ("instance_group", index, "secondary_devices")
+            yield place, "an instance can have only one secondary device.", "Keep one."
+    if config.enables("enable_multi_device"):
         ids = [part.strip() for part in config.parameter("multi_device_gpus").split(",")]
         if sum(map(bool, ids)) < 2 or not all(re.match(r"\+?\d|$", part) for part in ids):
             yield (
@@ -79,93 +80,19 @@ def _instances(config: Config) -> _Faults:
         if group.kind not in ("KIND_AUTO", "KIND_GPU"):
             problem = f"the instances are {group.kind}, and TensorRT runs only on a GPU."
             yield ("instance_group", index, "kind"), problem, "Write kind: KIND_GPU"
+        elif min(group.gpus, default=0) < 0:
+            problem = f"gpus is {array(group.gpus)}, and no GPU has a negative id."
+            yield ("instance_group", index, "gpus"), problem, "Take gpus out, to use every GPU."
 
 
-def _batch_sizes(config: Config) -> _Faults:
-    most = config.max_batch_size
-    if most < 0:
-        yield ("max_batch_size",), f"max_batch_size is {most}.", "Write max_batch_size: 0"
-        return
-    for place, batcher in (
-        (("dynamic_batching",), config.dynamic_batching),
-        (("sequence_batching", "oldest"), config.sequence.oldest),
-    ):
-        sizes = batcher.preferred_batch_size if batcher else ()
-        kept = [size for size in sizes if 1 <= size <= most]
-        if len(kept) < len(sizes):
-            early = "" if most else " Triton checks this before it auto-completes."
-            yield (
-                (*place, "preferred_batch_size"),
-                f"preferred_batch_size is {array(sizes)}, and max_batch_size is {most}.{early}",
-                f"Write preferred_batch_size: {array(kept or [most])}"
-                if most
-                else f"Write max_batch_size: {max(*sizes, 1)}, or take preferred_batch_size out.",
-            )
+def _optional(config: Config) -> Faults:
+    for index, entry in enumerate(config.input):
+        if entry.optional:
+            problem = f"input {quote(entry.name)} is optional, which the TensorRT backend refuses."
+            yield ("input", index, "optional"), problem, "Write optional: false"
 
 
-def _batch_tensors(config: Config) -> _Faults:
-    places: list[tuple[Place, BatchInput | BatchOutput]] = [
-        *((("batch_input", i), entry) for i, entry in enumerate(config.batch_input)),
-        *((("batch_output", i), entry) for i, entry in enumerate(config.batch_output)),
-    ]
-    for place, entry in places:
-        if len(entry.source_input) != 1:
-            example = (*entry.source_input, *(given.name for given in config.input), "NAME")[0]
-            problem = f"a {place[0]} needs one source_input, and has {len(entry.source_input)}."
-            yield (*place, "source_input"), problem, f"Write source_input: {string(example)}"
-        once = dict.fromkeys(entry.target_name)
-        if isinstance(entry, BatchOutput) and len(once) < len(entry.target_name):
-            remedy = f"Write target_name: {array(map(string, once))}"
-            yield (*place, "target_name"), "a batch_output names a target twice.", remedy
-
-
-def _controls(config: Config) -> _Faults:
-    kinds = set()
-    for index, given in enumerate(config.sequence.control_input):
-        for control in given.control:
-            place = ("sequence_batching", "control_input", index)
-            what = f"{control.kind} on {quote(given.name)}"
-            if control.kind in kinds:
-                yield place, f"{what} is the second control of its kind.", "Keep one of them."
-            elif control.is_id and control.values:
-                remedy = "Write data_type: TYPE_INT64, or the engine's type, in their place."
-                yield place, f"{what} cannot have values for false and true.", remedy
-            elif not control.is_id and [len(pair) for pair in control.values.values()] != [2]:
-                remedy = "Write one of int32_false_true, fp32_false_true and bool_false_true, "
-                remedy += "such as int32_false_true: [ 0, 1 ]"
-                yield place, f"{what} needs exactly one pair of values.", remedy
-            kinds.add(control.kind)
-
-
-def _states(config: Config) -> _Faults:
-    for index, state in enumerate(config.sequence.state):
-        if problem := _initial_state(state):
-            sizes = array(max(size, 1) for size in state.dims)
-            yield (
-                ("sequence_batching", "state", index, "initial_state"),
-                f"the initial_state of {quote(state.input_name)} {problem}.",
-                f'Write initial_state {{ name: "zeros" data_type: {state.data_type} '
-                f"dims: {sizes} zero_data: true }}",
-            )
-
-
-def _initial_state(state: State) -> str | None:
-    if len(state.initial_state) != 1:
-        return "is given more than once" if state.initial_state else None
-    initial = state.initial_state[0]
-    if initial.data_type != state.data_type:
-        return f"is {initial.data_type}, and the state is {state.data_type}"
-    if len(initial.dims) != len(state.dims) or any(
-        size == DYNAMIC or wanted not in (size, DYNAMIC)
-        for size, wanted in zip(initial.dims, state.dims, strict=True)
-    ):
-        return f"has dims {array(initial.dims)}, and needs fixed ones within {array(state.dims)}"
-    if not initial.name or (initial.zero_data is None and initial.data_file is None):
-        return "needs a name, and zero_data or a data_file"
-    return None
-
-
-def _graphs(config: Config) -> _Faults:
+def _graphs(config: Config) -> Faults:
     for place, spec in graph_specs(config):
         lower = spec.graph_lower_bound or spec
         if lower.batch_size > spec.batch_size:
@@ -190,7 +117,7 @@ def _graphs(config: Config) -> _Faults:
 
 def graph_specs(config: Config) -> Iterator[tuple[Place, GraphSpec]]:
     """Triton reads them only if graphs are on."""
-    cuda = config.optimization.cuda
+    cuda = config.cuda
     for index, spec in enumerate(cuda.graph_spec if cuda.graphs else ()):
         yield ("optimization", "cuda", "graph_spec", index), spec
 
@@ -208,16 +135,25 @@ def judge_completed(document: Document, config: Config) -> Iterator[Finding]:
                     f"Write batch_size: {min(max(size, 1), most)}",
                 )
                 break
-    inputs, outputs = ([entry.name for entry in side] for side in (config.input, config.output))
-    references = [
-        *((("batch_input", i), e.source_input, inputs) for i, e in enumerate(config.batch_input)),
-        *((("batch_output", i), e.source_input, inputs) for i, e in enumerate(config.batch_output)),
-        *((("batch_output", i), e.target_name, outputs) for i, e in enumerate(config.batch_output)),
-    ]
-    for entry, given, known in references:
-        key, side = ("source_input", "input") if known is inputs else ("target_name", "output")
-        for name in (name for name in given if name not in known):
-            problem = f"{key} {quote(name)} is not an {side} of the config."
-            yield document.source.finding(
-                "triton-setting-refused", (*entry, key), problem, nearest(name, known), name
+    for named in batch_name_faults(config):
+        yield document.source.finding("triton-setting-refused", *named)
+    for fault in (*warmup_faults(config), *_warmup_batches(config)):
+        yield document.source.finding("triton-setting-refused", *fault)
+
+
+def _warmup_batches(config: Config) -> Faults:
+    """The core hands a sample to the backend as one batch, and adds no control or state to it."""
+    most = max(config.max_batch_size, 1)
+    needed = [given.name for given in config.sequence.control_input if given.control]
+    needed += (state.input_name for state in config.sequence.state)
+    for place, sample in warmup_samples(config):
+        what = f"the warm-up sample {quote(sample.name)}"
+        if sample.batch_size > most:
+            problem = (
+                f"{what} has batch_size {sample.batch_size}, "
+                f"and max_batch_size is {config.max_batch_size}."
             )
+            yield (*place, "batch_size"), problem, f"Write batch_size: {most}"
+        if lacking := [name for name in needed if name not in sample.inputs]:
+            problem = f"{what} lacks {names(lacking)}. No scheduler supplies inputs in a warm-up."
+            yield place, problem, "Add the controls and states to its inputs."

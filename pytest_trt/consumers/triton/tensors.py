@@ -11,6 +11,7 @@ from pytest_trt.consumers.triton.bindings import Binding, Pairs
 from pytest_trt.consumers.triton.config import NO_TYPE, Entry
 from pytest_trt.consumers.triton.entries import (
     TYPES,
+    agree,
     array,
     declared,
     entry_for,
@@ -75,7 +76,7 @@ def _types(served: Served, binding: Binding, tensor: TensorContract) -> _Faults:
 
 
 def is_scattered(served: Served, binding: Binding) -> bool:
-    return any(binding.entry.name in batch.target_name for batch in served.config.batch_output)
+    return binding.entry.name in served.scattered
 
 
 def full_shape(served: Served, binding: Binding) -> tuple[int, ...]:
@@ -84,16 +85,12 @@ def full_shape(served: Served, binding: Binding) -> tuple[int, ...]:
     return (DYNAMIC,) * served.batching + binding.entry.shape
 
 
-def agree(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Return whether two shapes are equal wherever both are fixed."""
-    sizes = zip(one, other, strict=False)
-    return len(one) == len(other) and all(a == b or DYNAMIC in (a, b) for a, b in sizes)
-
-
 def _shape(served: Served, binding: Binding, tensor: TensorContract) -> str | None:
     entry, engine, full = binding.entry, declared(tensor), full_shape(served, binding)
-    if binding.is_listed and (problem := _malformed(entry, tensor, served.batching)):
+    if binding.is_listed and (problem := malformed(entry, served.batching)):
         return problem
+    if binding.is_listed and len(entry.dims) != 3 and is_non_linear(tensor):
+        return f"has the format {tensor.format_in(0)}, which needs three dims"
     has = f"the engine's shape is {dims(engine)}"
     if tensor.shape_tensor:
         if tuple(size + served.batching for size in entry.shape) == engine:
@@ -123,7 +120,7 @@ def _shape(served: Served, binding: Binding, tensor: TensorContract) -> str | No
     return None
 
 
-def _malformed(entry: Entry, tensor: TensorContract, batching: bool) -> str | None:
+def malformed(entry: Entry, batching: bool) -> str | None:
     """Return what Triton's core refuses in the entry alone."""
     if not entry.dims:
         return "has no dims"
@@ -135,8 +132,6 @@ def _malformed(entry: Entry, tensor: TensorContract, batching: bool) -> str | No
         return f"cannot be reshaped from {dims(entry.dims)} to {dims(entry.shape)}"
     if len(entry.dims) != 3 and entry.format != "FORMAT_NONE":
         return f"has {entry.format}, which needs three dims and has {len(entry.dims)}"
-    if len(entry.dims) != 3 and is_non_linear(tensor):
-        return f"has the format {tensor.format_in(0)}, which needs three dims"
     return None
 
 
