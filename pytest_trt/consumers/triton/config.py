@@ -241,7 +241,7 @@ class Config(Struct, frozen=True):
     model_warmup: tuple[Warmup, ...] = ()
     response_cache: Cache = Cache()
     model_transaction_policy: Transactions = Transactions()
-    model_repository_agents: Agents = Agents()
+    model_repository_agents: Agents | None = None
 
     @property
     def cuda(self) -> Cuda:

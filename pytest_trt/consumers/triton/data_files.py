@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from pytest_trt.consumers.source import Place
-from pytest_trt.consumers.triton.config import Config, InitialState, WarmupInput
+from pytest_trt.consumers.triton.config import Agents, Config, InitialState, WarmupInput
 from pytest_trt.consumers.triton.repository import ModelFolder
 from pytest_trt.consumers.triton.scheduling import BATCH_STRATEGY
 from pytest_trt.consumers.triton.warmup import warmup_samples
@@ -38,7 +38,8 @@ def judge_data_files(layout: ModelFolder, *, deployed: bool) -> Iterator[Finding
 def server_files(layout: ModelFolder) -> Iterator[NotVerified]:
     """Yield the libraries that a config names, and that only the server's machine can show."""
     config, label = layout.document.config, layout.document.source.label
-    needs = [f"repository agent {quote(a.name)}" for a in config.model_repository_agents.agents]
+    agents = (config.model_repository_agents or Agents()).agents
+    needs = [f"repository agent {quote(agent.name)}" for agent in agents]
     if config.runtime not in ("", f"libtriton_{config.backend or 'tensorrt'}.so"):
         needs.append(f"runtime {quote(config.runtime)}")
     if BATCH_STRATEGY in config.parameters:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Entry, Faults
+from pytest_trt.consumers.triton.crashes import crash_faults
 from pytest_trt.consumers.triton.scheduling import batch_name_faults, scheduling_faults
 from pytest_trt.consumers.triton.tensors import malformed
 from pytest_trt.consumers.triton.warmup import warmup_faults
@@ -21,6 +22,7 @@ def member_faults(config: Config, *, auto_complete: bool) -> Faults:
         problem = f"platform is {quote(config.platform)}, which selects no backend."
         yield ("platform",), problem, "Name its backend."
     yield from scheduling_faults(config)
+    yield from crash_faults(config)
     yield from _instances(config)
     yield from _generated_types(config)
     for side, entries in (("input", config.input), ("output", config.output)):

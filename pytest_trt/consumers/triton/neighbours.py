@@ -17,7 +17,7 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import quote
 
-_ENSEMBLE = re.compile(r"""ensemble_scheduling|["']ensemble["']""")
+_ENSEMBLE = re.compile(r"""ensemble_scheduling|input_map|["']ensemble["']""")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
-"""What Triton's core refuses in the schedulers, batch tensors and tags of any backend's model."""
+"""What Triton's core refuses in the schedulers and batch tensors of any backend's model."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from pytest_trt.consumers.source import MAX_HINTS, Place, span
@@ -16,7 +15,7 @@ BATCH_STRATEGY = "TRITON_BATCH_STRATEGY_PATH"
 
 def scheduling_faults(config: Config) -> Faults:
     checks = (_batch_sizes, _priorities, _sequences, _cache, _batch_tensors, _controls, _states)
-    for check in (*checks, _metric_tags):
+    for check in checks:
         yield from check(config)
 
 
@@ -89,18 +88,6 @@ def _cache(config: Config) -> Faults:
     ):
         if used and config.response_cache.enable:
             yield ("response_cache",), f"{what} cannot use the response cache.", "Take it out."
-
-
-def _metric_tags(config: Config) -> Faults:
-    """Triton puts a _ in front of each key, and Prometheus reserves names that start with two."""
-    for key in sorted(config.metric_tags):
-        if not re.fullmatch(r"(?!_)\w*", key, re.ASCII):
-            problem = f"the metric tag {quote(key)} is no Prometheus label, and crashes the server."
-            yield (
-                ("metric_tags", key),
-                problem,
-                "Use only letters, digits and _, with no _ in front.",
-            )
 
 
 def _batch_tensors(config: Config) -> Faults:

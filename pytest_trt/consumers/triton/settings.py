@@ -8,6 +8,7 @@ from operator import le
 
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import Config, Document, Faults, GraphSpec
+from pytest_trt.consumers.triton.crashes import crash_faults
 from pytest_trt.consumers.triton.entries import array, string
 from pytest_trt.consumers.triton.names import PLAN
 from pytest_trt.consumers.triton.scheduling import batch_name_faults, scheduling_faults
@@ -20,7 +21,7 @@ _PLATFORM = 'Write platform: "tensorrt_plan"'
 
 def judge_settings(document: Document) -> list[Finding]:
     config = document.config
-    checks = (_backend, _instances, _optional, scheduling_faults, _graphs)
+    checks = (_backend, _instances, _optional, scheduling_faults, crash_faults, _graphs)
     return [
         document.source.finding("triton-setting-refused", *fault)
         for check in (checks[:1] if config.is_for_another_backend else checks)
