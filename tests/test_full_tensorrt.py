@@ -7,6 +7,7 @@ import pytest
 from support.full_models import SCALES
 
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 3\n"
+ANY_INT8 = 'budget.precisions = { INT8 = "100%" }'
 
 
 def snapshot(repo):
@@ -60,18 +61,26 @@ def test_the_inspector_covers_every_profile_of_a_dynamic_engine(repo):
 
 @pytest.mark.usefixtures("calibrated")
 class TestInt8:
-    @pytest.mark.parametrize("model", ["filter-calibrated", "filter-min-max", "filter-quantized"])
-    def test_scales_from_a_cache_or_from_the_model(self, repo, model):
-        repo.configure('reference = "m.onnx"\nbudget.precisions = { INT8 = "100%" }')
+    @pytest.mark.parametrize("model", ["filter-calibrated", "filter-min-max"])
+    def test_each_kind_of_calibration_cache_is_accepted(self, repo, model):
+        """Between FP32 inputs and outputs, the builder may still keep the layer in FP32."""
+        repo.configure('reference = "m.onnx"')
         verdict = repo.build(model, "--trt-update")
+        assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
+        assert "+INT8" in snapshot(repo)["builder_config"]["flags"]
+
+    def test_scales_from_the_model(self, repo):
+        repo.configure(f'reference = "m.onnx"\n{ANY_INT8}')
+        verdict = repo.build("filter-quantized", "--trt-update")
         assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
         assert "INT8's tolerance" in note(verdict, "reference")
         assert share(verdict, "INT8") > 0
 
-    def test_inputs_and_outputs(self, repo):
-        repo.configure('repeatability = true\nguard-bytes = true\nreference = "golden"')
+    def test_scales_from_a_cache_with_int8_inputs_and_outputs(self, repo):
+        repo.configure(f'repeatability = true\nguard-bytes = true\nreference = "golden"\n{ANY_INT8}')
         verdict = repo.build("filter-int8-io", "--trt-update")
         assert verdict.data["verdict"] == "passed", verdict.output
+        assert share(verdict, "INT8") > 0
         assert [tensor["dtype"] for tensor in snapshot(repo)["tensors"]] == ["INT8", "INT8"]
         golden = np.load(repo.path / "golden/m-profile0-max.npz")["y"]
         assert (golden.dtype, golden.any()) == (np.int8, True)

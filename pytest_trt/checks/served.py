@@ -74,7 +74,7 @@ def _ensembles(ref: Ref, folder: Path, server: Triton) -> Iterator[Finding]:
         if ids.get(now[path]) == ref.id_at_ref(path) or b"ensemble_sch" not in _bytes(ref, path):
             continue
         was = _at_ref(ref, path, triton_file.read)
-        if folder.name not in (step.model_name for step in was.config.ensemble_scheduling.step):
+        if folder.name not in (step.model_name for step in was.config.steps):
             continue
         label = server.label(now[path])
         is_now = triton_file.read(now[path], label) if now[path] in ids else None

@@ -6,7 +6,10 @@ from support.build_engine import IMPLICIT_BATCH
 from support.zoo import Spec, shapes
 
 ALL_FP16 = "--fp16 --precisionConstraints=obey --layerPrecisions=*:fp16"
-ALL_INT8 = "--int8 --precisionConstraints=obey --layerPrecisions=*:int8 --layerOutputTypes=*:int8"
+PREFER_INT8 = (
+    "--int8 --precisionConstraints=prefer"
+    " --layerPrecisions=node_of_c:int8 --layerOutputTypes=node_of_c:fp32"
+)
 # The scales are big-endian floats: x reaches 1, and c and y reach 4.
 SCALES = "x: 3c010204\nc: 3d010204\ny: 3d010204\n"
 
@@ -39,8 +42,8 @@ MODELS = {
     "filter-tuned": _FILTER,  # Its recorded tactics are those of one test's build.
     "filter-fp16": _filter(ALL_FP16),
     "filter-best": _filter("--best", graph=_QUANTIZED),
-    "filter-calibrated": _filter(f"{ALL_INT8} --calib=entropy.cache"),
-    "filter-min-max": _filter(f"{ALL_INT8} --calib=min-max.cache"),
+    "filter-calibrated": _filter(f"{PREFER_INT8} --calib=entropy.cache"),
+    "filter-min-max": _filter(f"{PREFER_INT8} --calib=min-max.cache"),
     "filter-miscalibrated": _filter("--int8 --calib=other.cache"),
     "filter-without-scales": _filter("--int8"),
     "filter-quantized": _filter("--int8", graph=_QUANTIZED),

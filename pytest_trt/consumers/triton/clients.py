@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from pytest_trt.consumers.source import Place, Source
 from pytest_trt.consumers.triton.config import Config, Document, Entry
+from pytest_trt.consumers.triton.entries import agree
 from pytest_trt.consumers.triton.served import Served
-from pytest_trt.consumers.triton.tensors import agree
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Point, Request, Shapes, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, named_dims, quote
