@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pytest
 from support.replay import stand_in
+from support.repo import rtx_or_real
 
 from pytest_trt.worker import client, protocol
 
@@ -351,6 +352,7 @@ def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
     assert "reference" not in verdict.gaps["m.engine::sweep"]
 
 
+@rtx_or_real
 def test_a_sweep_goes_on_without_its_reference(repo):
     repo.engine("fails-at-three"), repo.onnx("embedding")
     repo.configure('sweep = true\nreference = "ref.onnx"\n[rules]\nreference-unusable = "warning"')
@@ -359,6 +361,7 @@ def test_a_sweep_goes_on_without_its_reference(repo):
     assert verdict.gaps["m.engine::sweep"] == "the values, for lack of a reference"
 
 
+@rtx_or_real
 def test_the_settings_may_name_an_output_that_the_reference_engine_lacks(repo):
     repo.engine("probabilities"), repo.engine("relu", "ref.engine")
     repo.configure('reference = "ref.engine"\noutputs.scores.compare = false')

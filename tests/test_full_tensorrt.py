@@ -77,7 +77,9 @@ class TestInt8:
         assert share(verdict, "INT8") > 0
 
     def test_scales_from_a_cache_with_int8_inputs_and_outputs(self, repo):
-        repo.configure(f'repeatability = true\nguard-bytes = true\nreference = "golden"\n{ANY_INT8}')
+        repo.configure(
+            f'repeatability = true\nguard-bytes = true\nreference = "golden"\n{ANY_INT8}'
+        )
         verdict = repo.build("filter-int8-io", "--trt-update")
         assert verdict.data["verdict"] == "passed", verdict.output
         assert share(verdict, "INT8") > 0

@@ -14,8 +14,8 @@ from pytest_trt.consumers.triton import rtx
 from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.events import Events, Skipped
-from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.events import Events
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
@@ -36,11 +36,10 @@ def check(session: Session) -> Events:
     if (server := consumer(session)) is None:
         yield from _judge_library(session)
         return
+    yield from (events := list(server.judge_alone()))
     if model.absent:
-        yield Skipped("the model has no plan")
-    yield from server.judge_alone()
-    if model.absent:
-        return
+        causes = [each for each in events if isinstance(each, Finding) and each.level == "error"]
+        raise Blocked(*causes or [RULES["triton-layout-invalid"].finding("The model has no plan.")])
     needs = []
     if model.allow_host_code or model.build.embeds_host_code:
         option = "--backend-config=tensorrt,version-compatible=true"
@@ -74,11 +73,7 @@ def applies(session: Session) -> bool:
 
 def saved_for_triton(session: Session) -> list[Path]:
     """Return the paths in a Triton repository at which the run saves the engine that it builds."""
-    model, options = session.model, session.options
-    if model.source != "onnx":
-        return []
-    wanted = (options.save and options.save / f"{model.name}.engine", model.build.save_engine)
-    paths = dict.fromkeys(absolute(options.start, path) for path in wanted if path)
+    paths = session.model.save_paths(session.options)
     return [p for p in paths if (folder := model_folder(p)) and not is_for_another_backend(folder)]
 
 

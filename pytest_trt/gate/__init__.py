@@ -47,9 +47,11 @@ class Job:
         return f"{self.file}::{self.name}"
 
     def evaluate(self) -> Outcome:
-        model, required = self.session.name if self.session else None, self.name in _REQUIRED
+        model = self.session.model if self.session else None
+        # A Triton model with no plan has this one check, in place of its contract's.
+        required = self.name in _REQUIRED or bool(model and model.absent)
         return self.scope.evaluator.evaluate(
-            self.events, model, self.file, self.id, required=required
+            self.events, model.name if model else None, self.file, self.id, required=required
         )
 
 

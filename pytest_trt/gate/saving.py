@@ -25,7 +25,7 @@ class PlanFile(Record, frozen=True):
 def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
     """Return the model whose engine is to be saved at each path."""
     paths: dict[Path, Model] = {}
-    for model in (model for model in models if model.source == "onnx"):
+    for model in models:
         for path in model.save_paths(options):
             if path in paths:
                 raise UsageError(

@@ -51,6 +51,8 @@ class Model:
 
     def save_paths(self, options: Options) -> list[Path]:
         """Return where the engine that is built from this file is to be saved."""
+        if self.source != "onnx":
+            return []
         wanted = (options.save and options.save / f"{self.name}.engine", self.build.save_engine)
         return list(dict.fromkeys(absolute(options.start, path) for path in wanted if path))
 

@@ -124,9 +124,12 @@ def _open(request, pytester, gate, monkeypatch):
         request.node.user_properties.append((_HEARD, json.dumps(exchanges)))
 
 
-@pytest.fixture(
-    params=[RTX, FULL, pytest.param("real", marks=[pytest.mark.gpu, pytest.mark.builder])]
-)
+_REAL = pytest.param("real", marks=[pytest.mark.gpu, pytest.mark.builder])
+# For a test that has no recording of full TensorRT.
+rtx_or_real = pytest.mark.parametrize("repo", [RTX, _REAL], indirect=True)
+
+
+@pytest.fixture(params=[RTX, FULL, _REAL])
 def repo(request, pytester, gate, monkeypatch):
     yield from _open(request, pytester, gate, monkeypatch)
 
