@@ -126,6 +126,7 @@ class TestConfiguration:
         assert redact(f"--flag={url} next") == "--flag=ssh://***@board:22?*** next"
         assert "word" not in repr(BuildOptions(remote_auto_tuning_config=url))
         shutil.rmtree(pytester.path / "trt-snapshots")
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
         verdict = check(f"--remoteAutoTuningConfig={url}")
         assert verdict.errors == ["build-options-invalid"]
         assert "ss/word" not in verdict.output + json.dumps(verdict.data)
@@ -144,6 +145,7 @@ def test_a_point_that_the_graph_cannot_take_is_named(pytester, check):
 def test_a_timing_cache_on_rtx_is_not_pretended(pytester, check):
     assert check("", "--trt-timing-cache=t.cache").rules() == ["timing-cache-ignored"]
     assert list(pytester.path.glob("t.cache*")) == []
+    (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
     assert check("--timingCacheFile=t --errorOnTimingCacheMiss").errors == ["build-options-invalid"]
 
 
@@ -162,11 +164,9 @@ class TestStandIn:
         stored = json.loads((pytester.path / "trt-snapshots/m.json").read_text())
         assert stored["builder_config"] == {"flags": ["+FP16", "+INT8"]}
 
-    @pytest.mark.parametrize(
-        "flags", ["--fp16 --inputIOFormats=fp16:chw", "--fp16 --stronglyTyped"]
-    )
-    def test_what_it_does_not_cover(self, check, flags):
-        assert check(flags).errors == ["build-options-invalid"]
+    def test_what_it_does_not_cover(self, check):
+        assert check("--fp16 --inputIOFormats=fp16:chw").errors == ["dtype-changed"]
+        assert check("--fp16 --stronglyTyped").errors == ["build-options-invalid"]
 
     def test_tensorrt_11_has_no_such_flags(self, pytester, check):
         (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "11"')

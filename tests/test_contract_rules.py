@@ -104,7 +104,7 @@ def test_location_changed():
 
 
 def test_every_contract_rule_has_its_pair():
-    tested_apart = {"location-changed", "served-contract-changed"}
+    tested_apart = {"location-changed", "served-contract-changed", "labels-changed"}
     assert {pair[0] for pair in PAIRS} | tested_apart == {r.id for r in GROUPS["Contract"]}
 
 

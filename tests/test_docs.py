@@ -113,7 +113,9 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
     if page == "README.md":
         plan = folder / "detector.engine"
         DETECTOR.build(plan) if gpu else stand_in(plan, "relu")
-        (DETECTOR if gpu else zoo.HEALTHY["relu"]).save(folder / "detector.onnx")
+        (spec := DETECTOR if gpu else zoo.HEALTHY["relu"]).save(folder / "detector.onnx")
+        (folder / "build.sh").write_text(f"trtexec --onnx=detector.onnx {spec.flags}")
+        (folder / "tracker.onnx").unlink()
     if page == "ci.md":
         git("init", "-b", "main")
         stand_in(folder / "engines/encoder.engine", "relu")

@@ -41,7 +41,7 @@ def test_a_test_runs_once_a_model(users):
     "fixture", ["trt_engine", "trt_context", "trt_binding_report", "trt_snapshot"]
 )
 def test_no_model_is_an_error(users, fixture):
-    result = users(f"def test_it({fixture}): pass")
+    result = users(f"def test_it({fixture}): pass", "--trt-gpu=required")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["This test needs a model.*"])
 
@@ -88,7 +88,9 @@ def test_two_profiles_for_one_model_are_refused(users):
 
 def test_a_test_for_a_model_that_is_not_selected_is_listed(users):
     result = users("@pytest.mark.trt('b')\ndef test_it(trt_engine): pass", "--trt-engine=a.engine")
-    result.stdout.fnmatch_lines(["Not verified:", "*test_it[[]b[]]: the model b is not selected"])
+    result.stdout.fnmatch_lines(
+        ["Not verified:", "*the model b is not selected", "*test_it[[]b[]]"]
+    )
 
 
 def test_a_plan_that_crashed_the_worker_stays_out_of_pytests_process(pytester, users):
@@ -108,7 +110,7 @@ def test_a_plan_that_crashed_the_worker_stays_out_of_pytests_process(pytester, u
 @pytest.mark.parametrize(
     ("order", "words"),
     [
-        ("pass", "*test_it[[]a[]]: worker-crashed, reported by a.engine::run*"),
+        ("pass", "  worker-crashed, reported by a.engine::run*"),
         ("items.reverse()", "ERROR * - Failed: a: worker-crashed*"),
     ],
 )

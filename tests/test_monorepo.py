@@ -126,3 +126,44 @@ def test_what_is_not_a_project(two):
     assert two.run("--trt").status == 0
     two.write(f"c/{TOML}", "not toml")
     assert f"c/{TOML} is not valid TOML" in two.run("--trt").output
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [(["model"], "ab"), (["b/model"], "b"), (["a/*"], "a"), (["a/m*", "b/model"], "ab")],
+)
+def test_models_are_selected_by_name(two, names, chosen):
+    verdict = two.run(*(f"--trt-model={name}" for name in names), "--trt-against=HEAD")
+    assert (verdict.status, verdict.rules()) == (0, [])
+    assert [model["id"] for model in verdict.data["models"]] == [
+        f"{p}/model.engine" for p in chosen
+    ]
+
+
+def test_a_name_that_selects_nothing_is_an_error(two):
+    verdict = two.run("--trt-model=model", "--trt-model=modle")
+    assert verdict.status == 4
+    assert "Did you mean model?" in verdict.output
+
+
+def test_an_engine_that_is_not_built_is_not_verified_where_the_gpu_is_optional(two):
+    (two.path / "b/model.engine").unlink()
+    assert two.run("--trt").status == 4
+    verdict = two.run("--trt", "--trt-gpu=optional", "--trt-against=HEAD")
+    assert (verdict.data["verdict"], verdict.rules()) == ("incomplete", [])
+    assert (
+        "The engine has not been built.\n    b/model.engine: file, load, contract" in verdict.output
+    )
+    snapshot = two.path / "b/trt-snapshots/model.json"
+    snapshot.write_text(snapshot.read_text().replace("32", "8"))
+    assert two.run("--trt", "--trt-gpu=optional", "--trt-against=HEAD").errors == [
+        "profile-narrowed"
+    ]
+
+
+def test_plain_pytest_skips_what_needs_a_model_and_any_option_is_strict(two, pytester):
+    pytester.makepyfile("def test_it(trt_engine): pass\ndef test_other(): pass")
+    result = pytester.runpytest("-rs")
+    result.assert_outcomes(passed=1, skipped=1)
+    assert "This test needs a model" in str(result.stdout)
+    pytester.runpytest("--trt-gpu=optional").assert_outcomes(passed=1, errors=1)

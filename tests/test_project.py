@@ -51,7 +51,7 @@ def imports(path):
 # Each may import only what stands before it.
 LAYERS = [
     *("facts", "trtexec", "files", "settings", "rules", "reports", "consumers", "runtime"),
-    *("worker", "selection", "engine", "checks", "evaluate", "gate", "assertions", "cli"),
+    *("graph", "worker", "selection", "engine", "checks", "evaluate", "gate", "assertions", "cli"),
     *("hookspecs", "plugin", "public", "__init__", "__main__"),
 ]
 

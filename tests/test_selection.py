@@ -241,7 +241,7 @@ def test_many_files_with_one_gap_take_one_line(pytester, gate):
     for name in "abcdef":
         stand_in(pytester.path / f"engines/{name}.engine", "relu")
     verdict = gate("--trt-engine=engines", "--trt-gpu=optional")
-    assert "engines/c.engine and 3 more)::load, " in verdict.output
+    assert "engines/e.engine and 1 more: load, " in verdict.output
     assert len({gap["check"].partition("::")[0] for gap in verdict.data["not_verified"]}) == 6
 
 

@@ -109,6 +109,12 @@ def test_a_layout_that_triton_refuses(lay_out, serve, plans, config, remedy):
     assert remedy in verdict.finding("triton-layout-invalid")["remedy"]
 
 
+def test_a_model_with_no_plan_fails_at_any_level(pytester, lay_out, serve):
+    lay_out("m/1/.gitkeep", m=PLATFORM)
+    (pytester.path / "pytest-trt.toml").write_text('rules.triton-layout-invalid = "info"')
+    assert serve().errors == ["check-not-run"]
+
+
 def test_a_plan_that_triton_ignores_is_named(lay_out, serve):
     lay_out("m/1/model.plan m/02/model.plan", m=PLATFORM)
     verdict = serve()

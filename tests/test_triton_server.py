@@ -106,7 +106,7 @@ CASES = {
     "optimization": (pipeline(all=ENSEMBLE + "optimization {}"), "cannot have optimization"),
     "ensemble's warm-up": (pipeline(all=ENSEMBLE + ZEROS), "cannot have model_warmup"),
     "no steps": (pipeline(all=f'platform: "ensemble" {IO}'), "has no step"),
-    "misspelt steps": (pipeline(all=ENSEMBLE.replace("ensemble", "ensembl")), "Write ensemble_"),
+    "misspelt steps": (pipeline(all=ENSEMBLE.replace("ensemble", "ensembl")), "no field ensembl_"),
     "no dims": (rewired("dims: -1", ""), "has no dims"),
     "unused input": (pipeline(all=ENSEMBLE + IO.splitlines()[1].replace("x", "w")), "reads w"),
     "absent member": (rewired("@pre", "@absent"), "not in this repository"),

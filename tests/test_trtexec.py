@@ -5,7 +5,7 @@ from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.facts.text import trtexec_shape
 from pytest_trt.rules.witness import shape_flag
-from pytest_trt.trtexec import parse_flags
+from pytest_trt.trtexec import parse_flags, parse_line
 from pytest_trt.trtexec.shapes import parse_shapes
 
 
@@ -129,3 +129,45 @@ def test_dla_and_layers():
 )
 def test_lines_as_they_are_copied(line):
     assert parse_flags(line) == BuildOptions(flags={"TF32": False, "REFIT": True})
+
+
+@pytest.mark.parametrize(
+    "end", ["&", " &", "&&ls", "|tee log", ">log 2>&1", " \\", " \\\n", "; ls"]
+)
+def test_what_ends_a_command_is_no_part_of_it(tmp_path, end):
+    line = f"cd x && TRTEXEC.EXE --saveEngine=m.engine{end}"
+    assert parse_flags(line, tmp_path).save_engine == f"{tmp_path}/m.engine"
+
+
+def test_windows_paths(tmp_path):
+    line = r"C:\TensorRT\bin\trtexec.exe --onnx=C:\models\a.onnx --saveEngine=.\out\a.engine"
+    assert (
+        parse_flags(line, tmp_path, tmp_path / "a.onnx").save_engine == f"{tmp_path}/out/a.engine"
+    )
+    with pytest.raises(UsageError, match=r"C:\\out\\a.engine is a Windows path"):
+        parse_flags(r"--saveEngine=C:\out\a.engine")
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable"),
+    [
+        ("--fp16 $EXTRA", "$EXTRA"),
+        ("--maxShapes=x:${BATCH}x3", "${BATCH}"),
+        ('--workspace="$MEMORY"', "$MEMORY"),
+        ("--saveEngine=%OUT%\\m.engine", "%OUT%"),
+        ("--calib=$(pwd)/c", "$(pwd)"),
+    ],
+)
+def test_a_variable_is_named(flags, variable):
+    with pytest.raises(UsageError) as error:
+        parse_flags(flags)
+    assert f"the shell variable {variable}," in str(error.value)
+
+
+def test_what_trtexec_itself_refuses():
+    line = parse_line("--onnx=m.onnx --dumpKernelText --fp8 --int8 --tacticSources=+CUDNN,-cudnn")
+    assert line.run_flags == ("--dumpKernelText",)
+    assert [text.split()[0] for text in line.conflicts] == [
+        *("--dumpKernelText", "--fp8", "--tacticSources")
+    ]
+    assert parse_line("--dumpKernelText --safe --int8").conflicts == ()

@@ -57,9 +57,9 @@ class TestEngine:
         assert command("doctor").status == 2
 
 
-def test_no_tensorrt_fails_even_where_the_gpu_is_optional(gate, model, monkeypatch):
+def test_a_tensorrt_that_is_not_there_builds_nothing(gate, model, monkeypatch):
     monkeypatch.setenv("PYTEST_TRT_LIBRARY", "tensorrt_dispatch")
-    assert gate(*ONNX).errors == ["tensorrt-missing"]
+    assert "tensorrt_dispatch" in gate(*ONNX).gaps["m.onnx::build"]
 
 
 @needs_rtx
@@ -97,6 +97,7 @@ class TestOnnx:
     )
     def test_flags_that_do_not_suit_the_model(self, pytester, gate, flags, words):
         zoo.relu().save(pytester.path / "m.onnx")
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
         verdict = gate(*ONNX, f"--trt-build={flags}")
         assert (verdict.errors, verdict.ids("failed")) == (
             ["build-options-invalid"],
@@ -183,7 +184,9 @@ class TestWorker:
         assert gate(*ONNX).status == 0
         assert Path("loaded").exists()
 
-    def test_what_is_no_library(self, gate, model):
+    def test_what_is_no_library(self, pytester, gate, model):
+        assert "m.onnx" in gate(*ONNX, "--trt-plugin=m.onnx").gaps["m.onnx::build"]
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
         assert gate(*ONNX, "--trt-plugin=m.onnx").errors == ["plugin-unloadable"]
 
     @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -1,4 +1,4 @@
-"""What the `triton` and `deepstream` checks share."""
+"""What the `contract`, `triton` and `deepstream` checks share."""
 
 from __future__ import annotations
 
@@ -8,15 +8,26 @@ from typing import TYPE_CHECKING
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.rules.labels import for_bare_plan
 
 if TYPE_CHECKING:  # The consumers are imported only for a model that has one.
     from pytest_trt.consumers.source import Consumer
 
 
+def contract_of(session: Session) -> Snapshot:
+    """Return the file's contract. A plan with no class names gets those of its ONNX model."""
+    contract = session.contract()
+    with contextlib.suppress(Blocked):  # The `contract` check reports a damaged snapshot.
+        if session.model.source == "engine":
+            return for_bare_plan(contract, session.snapshot())
+    return contract
+
+
 def judge_engine(session: Session, consumer: Consumer) -> Events:
     """Judge the engine's contract or, where the user allows for no GPU, the stored one."""
     try:
-        engine = session.bindings().contract
+        engine = contract_of(session)
         yield Note(f"judged the {session.bindings().source}")
     except Blocked as blocked:
         stored = None

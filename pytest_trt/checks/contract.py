@@ -7,6 +7,7 @@ import shlex
 from msgspec.structs import replace
 
 from pytest_trt.checks import deepstream, triton
+from pytest_trt.checks.consumers import contract_of
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.build import redact
@@ -16,17 +17,20 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files import snapshots
 from pytest_trt.rules.contract import compare, keep_known, unverified
+from pytest_trt.rules.labels import for_bare_plan
 from pytest_trt.rules.table import RULES
 
 
 def check(session: Session) -> Events:
     try:
-        current = session.contract()
+        current = contract_of(session)
     except Blocked as blocked:
         if blocked.finding.rule == "gpu-missing" and session.options.gpu_optional:
             yield from _without_engine(session)
         raise
     yield from judge(session, current)
+    if current.labels and not session.labels():
+        yield NotVerified("the class names, which only the ONNX model has")
 
 
 def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Events:
@@ -39,9 +43,9 @@ def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Eve
         yield JudgedAgainst(released or stored)
         found += _users_rules(session, current, released or stored)
         if updating and not may_write:
-            found += compare(session.contract(), current)
+            found += compare(contract_of(session), current)
         elif updating and (writer := _writer(session)) is not session:
-            found += _against_writer(writer, current)
+            found += _against_writer(writer, session)
         elif updating:
             yield from _update(session, stored, current)
         elif stored is None:
@@ -54,6 +58,8 @@ def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Eve
     yield from locate(session, found)  # Only now, since an update moves the lines.
     compared = filter(None, (current, released, None if updating else stored))
     yield from map(NotVerified, unverified(*compared))
+    if current.labels and stored and not stored.labels and not updating:
+        yield NotVerified(f"the class names, until --trt-update adds them to {_label(session)}")
 
 
 def locate(session: Session, findings: list[Finding]) -> list[Finding]:
@@ -75,17 +81,28 @@ def _label(session: Session) -> str:
 
 def _without_engine(session: Session) -> Events:
     """With no GPU, the stored snapshot can still be required, and judged against the ref."""
+    base, unbuilt = session.base, session.model.unbuilt
+    if unbuilt and base and session.model.path in base.ref.files:
+        message = f"{base.ref.label(session.model.path)} is deleted."
+        yield RULES["model-removed"].finding(message, change="present -> removed")
     if not session.options.update:
-        if (stored := session.snapshot()) is None:
+        if (stored := session.snapshot()) is not None:
+            yield from _judge_stored(session, stored)
+        elif not unbuilt or (base and session.name in base.located):
             yield from _missing(session)
-        else:
-            released, found = _against_ref(session, stored)
-            yield from locate(session, found)
-            yield from _served(session, released, stored)
-    elif _writer(session) is session:
+    elif _writer(session) is session and not unbuilt:
         message = f"{_label(session)} cannot be written: reading an engine's bindings needs a GPU."
         remedy = "Run the update on a GPU machine, or from the ONNX model with --trt-onnx."
         raise Blocked(RULES["snapshot-not-written"].finding(message, remedy=remedy))
+
+
+def _judge_stored(session: Session, stored: Snapshot) -> Events:
+    released, found = _against_ref(session, stored)
+    if session.settings.labels or not session.model.unbuilt:  # The names need no GPU.
+        current = for_bare_plan(replace(stored, labels=session.labels()), stored)
+        found += _against_stored(session, stored, current, found)
+    yield from locate(session, found)
+    yield from _served(session, released, stored)
 
 
 def _missing(session: Session) -> Events:
@@ -159,12 +176,14 @@ def _writer(session: Session) -> Session:
     return next((file for file in files if not triton.for_another_gpu(file)), files[0])
 
 
-def _against_writer(writer: Session, current: Snapshot) -> list[Finding]:
+def _against_writer(writer: Session, session: Session) -> list[Finding]:
     remedy = (
         f"This file shares its snapshot with {quote(writer.model.id)}, which was taken as the "
         "contract. Make them agree, or give each a name with NAME=PATH."
     )
-    return [replace(change, remedy=remedy) for change in compare(writer.contract(), current)]
+    written = writer.contract()
+    current = for_bare_plan(session.contract(), written)
+    return [replace(change, remedy=remedy) for change in compare(written, current)]
 
 
 def _update(session: Session, stored: Snapshot | None, current: Snapshot) -> Events:

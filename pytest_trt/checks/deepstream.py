@@ -40,7 +40,7 @@ def _judged(session: Session) -> Snapshot:
 def _plans(session: Session) -> Iterator[Path]:
     """Yield the engines of the model's ONNX files, and the files that this run saves them over."""
     for file in session.files_of(session.name):
-        if (plan := file.plan()) and not plan.entry.built.not_applied:
+        if plan := file.plan_to_ship():
             yield from file.model.save_paths(session.options)
             yield plan.path
 

@@ -36,10 +36,12 @@ def check(session: Session) -> Events:
     if (server := consumer(session)) is None:
         yield from _judge_library(session)
         return
-    yield from (events := list(server.judge_alone()))
+    events = list(server.judge_alone())
     if model.absent:
         causes = [each for each in events if isinstance(each, Finding) and each.level == "error"]
+        yield from (each for each in events if each not in causes)
         raise Blocked(*causes or [RULES["triton-layout-invalid"].finding("The model has no plan.")])
+    yield from events
     needs = []
     if model.allow_host_code or model.build.embeds_host_code:
         option = "--backend-config=tensorrt,version-compatible=true"
@@ -59,9 +61,7 @@ def _judge_library(session: Session) -> Events:
     if session.model.source == "engine":
         with contextlib.suppress(Blocked):  # The `file` check reports that.
             yield from rtx.judge_plan(session.model.id, session.file())
-    elif (paths := saved_for_triton(session)) and (
-        (built := session.built()) and not built.not_applied  # A stand-in is never saved.
-    ):
+    elif (paths := saved_for_triton(session)) and session.plan_to_ship():
         library = session.environment().library
         for path in paths if library and library.rtx else ():
             yield rtx.refuse_saving(session.project.label(path))
@@ -90,7 +90,7 @@ def consumer(session: Session) -> Triton | None:
         path,
         session.project.label,
         auto_complete=session.options.auto_complete,
-        holds_engine=path == own and (named is None or path.exists()),
+        holds_engine=path == own and (named is None or path.exists()) and not session.model.unbuilt,
         gpu=lambda: settings.target.compute_capability or _gpu(session),
         engine_in=partial(_engine_in, session),
         is_checked=lambda folder: _peer_in(session, folder) is not None,

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_trt.cli import cache, commands, consumers, doctor, report
+from pytest_trt.cli import cache, commands, consumers, diff, doctor, init, report
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import UsageError
 from pytest_trt.rules.table import RULES
@@ -26,28 +26,37 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="store_true", help="print the version")
     output = argparse.ArgumentParser(add_help=False)
     output.add_argument("--format", choices=("text", "json"), default=argparse.SUPPRESS)
-    model = argparse.ArgumentParser(add_help=False, parents=[output])
+    model = argparse.ArgumentParser(add_help=False)
     model.add_argument("--build", metavar="FLAGS", help="trtexec's flags for an ONNX file")
     model.add_argument("--plugin", action="append", default=[], type=Path, metavar="LIB.so")
     model.add_argument("--allow-host-code", action="store_true", help="load embedded native code")
     model.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit for each step")
     add = top.add_subparsers(required=True, metavar="COMMAND").add_parser
 
-    command = add("inspect", parents=[model], help="say what a file is, and list its bindings")
+    command = add("init", parents=[output], help="find a repository's models, and set up the gate")
+    command.add_argument("--dry-run", action="store_true", help="print, and write nothing")
+    command.set_defaults(command=init.init)
+
+    command = add(
+        "inspect", parents=[output, model], help="say what a file is, and list its bindings"
+    )
     command.add_argument("file", type=Path)
     command.add_argument("--header-only", action="store_true", help="needs no GPU or TensorRT")
     command.set_defaults(command=commands.inspect)
 
-    command = add("snapshot", parents=[model], help="print or write a model's contract")
+    command = add("snapshot", parents=[output, model], help="print or write a model's contract")
     command.add_argument("file", type=Path)
     command.add_argument("-o", "--output", type=Path, metavar="OUT")
     command.set_defaults(command=commands.snapshot)
 
-    command = add("diff", parents=[model], help="judge the change between two contracts")
-    command.add_argument("old", type=Path, help="a snapshot, an engine or an ONNX file")
-    command.add_argument("new", type=Path, help="likewise")
+    command = add("diff", parents=[model], help="judge the change to a contract, or to a release")
+    command.add_argument("old", help="a snapshot, engine, ONNX file, folder or git:REF[:PATH]")
+    command.add_argument("new", help="likewise")
+    command.add_argument(
+        "--format", choices=("text", "json", "markdown"), default=argparse.SUPPRESS
+    )
     command.add_argument("--old-build", metavar="FLAGS", help="for OLD, where --build does not fit")
-    command.set_defaults(command=commands.diff)
+    command.set_defaults(command=diff.diff)
 
     actions = add("cache", help="work on timing caches").add_subparsers(
         required=True, metavar="ACTION"
@@ -70,19 +79,23 @@ def parser() -> argparse.ArgumentParser:
     actions = add("triton", help="check or write a Triton config").add_subparsers(
         required=True, metavar="ACTION"
     )
-    command = actions.add_parser("check", parents=[model], help="say whether Triton would serve")
+    command = actions.add_parser(
+        "check", parents=[output, model], help="say whether Triton would serve"
+    )
     command.add_argument("config", type=Path, help="a config.pbtxt")
     command.add_argument("snapshot", type=Path, help=snapshot)
     command.add_argument("--no-auto-complete", action="store_true", help="as the server runs")
     command.set_defaults(command=consumers.triton_check)
-    command = actions.add_parser("generate", parents=[model], help="print a minimal config")
+    command = actions.add_parser("generate", parents=[output, model], help="print a minimal config")
     command.add_argument("snapshot", type=Path, help=snapshot)
     command.set_defaults(command=consumers.triton_generate)
 
     actions = add("deepstream", help="check an nvinfer config").add_subparsers(
         required=True, metavar="ACTION"
     )
-    command = actions.add_parser("check", parents=[model], help="say whether nvinfer would serve")
+    command = actions.add_parser(
+        "check", parents=[output, model], help="say whether nvinfer would serve"
+    )
     command.add_argument("config", type=Path, help="an nvinfer config: a key file or YAML")
     command.add_argument("snapshot", type=Path, help=snapshot)
     command.set_defaults(command=consumers.deepstream_check)
@@ -101,7 +114,8 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("rule")
     command.set_defaults(command=commands.explain)
 
-    command = add("doctor", parents=[output], help="check that this machine can run engines")
+    command = add("doctor", parents=[output], help="say what this machine can check")
+    command.add_argument("--gpu", choices=("required", "optional"), default="required")
     command.set_defaults(command=doctor.doctor)
     return top
 
@@ -136,7 +150,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         gc.enable()
     try:
-        return answer.deliver(as_json=arguments.format == "json")
+        return answer.deliver(arguments.format)
     except OSError as error:
         print(f"The output cannot be written: {error.strerror}.", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python flushes it again as it exits.

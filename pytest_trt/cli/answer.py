@@ -20,6 +20,7 @@ class Answer:
     before: list[str] = field(default_factory=list)  # The text above the findings,
     after: list[str] = field(default_factory=list)  # and below them.
     data: dict[str, object] = field(default_factory=dict)  # The same, for JSON.
+    markdown: str = ""  # All of it as Markdown, from a command that has that format.
     findings: list[Finding] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     checked: bool = True
@@ -34,14 +35,16 @@ class Answer:
             self.checked = False
         self.gaps += (Gap(command, reason) for reason in reasons)
 
-    def deliver(self, *, as_json: bool) -> int:
+    def deliver(self, format: str) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Snapshots and configs are UTF-8 anywhere.
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         own = [f for f in self.findings if f.level == "error" and not self.of_other_runs]
         checked = self.checked and not any(finding.rule in COULD_NOT_CHECK for finding in own)
-        if as_json:
+        if format == "json":
             document = {"findings": self.findings, "not_verified": self.gaps, **self.data}
             print(msgspec.json.format(encode(document)).decode())
+        elif format == "markdown" and checked:
+            print(self.markdown)
         else:
             gaps = "\n".join(inert(f"Not verified: {gap.reason}") for gap in self.gaps)
             aside = sys.stderr if self.findings_to_stderr or not checked else sys.stdout

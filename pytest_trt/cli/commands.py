@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_trt.checks import build, file, load
+from pytest_trt.checks import file, load
 from pytest_trt.cli.answer import Answer
-from pytest_trt.cli.files import Files
-from pytest_trt.consumers.blame import name_broken
-from pytest_trt.consumers.deepstream.consumer import DeepStream
-from pytest_trt.consumers.source import Consumer
-from pytest_trt.consumers.triton.consumer import Triton, config_file
+from pytest_trt.cli.files import Files, file_kind, judge_model
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Blocked, Gap
@@ -25,8 +19,8 @@ from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.files import snapshots
 from pytest_trt.reports.text import inert, render_bindings
 from pytest_trt.rules import contract
+from pytest_trt.rules.labels import for_bare_plan
 from pytest_trt.rules.table import GROUPS, RULES
-from pytest_trt.settings.project import ModelSettings, Project
 
 
 def inspect(arguments: Namespace, answer: Answer) -> None:
@@ -45,10 +39,10 @@ def inspect(arguments: Namespace, answer: Answer) -> None:
             raise Blocked(replace(blocked.finding, remedy=remedy)) from None
         answer.before.append(render_bindings(bindings))
         yield from map(NotVerified, bindings.diagnostics)
-        if built := session.built():
+        if built := not session.derived() and session.built():
             answer.data["builder_config"] = built.config
             answer.before.append(inert(str(built.config)))
-        yield from build.check(session)
+        yield from judge_model(session)
         yield from load.check(session) if bindings.source == "engine" else ()
 
     files = Files("inspect", arguments, answer, arguments.file)
@@ -66,50 +60,25 @@ def snapshot(arguments: Namespace, answer: Answer) -> None:
     if output is None:
         answer.before.append(snapshots.dumps(taken).removesuffix("\n"))
     else:
-        taken = _write(output, taken)
+        taken = _write(output, taken, of_a_plan=file_kind(arguments.file) == "engine")
         answer.before.append(inert(f"Wrote {output}: {taken}"))
     answer.data["snapshot"] = taken
     answer.gaps += (Gap("snapshot", gap) for gap in contract.unverified(taken))
 
 
-def _write(path: Path, taken: Snapshot) -> Snapshot:
+def _write(path: Path, taken: Snapshot, *, of_a_plan: bool) -> Snapshot:
     """Write the snapshot, over nothing but an older one."""
     try:
         if path.is_file() and path.stat().st_size and (stored := snapshots.read(path, str(path))):
-            taken = contract.keep_known(stored, taken)
+            taken = contract.keep_known(
+                stored, for_bare_plan(taken, stored) if of_a_plan else taken
+            )
         snapshots.write(path, taken)
     except snapshots.SnapshotError as error:
         raise UsageError(f"{error}\nIt was left as it is. Delete it, or write elsewhere.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
     return taken
-
-
-def _consumers(project: Project, name: str) -> Iterator[Consumer]:
-    settings = project.settings.models.get(name, ModelSettings())
-    if settings.triton is not None:
-        yield Triton(config_file(project.root / settings.triton), os.path.relpath)
-    if settings.deepstream is not None:
-        yield DeepStream(project.root / settings.deepstream, os.path.relpath)
-
-
-def diff(arguments: Namespace, answer: Answer) -> None:
-    files = Files("diff", arguments, answer, arguments.old, arguments.new)
-    old_build = arguments.build if arguments.old_build is None else arguments.old_build
-    _, old = files.contract(arguments.old, old_build)
-    name, new = files.contract(arguments.new, arguments.build)
-    if old is None or new is None:
-        answer.checked = False
-        return
-    found = name_broken(_consumers(files.project, name), old, new, contract.compare(old, new))
-    gaps = map(NotVerified, contract.unverified(old, new))
-    changes = files.judge(name, lambda: (*found, *gaps)).findings
-    bump = answer.data["bump"] = contract.bump(changes)
-    answer.after.append(
-        f"\n{count(len(changes), 'change')}. Version bump: {bump}."
-        if changes
-        else "No change. Version bump: none."
-    )
 
 
 def rules(arguments: Namespace, answer: Answer) -> None:

@@ -1,14 +1,16 @@
-"""`pytest-trt doctor`: can this machine build, load and run an engine?"""
+"""`pytest-trt doctor`: what this machine can check, found by building and running a model."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import platform
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
 from pytest_trt.cli.answer import Answer
+from pytest_trt.engine.building import NotBuilt
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Environment, Obstacle
@@ -57,8 +59,32 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
                 for finding in _examine(session, library, rows, answer):
                     if finding not in answer.findings:
                         answer.findings.append(finding)
+    can = _abilities({step for row in libraries for step in rows.get(row or "", "").split(", ")})
+    rows["can check"] = ", ".join(name for name, able in can.items() if able)
+    rows["cannot check"] = ", ".join(name for name, able in can.items() if not able) or "nothing"
+    if arguments.gpu == "optional" and rows.get("GPU") == "none":
+        lacks = [f for f in answer.findings if f.rule in ("gpu-missing", "tensorrt-missing")]
+        answer.findings = [finding for finding in answer.findings if finding not in lacks]
+        answer.gaps += (Gap("doctor", finding.headline) for finding in lacks)
     answer.data["environment"] = rows
     answer.before += (f"{name + ':':19}{value}" for name, value in rows.items())
+
+
+def _abilities(done: set[str]) -> dict[str, bool]:
+    def has(*modules: str) -> bool:
+        return all(map(importlib.util.find_spec, modules))
+
+    builds, runs = "builds" in done, "runs" in done
+    return {
+        "file headers": True,
+        "snapshots": True,
+        "ONNX contracts": builds or has("onnx"),
+        "ONNX builds": builds,
+        "Triton configs": has("tritonclient"),
+        "DeepStream configs": True,
+        "engines": runs,
+        "outputs against ONNX Runtime": runs and has("onnxruntime"),
+    }
 
 
 def _examine(
@@ -87,12 +113,14 @@ def _examine(
     row = module or "TensorRT"
     rows[row] = environment.library.version if environment.library else "not usable"
     try:
-        session.built()
+        session.plan()
         rows[row] += ", builds"
         session.loaded()
         rows[row] += ", loads"
         faults = Executor(session).execute(Case(0, "opt"))[1]
         rows[row] += "" if faults else ", runs"
+    except NotBuilt:  # With no GPU, only a TensorRT that is missing or broken gets here.
+        faults = [judge_obstacle(obstacle)] if (obstacle := environment.library_obstacle) else []
     except Blocked as blocked:
         faults = [blocked.finding]
     return findings + faults

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from pytest_trt.checks import build
 from pytest_trt.cli.answer import Answer
+from pytest_trt.engine.building import NotBuilt
 from pytest_trt.engine.session import Session
 from pytest_trt.evaluate import Evaluator, Outcome
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.events import Event, Events
+from pytest_trt.facts.events import Event, Events, NotVerified
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
@@ -66,7 +67,7 @@ class Files:
     def __init__(self, name: str, arguments: Namespace, answer: Answer, *paths: Path) -> None:
         self._name, self._arguments, self._answer = name, arguments, answer
         self._projects = Projects(load_project(Path.cwd()))
-        self.project = self._project_of(paths[-1])
+        self.project = self._project_of(paths[-1]) if paths else self._projects.working
         self._policy = policy_of(self.project)
         if arguments.build and "onnx" not in map(file_kind, paths):
             raise UsageError("--build applies to an ONNX file, and none is given.")
@@ -75,6 +76,10 @@ class Files:
         outcome = Evaluator(self._policy).evaluate(events, model)
         self._answer.add(self._name, outcome)
         return outcome
+
+    def evaluate(self, folder: Path, model: str, events: Iterable[Event]) -> Outcome:
+        """Return the outcome at the levels of a folder's own project, and do not report it."""
+        return Evaluator(policy_of(self._projects.nearest(folder))).evaluate(lambda: events, model)
 
     def open(self, path: Path, flags: str | None) -> Session:
         options = Options(
@@ -107,9 +112,18 @@ class Files:
 
         def events() -> Events:
             yield from judge_prefix(path.name, session.file(), consumer=consumer)
-            yield from build.check(session)
+            yield from judge_model(session)
             session.contract()
 
         with contextlib.closing(self.open(path, flags)) as session:
             stopped = self.judge(session.name, events).skipped
             return session.name, None if stopped else session.contract()
+
+
+def judge_model(session: Session) -> Events:
+    """Judge an ONNX model's build. A command is content with the graph, and says so."""
+    yield from build.judge_model(session)
+    try:
+        session.plan()
+    except NotBuilt as blocked:
+        yield NotVerified(f"whether the model builds. {blocked.finding.headline}")

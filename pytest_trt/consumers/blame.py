@@ -14,7 +14,7 @@ from pytest_trt.facts.snapshot import Snapshot
 # The warnings that mean failed requests or lost results.
 _FAILING = ("triton-requests-fail", "deepstream-output-missing")
 # The changes that can show on another tensor than their own.
-_FAR_REACHING = ("dimension-", "rank-", "profile-", "tensor-", "output-removed")
+_FAR_REACHING = ("dimension-", "rank-", "profile-", "tensor-", "output-removed", "labels-")
 
 
 def name_broken(

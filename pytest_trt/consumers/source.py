@@ -42,8 +42,12 @@ def unknown_fields(engine: Snapshot) -> list[str]:
     return [
         f"the {what} of {quote(tensor.name)} is unknown"
         for tensor in engine.tensors
-        for what, value in (("data type", tensor.dtype), ("format", tensor.format_in(0)))
-        if value == UNKNOWN
+        for what, values in (
+            ("data type", [tensor.dtype]),
+            ("format", [tensor.format_in(0)]),
+            ("shape", tensor.observed_shape),
+        )
+        if UNKNOWN in values
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import final
@@ -19,7 +20,7 @@ MAX_ELEMENTS = 1 << 26
 
 @final
 class DrySession(Session):
-    """A session with the bindings of the network or of the stored snapshot, and no engine."""
+    """A session with the bindings of the ONNX model or of the stored snapshot, and no engine."""
 
     def __init__(self, origin: Session, bindings: BindingReport, no_gpu: Blocked) -> None:
         super().__init__(origin.model, origin.options, origin.peers, origin.base)
@@ -60,8 +61,8 @@ def without_gpu(session: Session) -> DrySession | None:
 
 
 def _known_bindings(session: Session) -> BindingReport | None:
-    if built := session.built():
-        return built.bindings
+    with contextlib.suppress(Blocked):
+        return session.bindings()
     try:  # An update is about to replace the snapshot.
         stored = None if session.options.update else session.once("stored", session.snapshot)
     except Blocked:  # The `contract` check reports that.

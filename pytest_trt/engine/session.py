@@ -6,27 +6,30 @@ import contextlib
 import dataclasses
 import tempfile
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from pytest_trt.engine.building import NotBuilt, obtain_plan
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
-from pytest_trt.facts.build import BuildOptions, Built, Recipe
+from pytest_trt.facts.build import Built, Derived
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
 from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
-from pytest_trt.facts.snapshot import Shapes, Snapshot
+from pytest_trt.facts.snapshot import Labels, Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import escaped, nearest, quote
 from pytest_trt.files import engine_cache, snapshots
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.labels import embedded_labels, read_labels
+from pytest_trt.files.onnx_graph import Graph, read_graph
 from pytest_trt.files.tactics import read_tactics
-from pytest_trt.rules.build import judge_failed_build, refuse_stand_in
+from pytest_trt.rules.build import refuse_stand_in
 from pytest_trt.rules.file import judge_file
+from pytest_trt.rules.labels import judge_label_file
 from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
 from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
@@ -34,11 +37,10 @@ from pytest_trt.runtime import releases
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model
 from pytest_trt.selection.sources import kind_of
-from pytest_trt.settings.options import Options
+from pytest_trt.settings.options import Options, absolute
+from pytest_trt.trtexec import Line
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
-
-BUILD_SECONDS = 3600.0
 
 _T = TypeVar("_T")
 
@@ -134,17 +136,45 @@ class Session:
 
     def plan(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, which is built or found in the cache."""
-        return self.once("plan", self._build) if self.model.source == "onnx" else None
+
+        def obtain() -> engine_cache.Plan:
+            return self._resources.enter_context(contextlib.closing(obtain_plan(self)))
+
+        return self.once("plan", obtain) if self.model.source == "onnx" else None
 
     def built(self) -> Built | None:
         plan = self.plan()
         return None if plan is None else plan.entry.built
 
+    def derived(self) -> Derived | None:
+        """Return what an ONNX model's graph tells, if nothing here can build its engine."""
+        try:
+            self.plan()
+        except NotBuilt as blocked:
+            return blocked.derived
+        return None
+
+    def plan_to_ship(self) -> engine_cache.Plan | None:
+        """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
+        plan = None if self.derived() else self.plan()
+        return None if plan is None or plan.entry.built.not_applied else plan
+
+    def graph(self) -> Graph | None:
+        """Return the outline of an ONNX model, unless it is damaged."""
+
+        def read() -> Graph | None:
+            with contextlib.suppress(ValueError):  # Whoever parses the model says more.
+                return read_graph(self.content())
+            return None
+
+        self.file()
+        return self.once("graph", read)
+
     def plan_path(self) -> Path:
         """Return the plan's file. For an ONNX model, that is the engine that was built from it."""
         self.file()
         if (plan := self.plan()) is None:
-            return self._content()
+            return self.content()
         if plan.entry.built.not_applied:
             raise Blocked(refuse_stand_in(plan.entry.built))
         return plan.path
@@ -153,16 +183,36 @@ class Session:
         return self.once("loaded", self.load)
 
     def bindings(self) -> BindingReport:
-        """Return the engine's bindings or, where it cannot be loaded here, its network's."""
+        """Return the engine's bindings or, with none to load, its network's or graph's."""
+        if derived := self.derived():
+            return derived.bindings
         built = self.built()
         if built and (built.not_applied or self.environment().device is None):
             return built.bindings
         return self.loaded().bindings
 
     def contract(self) -> Snapshot:
-        """Return the part of the bindings that a snapshot stores."""
+        """Return all that a snapshot stores."""
+        contract = replace(self.bindings().contract, labels=self.labels())
+        if derived := self.derived():
+            return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()
-        return replace(self.bindings().contract, builder_config=built and built.config.settings)
+        return replace(contract, builder_config=built and built.config.settings)
+
+    def labels(self) -> Labels | None:
+        """Return the class names: those of the model's `labels` file, or else its own."""
+        own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())
+        if self.settings.labels is None:
+            return own
+        path = absolute(self.project.root, self.settings.labels)
+        label = self.project.label(path)
+        try:
+            given = read_labels(path)
+        except ValueError as error:
+            raise Blocked(RULES["labels-invalid"].finding(f"{label}: {error}.")) from None
+        if finding := judge_label_file(given, own, label):
+            raise Blocked(finding)
+        return given
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
@@ -203,7 +253,7 @@ class Session:
     def for_plan(self, path: Path) -> Session:
         """Return a session on another plan, with this model's plugins, hooks and time limit."""
         model = dataclasses.replace(
-            self.model, path=path, source="engine", id=path.name, build=BuildOptions()
+            self.model, path=path, source="engine", id=path.name, line=Line()
         )
         return Session(model, dataclasses.replace(self.options, library=None))
 
@@ -211,14 +261,16 @@ class Session:
         """Return what is known so far."""
         environment = self.known("environment") or Environment(None, None)
         built = (plan := self.known("plan")) and plan.entry.built
-        described = self.known("loaded") or built
+        unbuilt = self._facts.get("plan")
+        derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
+        described = self.known("loaded") or built or derived
         return ModelReport(
             id=self.model.id,
             name=self.model.title,
             file=self.known("header"),
-            library=environment.library,
+            library=None if derived else environment.library,
             device=environment.device,
-            bindings=described and described.bindings,
+            bindings=described.bindings if described else None,
             builder_config=built and built.config,
         )
 
@@ -247,7 +299,7 @@ class Session:
             raise Blocked(judge_obstacle(obstacle))
         return environment
 
-    def _content(self) -> Path:
+    def content(self) -> Path:
         """Return the selected file or, if that is a wrapper, a copy of what it holds."""
         kind = kind_of(self.model.path, self.model.source)
         if kind is None or (unpack := kind.unpack) is None:
@@ -261,39 +313,14 @@ class Session:
         return self.once("content", unpacked)
 
     def _read_header(self) -> FileFacts:
+        if self.model.unbuilt:
+            raise Blocked(RULES["gpu-missing"].finding("The engine has not been built."))
         try:
             if self.model.path.exists() and not self.model.path.is_file():
                 raise OSError(0, "it is not a regular file")  # A pipe would never end.
             if (path := escaped(self.model.path)) != str(self.model.path):
                 raise OSError(0, f"its path is not UTF-8: {path}")
-            return read_header(self._content())
+            return read_header(self.content())
         except OSError as error:
             message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
             raise Blocked(RULES["file-unreadable"].finding(message)) from None
-
-    def _build(self) -> engine_cache.Plan:
-        self.file()
-        # With no GPU, nothing is timed, and there are no tactics.
-        tactics = self.settings.tactics and self.environment().device and self.settings.tactics
-        recipe = Recipe(
-            self.model.build,
-            may_stand_in=(self.settings.target.tensorrt or "").partition(".")[0] == "10",
-            record_tactics=bool(tactics),
-            replay=self.recorded_tactics() if tactics == "replay" else None,
-        )
-
-        def build(path: Path) -> Built:
-            request = protocol.Build(self._content(), recipe, path)
-            reply = self.link.ask(request, Built, "building the engine", BUILD_SECONDS)
-            if isinstance(reply, Failure):
-                raise Blocked(judge_failed_build(reply))
-            return reply
-
-        with ThreadPoolExecutor(1) as pool:  # The model is hashed while the worker starts.
-            key = pool.submit(engine_cache.content_key, self._content(), recipe, self.setup())
-            environment = self.environment()
-        if obstacle := environment.library_obstacle:
-            raise Blocked(judge_obstacle(obstacle))
-        plan = engine_cache.Plan.obtain(key.result(), environment, recipe, build)
-        self._resources.callback(plan.close)
-        return plan

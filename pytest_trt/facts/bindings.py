@@ -1,4 +1,4 @@
-"""The binding report: everything that an engine, or its network, says about its tensors."""
+"""The binding report: all that an engine, its network or its graph says about its tensors."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from pytest_trt.facts.base import Record, Unknown
+from pytest_trt.facts.base import UNKNOWN, Record, Unknown
 from pytest_trt.facts.context import Readiness
 from pytest_trt.facts.snapshot import Location, Mode, Range, Shape, Snapshot, TensorContract
 from pytest_trt.facts.text import count, dims, nearest, quote
@@ -40,6 +40,11 @@ class Layout(Record, frozen=True):
     vectorized_dim: int | Unknown | None
     components_per_element: int | Unknown
 
+    @classmethod
+    def of(cls, format: str) -> Layout:
+        """Return a format's layout, as far as it is known without an engine."""
+        return cls(format, None, 1) if format == "LINEAR" else cls(format, UNKNOWN, UNKNOWN)
+
     def __str__(self) -> str:
         if self.vectorized_dim is None:
             return self.format
@@ -64,6 +69,37 @@ class TensorBinding(Record, frozen=True):
     layouts: tuple[Layout, ...]  # One per profile.
     profiles: tuple[Range, ...]  # One per profile. An output's is -1 where the data decides.
     aliased_input: str | None
+
+    @classmethod
+    def predicted(
+        cls,
+        *,
+        index: int,
+        name: str,
+        mode: Mode,
+        dtype: str,
+        shape: Shape,
+        profiles: tuple[Range, ...],
+        layout: Layout,
+        is_shape_tensor: bool = False,
+        aliased_input: str | None = None,
+    ) -> TensorBinding:
+        """Return the binding that an engine will have, with one layout in all its profiles."""
+        return cls(
+            index=index,
+            name=name,
+            mode=mode,
+            dtype=dtype,
+            shape=shape,
+            location="HOST" if is_shape_tensor else "DEVICE",
+            is_shape_tensor=is_shape_tensor,
+            format=layout.format,
+            vectorized_dim=layout.vectorized_dim,
+            components_per_element=layout.components_per_element,
+            layouts=(layout,) * len(profiles),
+            profiles=profiles,
+            aliased_input=aliased_input,
+        )
 
     @property
     def contract(self) -> TensorContract:
@@ -100,7 +136,7 @@ class BindingReport(Record, frozen=True):
     tensors: tuple[TensorBinding, ...]
     readiness: Readiness | None = None
     profile_count: int = 1
-    source: Literal["engine", "network"] = "engine"
+    source: Literal["engine", "network", "graph"] = "engine"
     line: str = "unknown"
     diagnostics: tuple[str, ...] = ()
 

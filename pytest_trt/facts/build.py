@@ -7,11 +7,12 @@ from typing import Literal
 
 from msgspec import field
 
-from pytest_trt.facts.base import UNKNOWN, Record, Unknown
+from pytest_trt.facts.base import UNKNOWN, Record, Unknown, UsageError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.precision import Precision
-from pytest_trt.facts.snapshot import BuilderSettings, Point, Range
+from pytest_trt.facts.snapshot import BuilderSettings, Mode, Point, Range
 from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.facts.text import count
 
 # The BuilderFlag names that only a weakly typed build uses.
 PRECISION_FLAGS = (
@@ -84,6 +85,14 @@ class BuildOptions(Record, frozen=True, kw_only=True):
     @property
     def embeds_host_code(self) -> bool:
         return bool(self.flags.get("VERSION_COMPATIBLE") or self.plugins_to_serialize)
+
+    def formats_of(self, mode: Mode, tensors: int) -> list[IOFormat | None]:
+        """Return what is asked of each input, or of each output."""
+        entries = self.input_formats if mode == "INPUT" else self.output_formats
+        if len(entries) not in (0, 1, tensors):
+            flag, each = f"--{mode.lower()}IOFormats", count(tensors, "tensor")
+            raise UsageError(f"{flag} needs one entry, or one for each of {each}.")
+        return [entries[index % len(entries)] if entries else None for index in range(tensors)]
 
     def __repr__(self) -> str:
         default = BuildOptions()
@@ -194,6 +203,15 @@ class Built(Record, frozen=True, tag=True):
     unrecorded: tuple[str, ...] = ()  # The convolutions that `tactics` does not cover.
     bad_points: tuple[BadPoint, ...] = ()  # Only with no GPU. With one, the `run` checks find them.
     nan_weights: tuple[NanWeights, ...] = ()
+
+
+class Derived(Record, frozen=True, tag=True):
+    """What a graph tells of its engine, where no builder stands in for the user's."""
+
+    bindings: BindingReport
+    ordered: bool  # Whether the engine's outputs are sure to be in the graph's order.
+    bad_points: tuple[BadPoint, ...]
+    nan_weights: tuple[NanWeights, ...] | None  # None if the weights were not read.
 
 
 class TimingCacheValue(Record, frozen=True):

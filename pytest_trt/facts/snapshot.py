@@ -68,7 +68,11 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
         if self.mode == "INPUT" or not self.profiles:
             return self.shape
         shapes = [allowed.at(point) for allowed in self.profiles for point in POINTS]
-        return tuple(s[0] if len(set(s)) == 1 else DYNAMIC for s in zip(*shapes, strict=True))
+        axes = zip(self.shape, map(set, zip(*shapes, strict=True)), strict=True)
+        return tuple(
+            DYNAMIC if len(sizes) > 1 else declared if DYNAMIC in sizes else min(sizes)
+            for declared, sizes in axes
+        )
 
     def range(self, profile: int) -> Range:
         """Return what `profile` allows for this input."""
@@ -84,6 +88,13 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
         return f"{self.mode.lower()} {quote(self.name)} {self.dtype} {dims(self.shape)}"
 
 
+class Labels(Record, frozen=True):
+    """Class names by index, and where they were read: a file, ONNX metadata or a plan's prefix."""
+
+    source: Literal["file", "onnx", "prefix"]
+    names: tuple[str, ...]
+
+
 class Snapshot(Record, frozen=True, omit_defaults=True):
     """A model's binding contract, as stored in `trt-snapshots/<model>.json`."""
 
@@ -92,6 +103,8 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     tensors: tuple[TensorContract, ...]
     # What differs from the builder's defaults. None for an engine that was built elsewhere.
     builder_config: BuilderSettings | None = None
+    labels: Labels | None = None
+    output_order: Literal["known", "unknown"] = "known"
 
     @property
     def inputs(self) -> dict[str, TensorContract]:

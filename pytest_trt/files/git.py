@@ -21,12 +21,12 @@ def work_tree(folder: Path) -> Path | None:
 class Ref:
     """One commit of the checkout around `folder`. Paths are those of the working tree."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
+    def __init__(self, name: str, folder: Path, given_as: str = "--trt-against=") -> None:
+        self.name, self._given = name, given_as + name
         root = work_tree(folder)
         if root is None:
             raise UsageError(
-                f"--trt-against={name}: {folder} is not in a git checkout. In a container, "
+                f"{self._given}: {folder} is not in a git checkout. In a container, "
                 "install git before actions/checkout, which otherwise downloads an archive."
             )
         self.root = root
@@ -59,11 +59,11 @@ class Ref:
     def read(self, path: Path) -> bytes | None:
         """Return the content that `path` had, or None if it did not exist."""
         if not path.is_relative_to(self.root):
-            raise UsageError(f"--trt-against={self.name}: {path} is outside the git checkout.")
+            raise UsageError(f"{self._given}: {path} is outside the git checkout.")
         if link := next((part for part in (path, *path.parents) if self.files.get(part)), None):
             # Taking it for "did not exist" would pass every model as new.
             raise UsageError(
-                f"--trt-against={self.name}: {self.label(link)} is a symbolic link or a submodule. "
+                f"{self._given}: {self.label(link)} is a symbolic link or a submodule. "
                 "Commit the snapshots and the configuration as ordinary files."
             )
         if path not in self.files:
@@ -77,9 +77,9 @@ class Ref:
         try:
             done = subprocess.run(["git", *arguments], cwd=self.root, capture_output=True)
         except OSError as error:
-            raise UsageError(f"--trt-against needs git: {error}") from None
+            raise UsageError(f"{self._given} needs git: {error}") from None
         if done.returncode:
-            raise UsageError(f"--trt-against={self.name}: {os.fsdecode(done.stderr).strip()}")
+            raise UsageError(f"{self._given}: {os.fsdecode(done.stderr).strip()}")
         return done.stdout
 
     def _how_to_fetch(self) -> str:
@@ -97,6 +97,6 @@ class Ref:
         else:  # With no prefix, git finds the tag or the branch and stores it as the same kind.
             fetch = [*depth, remotes[0], f"{name}:{name}"]
         return (
-            f"--trt-against={self.name}: this {'shallow clone' if shallow else 'checkout'} has no "
+            f"{self._given}: this {'shallow clone' if shallow else 'checkout'} has no "
             f"such ref. If the name is right, fetch it:\n  {shlex.join(['git', 'fetch', *fetch])}"
         )

@@ -6,6 +6,7 @@ encoding and skips them. The field numbers are those of onnx.proto.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import mmap
 import os
@@ -61,14 +62,26 @@ class Graph:
     outputs: list[str]
     nodes: list[Node]
     constants: list[Constant]
+    axis_names: dict[str, list[str]]  # Of the inputs and outputs. An axis with none has "".
 
 
 def read_graph(path: Path) -> Graph:
     """Return the graph of an ONNX file, or raise a ValueError if it is cut short or damaged."""
+    with _reading(path) as reader:
+        return reader.read()
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """Return a model's `metadata_props`, or raise as `read_graph` does."""
+    with _reading(path) as reader:
+        return reader.metadata()
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[_Reader]:
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        reader = _Reader(path, data)
         try:
-            return reader.read()
+            yield _Reader(path, data)
         except (LookupError, RecursionError, ValueError):
             raise ValueError("it is cut short or damaged") from None
 
@@ -96,6 +109,7 @@ class _Reader:
         self._path, self._data = path, data
         self._nodes: list[Node] = []
         self._constants: list[Constant] = []
+        self._axis_names: dict[str, list[str]] = {}
 
     def read(self) -> Graph:
         graph = self._message(self._message([range(len(self._data))])[7])
@@ -105,7 +119,13 @@ class _Reader:
         weights = {constant.name for constant in self._constants}  # Old models list them as inputs.
         values = map(self._value, graph[11])
         inputs = {name: shape for name, shape in values if name not in weights}
-        return Graph(inputs, outputs, self._nodes, self._constants)
+        return Graph(inputs, outputs, self._nodes, self._constants, self._axis_names)
+
+    def metadata(self) -> dict[str, str]:
+        return self._entries(self._message([range(len(self._data))])[14])
+
+    def _entries(self, spans: list[range]) -> dict[str, str]:
+        return {self._text(entry[1]): self._text(entry[2]) for entry in self._messages(spans)}
 
     def _graph(self, graph: _Message) -> list[str]:
         """Take up a graph's initializers and nodes, and return the names of its outputs."""
@@ -134,7 +154,7 @@ class _Reader:
         if self._numbers(tensor[14]) != [1]:  # Its data_location is not EXTERNAL.
             plain = tensor[9] or tensor[4] or tensor[10]  # raw_data, float_data or double_data.
             return Constant(name, data_type, self._path, plain or tensor[5], varints=not plain)
-        entries = {self._text(e[1]): self._text(e[2]) for e in self._messages(tensor[13])}
+        entries = self._entries(tensor[13])
         size = math.prod(self._numbers(tensor[1])) * ELEMENT_BYTES.get(data_type, 0)
         start, location = int(entries.get("offset", 0)), entries["location"]
         span = range(start, start + (size or int(entries.get("length", 0))))
@@ -144,9 +164,11 @@ class _Reader:
         """Return the name and the shape of a graph's input or output."""
         value = self._message([span])
         shape = self._message(self._message(value[2])[1])[2]  # type.tensor_type.shape
-        axes = (self._numbers(axis[1]) for axis in self._messages(self._message(shape)[1]))
+        axes = list(self._messages(self._message(shape)[1]))
+        self._axis_names[self._text(value[1])] = [self._text(axis[2]) for axis in axes]
+        numbers = (self._numbers(axis[1]) for axis in axes)
         # Some exporters write a dynamic size as -1, which is 2**64 - 1 here.
-        sizes = tuple(size[0] if size and size[0] < 1 << 63 else DYNAMIC for size in axes)
+        sizes = tuple(size[0] if size and size[0] < 1 << 63 else DYNAMIC for size in numbers)
         return self._text(value[1]), sizes if shape else None
 
     def _messages(self, spans: Iterable[range]) -> Iterator[_Message]:

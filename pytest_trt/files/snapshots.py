@@ -36,16 +36,16 @@ class SnapshotError(TrtError):
 
 
 def dumps(snapshot: Snapshot) -> str:
-    """Return the snapshot's text: one shape a line, so that a pull request shows what moved."""
+    """Return the snapshot's text: one shape or class a line, so that a diff shows what moved."""
     return _render(snapshot.to_dict(), "") + "\n"
 
 
-def _render(value: Any, indent: str) -> str:
+def _render(value: Any, indent: str, key: str = "") -> str:
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        rows = [f'{inner}"{key}": {_render(item, inner)}' for key, item in value.items()]
+        rows = [f'{inner}"{key}": {_render(item, inner, key)}' for key, item in value.items()]
         return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
+    if isinstance(value, list) and value and (isinstance(value[0], dict) or key == "names"):
         return "[\n" + ",\n".join(inner + _render(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False)
 

@@ -17,8 +17,15 @@ RUN = "trt-session"  # The name of the plugin object of a run that has selected 
 _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
 # The other options also serve the fixtures that need no selected model.
 _ACTIVATING = (
-    *("--trt", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only", "--trt-update"),
-    *("--trt-against", "--trt-report", "--trt-save", "--trt-require-all", "--trt-shapes"),
+    *("--trt", "--trt-model", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only"),
+    *(
+        "--trt-update",
+        "--trt-against",
+        "--trt-report",
+        "--trt-save",
+        "--trt-require-all",
+        "--trt-shapes",
+    ),
 )
 
 
@@ -31,6 +38,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--trt-engine", action="append", metavar="PATH", help=f"check an engine: {_FILES}")
     add("--trt-onnx", action="append", metavar="PATH", help=f"build and check ONNX: {_FILES}")
     add("--trt", action="store_true", help="check every configured model")
+    add(
+        "--trt-model",
+        action="append",
+        metavar="NAME",
+        help="check only the configured models of this name or glob (repeatable)",
+    )
     add("--trt-only", action="store_true", help="collect the built-in checks and no other test")
     add(
         "--trt-build",

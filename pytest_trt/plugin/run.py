@@ -47,7 +47,7 @@ def activate(config: pytest.Config) -> None:
     try:
         options = options_of(config)
         project = load_project(options.start, options.snapshot_dir)
-        if not options.patterns and not options.configured:
+        if not (options.patterns or options.configured or options.models):
             patterns = tuple(patterns_in_ids(config, project.root))
             options = dataclasses.replace(options, patterns=patterns)
         with users_code("pytest_trt_add_checks"):

@@ -14,7 +14,7 @@ from pytest_trt.facts.findings import CheckResult, Finding, ModelReport, Report
 from pytest_trt.facts.snapshot import BuilderSettings, Snapshot, TensorContract
 from pytest_trt.facts.text import count, dims
 from pytest_trt.reports.matrix import Matrix, verdicts
-from pytest_trt.reports.text import grouped_gaps, printable
+from pytest_trt.reports.text import gaps_by_cause, printable
 from pytest_trt.rules.pairing import pair_tensors
 
 MAX_FINDINGS = 500
@@ -178,7 +178,7 @@ def render_html(report: Report) -> str:
         levels=Counter(finding.level for finding in findings),
         outcomes=Counter(check.outcome for check in report.checks),
         findings=findings[:MAX_FINDINGS],
-        gaps=grouped_gaps(report.not_verified),
+        gaps=gaps_by_cause(report.not_verified),
         reasons={gap.check: gap.reason for gap in report.not_verified},
         matrix=Matrix(report),
         sections=ordered,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 
-from pytest_trt.facts.findings import Finding, Report, has_error
+from pytest_trt.facts.findings import Finding, Gap, Report, has_error
+from pytest_trt.facts.text import quote
 from pytest_trt.reports.matrix import Matrix
 from pytest_trt.reports.text import (
     change_lines,
@@ -14,6 +16,7 @@ from pytest_trt.reports.text import (
     is_for_reviewers,
     model_line,
 )
+from pytest_trt.rules.contract import bump
 
 # GitHub drops a step's summary that is over 1 MiB.
 MAX_CHARACTERS = 200_000
@@ -23,6 +26,8 @@ _HEADINGS = {
     "incomplete": "nothing failed, but not everything was verified",
     "failed": "failed",
 }
+_STEPS = {"major": "Breaking changes", "minor": "Compatible changes", "patch": "Tuning"}
+_BUMPS = {step: f"a {step} version" for step in _STEPS} | {"none": "no change"}
 
 
 def _block(lines: list[str]) -> list[str]:
@@ -70,3 +75,21 @@ def render_markdown(report: Report) -> str:
     parts += _section("Engines saved", [f"{s.file}  {s.sha256}" for s in report.saved])
     parts += _section("Not verified", grouped_gaps(report.not_verified))
     return "\n\n".join(parts) + "\n"
+
+
+def render_release_notes(changes: Mapping[str, Sequence[Finding]], gaps: Sequence[Gap]) -> str:
+    """Return what the callers of each model need to know, the gravest first."""
+    found = [change for each in changes.values() for change in each]
+    parts = [f"## Model contracts: {_BUMPS[bump(found)]}"]
+    for step, title in _STEPS.items():
+        entries = [_note(change) for change in found if bump([change]) == step]
+        parts += _section(title, entries)
+    parts += _section("Unchanged", [quote(name) for name, each in changes.items() if not each])
+    parts += _section("Not verified", [gap.reason for gap in gaps])
+    return "\n\n".join(parts)
+
+
+def _note(change: Finding) -> str:
+    reason = [f"Reason: {change.waived}"] if change.waived else []
+    lines = (f"  {line}" for line in (*change.message.split("\n"), *reason))
+    return "\n".join(map(inert, (f"{quote(change.model or '')}: {change.rule}", *lines)))

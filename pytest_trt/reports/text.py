@@ -65,22 +65,25 @@ def render_bindings(report: BindingReport) -> str:
     return "\n".join(map(inert, lines))
 
 
-def grouped_gaps(gaps: Iterable[Gap]) -> list[str]:
-    """Return one line for the checks of a file that share a reason, or of many such files."""
-    groups: dict[tuple[str, str], list[str]] = {}
+def gaps_by_cause(gaps: Iterable[Gap]) -> dict[str, list[str]]:
+    """Return, for each cause, the checks that it stopped. Files with the same ones share a line."""
+    checks: dict[tuple[str, str], list[str]] = {}
     for gap in gaps:
         file, _, check = gap.check.partition("::")
-        groups.setdefault((file, gap.reason), []).append(check)
-    alike: dict[str, list[str]] = {}
-    for (file, reason), checks in groups.items():
-        alike.setdefault(f"{'::' if checks[0] else ''}{', '.join(checks)}: {reason}", []).append(
-            file
-        )
-    return [
-        subject + rest
-        for rest, files in alike.items()
-        for subject in (files if len(files) <= _FILES_LISTED else [f"({names(files, 3)})"])
-    ]
+        checks.setdefault((gap.reason, file), []).append(check)
+    alike: dict[tuple[str, str], list[str]] = {}
+    for (reason, file), stopped in checks.items():
+        alike.setdefault((reason, ", ".join(stopped)), []).append(file)
+    causes: dict[str, list[str]] = {}
+    for (reason, listed), files in alike.items():
+        line = ": ".join(filter(None, (names(files, _FILES_LISTED), listed)))
+        causes.setdefault(reason, []).append(line)
+    return causes
+
+
+def grouped_gaps(gaps: Iterable[Gap]) -> list[str]:
+    causes = gaps_by_cause(gaps).items()
+    return [line for cause, lines in causes for line in (cause, *(f"  {each}" for each in lines))]
 
 
 def model_line(report: Report, model: ModelReport) -> str:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_trt.facts.build import Built
+from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.build import BadPoint, Built, Derived, NanWeights
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import BuilderSettings
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, BuilderSettings, Snapshot
 from pytest_trt.facts.tactics import Tactic, TacticRecord
-from pytest_trt.facts.text import count, named_dims, names, quote
+from pytest_trt.facts.text import count, dims, named_dims, names, quote
+from pytest_trt.files.onnx_graph import Graph
 from pytest_trt.rules.load import judge_known
 from pytest_trt.rules.table import RULES
 
@@ -32,21 +34,60 @@ def judge_built(built: Built) -> list[Finding]:
         findings.append(RULES["precision-not-applied"].finding(message))
     if built.timing_cache_ignored:
         findings.append(RULES["timing-cache-ignored"].finding(built.timing_cache_ignored))
-    for bad in built.bad_points:
-        message = (
-            f"The graph cannot take profile {bad.profile} at {bad.point}: {named_dims(bad.shapes)}."
+    return findings + [_bad_point(bad, log=bad.log) for bad in built.bad_points]
+
+
+def judge_derived(derived: Derived) -> list[Finding]:
+    return [_bad_point(bad, f"\n{bad.log[0]}.") for bad in derived.bad_points]
+
+
+def _bad_point(bad: BadPoint, why: str = "", log: Sequence[str] = ()) -> Finding:
+    message = (
+        f"The graph cannot take profile {bad.profile} at {bad.point}: {named_dims(bad.shapes)}."
+    )
+    return RULES["not-ready"].finding(message + why, log=log, profile=bad.profile)
+
+
+def judge_batch_axes(graph: Graph, engine: Snapshot) -> Iterator[Finding]:
+    """Yield each output axis that has the name of an input's batch axis, and stays one size."""
+    points = [(profile, point) for profile in range(engine.profile_count) for point in POINTS]
+    batches = {
+        axes[0]: (name, {tensor.range(profile).at(point)[0] for profile, point in points})
+        for name, tensor in engine.inputs.items()
+        if (axes := graph.axis_names.get(name)) and axes[0] and not tensor.shape_tensor
+    }
+    for name, tensor in engine.outputs.items():
+        declared = zip(graph.axis_names.get(name, ()), tensor.observed_shape, strict=False)
+        for axis, (title, size) in enumerate(declared):
+            source, sizes = batches.get(title, ("", {size}))
+            if isinstance(size, int) and size >= 0 and sizes != {size}:
+                yield RULES["batch-baked-in"].finding(
+                    f"Axis {axis} of {quote(name)} is declared as {quote(title)}, like the batch "
+                    f"of {quote(source)}, and is always {size}: {dims(tensor.observed_shape)}.",
+                    tensor=name,
+                )
+
+
+def judge_static_shapes(graph: Graph, engine: Snapshot) -> Iterator[Finding]:
+    """Judge a line that has shape flags. trtexec takes them only if something is dynamic."""
+    shapes = (*graph.inputs.values(), *(t.observed_shape for t in engine.outputs.values()))
+    fixed = all(shape is not None and {DYNAMIC, UNKNOWN}.isdisjoint(shape) for shape in shapes)
+    if fixed and not any(tensor.shape_tensor for tensor in engine.tensors):
+        yield RULES["trtexec-would-refuse"].finding(
+            "The line gives shapes, and all the model's inputs are fixed.",
+            remedy="Take the shape flags out, or export the model with a dynamic axis.",
         )
-        findings.append(RULES["not-ready"].finding(message, log=bad.log, profile=bad.profile))
-    return findings
 
 
-def judge_weights(built: Built, declared: Mapping[str, OutputSettings]) -> list[Finding]:
+def judge_weights(
+    weights: Sequence[NanWeights], declared: Mapping[str, OutputSettings]
+) -> list[Finding]:
     """Return one finding for all weights with NaN, unless their outputs hold NaN by design."""
     by_design = {name for name, settings in declared.items() if settings.non_finite}
-    faulty = [weights for weights in built.nan_weights if not by_design.issuperset(weights.outputs)]
+    faulty = [each for each in weights if not by_design.issuperset(each.outputs)]
     if not faulty:
         return []
-    first, others = faulty[0], [weights.name for weights in faulty[1:]]
+    first, others = faulty[0], [each.name for each in faulty[1:]]
     spoiled = (name for name in first.outputs if name not in by_design)
     message = (
         f"{quote(first.name)} holds {first.nan:,} NaN in {count(first.size, 'element')}, "

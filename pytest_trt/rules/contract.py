@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import Snapshot, TensorContract
+from pytest_trt.facts.snapshot import POINTS, Point, Range, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, names, quote
 from pytest_trt.rules.build import compare_settings
+from pytest_trt.rules.labels import compare_labels
 from pytest_trt.rules.pairing import pair_tensors
 from pytest_trt.rules.shapes import judge_shapes
 from pytest_trt.rules.table import RULES
@@ -34,6 +35,7 @@ def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
         if was.name in pairs:
             findings += _properties(was, pairs[was.name], pairs, shared)
     findings += judge_shapes(old, new, pairs)
+    findings += compare_labels(old.labels, new.labels)
     if old.builder_config is not None and new.builder_config is not None:
         findings += compare_settings(old.builder_config, new.builder_config)
     return findings
@@ -71,7 +73,10 @@ def _membership(
 
 
 def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) -> Iterator[Finding]:
-    before = [pairs[tensor.name].name for tensor in old.tensors if tensor.name in pairs]
+    ordered = (
+        old.tensors if old.output_order == new.output_order == "known" else old.inputs.values()
+    )
+    before = [pairs[tensor.name].name for tensor in ordered if tensor.name in pairs]
     kept = set(before)
     after = [tensor.name for tensor in new.tensors if tensor.name in kept]
     if moved := [(was, now) for was, now in zip(before, after, strict=True) if was != now]:
@@ -116,15 +121,21 @@ def unverified(*snapshots: Snapshot) -> list[str]:
     """Return the fields that a comparison of these snapshots has to skip."""
     gaps: dict[str, None] = {}
     for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
-        if UNKNOWN in tensor.shape:
-            axes = [axis for axis, size in enumerate(tensor.shape) if size is UNKNOWN]
-            gaps[f"whether the engine declares axes {dims(axes)} of {quote(tensor.name)} fixed"] = (
-                None
-            )
+        name, observed = (
+            quote(tensor.name),
+            tensor.observed_shape if UNKNOWN in tensor.shape else (),
+        )
+        sizes = list(zip(tensor.shape, observed, strict=False))
+        if axes := [i for i, (a, b) in enumerate(sizes) if a is UNKNOWN and b is not UNKNOWN]:
+            gaps[f"whether the engine declares axes {dims(axes)} of {name} fixed"] = None
+        if axes := [axis for axis, (_, seen) in enumerate(sizes) if seen is UNKNOWN]:
+            gaps[f"the sizes of axes {dims(axes)} of {name} are unknown"] = None
         if UNKNOWN in ([tensor.format] if isinstance(tensor.format, str) else tensor.format):
-            gaps[f"the format of {quote(tensor.name)} is unknown"] = None
+            gaps[f"the format of {name} is unknown"] = None
         if tensor.dtype == UNKNOWN:
-            gaps[f"the data type of {quote(tensor.name)} is unknown"] = None
+            gaps[f"the data type of {name} is unknown"] = None
+    if any(snapshot.output_order == "unknown" for snapshot in snapshots):
+        gaps["the order of the outputs, which TensorRT 8 chooses itself"] = None
     if len({snapshot.builder_config is None for snapshot in snapshots}) > 1:
         gaps["the builder's configuration, which only a build from ONNX tells"] = None
     return list(gaps)
@@ -140,6 +151,7 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
             return now
         if len(was.shape) == len(now.shape):
             # What the engine declared still holds as long as the axis has the size that it had.
+            now = _with_old_sizes(was, now) if old.inputs == new.inputs else now
             sizes = zip(was.shape, now.shape, was.observed_shape, now.observed_shape, strict=True)
             shape = tuple(a if b is UNKNOWN and had == has else b for a, b, had, has in sizes)
             now = replace(now, shape=shape)
@@ -150,10 +162,33 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
             else now.format_in(index)
             for index in range(new.profile_count)
         )
-        return replace(now, format=formats[0] if len(set(formats)) == 1 else formats)
+        dtype = was.dtype if now.dtype == UNKNOWN else now.dtype
+        return replace(now, dtype=dtype, format=formats[0] if len(set(formats)) == 1 else formats)
 
     settings = old.builder_config if new.builder_config is None else new.builder_config
-    return replace(new, tensors=tuple(map(merge, new.tensors)), builder_config=settings)
+    merged = replace(new, tensors=tuple(map(merge, new.tensors)), builder_config=settings)
+    if new.output_order == "unknown" and old.outputs.keys() == new.outputs.keys():
+        outputs = map(merged.outputs.__getitem__, old.outputs)
+        tensors = (*merged.inputs.values(), *outputs)
+        merged = replace(merged, tensors=tensors, output_order=old.output_order)
+    return merged
+
+
+def _with_old_sizes(was: TensorContract, now: TensorContract) -> TensorContract:
+    """Fill in an output's sizes that are unknown at every point. The inputs are as they were."""
+    unknown = [size is UNKNOWN for size in now.observed_shape]
+    if not any(unknown) or len(was.profiles) not in (0, len(now.profiles)):
+        return now
+
+    def at(profile: int, point: Point) -> tuple[int, ...]:
+        sizes = zip(
+            was.range(profile).at(point), now.range(profile).at(point), unknown, strict=True
+        )
+        return tuple(had if lost else has for had, has, lost in sizes)
+
+    ranges = (Range(*(at(index, point) for point in POINTS)) for index in range(len(now.profiles)))
+    shape = (a if lost else b for a, b, lost in zip(was.shape, now.shape, unknown, strict=True))
+    return replace(now, shape=tuple(shape), profiles=tuple(ranges))
 
 
 def bump(findings: Iterable[Finding]) -> Bump:

@@ -33,7 +33,7 @@ _ORDERS: dict[str, tuple[object, ...]] = {
 
 
 def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
-    for key in ("triton", "deepstream", "samples", "batch_consistency"):
+    for key in ("triton", "deepstream", "samples", "batch_consistency", "script"):
         if getattr(old, key) and not getattr(new, key):
             yield _of(old, new, key)
     for key, order in _ORDERS.items():

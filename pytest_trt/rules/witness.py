@@ -27,7 +27,7 @@ def refused(tensor: TensorContract, sizes: Sequence[int]) -> str:
     return f"A request {what} {dims(sizes)} worked and will now be refused."
 
 
-def shape_flag(flag: str, name: str, sizes: Sequence[int]) -> str:
+def shape_flag(flag: str, name: str, sizes: Sequence[object]) -> str:
     return shlex.quote(f"--{flag}Shapes={trtexec_shape(name, sizes)}")
 
 

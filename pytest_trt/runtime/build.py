@@ -10,11 +10,10 @@ from typing import Any
 
 from pytest_trt.facts.base import RunError, TimingCacheError, UsageError
 from pytest_trt.facts.bindings import BindingReport
-from pytest_trt.facts.build import BuildOptions, Built, IOFormat, Recipe
+from pytest_trt.facts.build import BuildOptions, Built, Recipe
 from pytest_trt.facts.captured import Device
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
-from pytest_trt.facts.snapshot import Range
-from pytest_trt.facts.text import count
+from pytest_trt.facts.snapshot import Mode, Range
 from pytest_trt.runtime import api, build_profiles, cuda
 from pytest_trt.runtime.builder_config import apply_options, read_config
 from pytest_trt.runtime.engine import Engine
@@ -92,8 +91,8 @@ def _configure(
         ranges = build_profiles.resolve(inputs, options.profiles)
         if not ranges and host.release.needs_a_profile(outputs):
             ranges = ({},)
-        _set_formats(host, inputs, options.input_formats, options, "--inputIOFormats")
-        _set_formats(host, outputs, options.output_formats, options, "--outputIOFormats")
+        _set_formats(host, inputs, "INPUT", options)
+        _set_formats(host, outputs, "OUTPUT", options)
         apply_options(host, config, options)
         profiles = [build_profiles.create(builder, inputs, each) for each in ranges]
         added = all(config.add_optimization_profile(profile) >= 0 for profile in profiles)
@@ -186,18 +185,10 @@ def _refuse_misses(options: BuildOptions, errors: list[str]) -> None:
         raise RunError("TensorRT logged an error in a strict build", tuple(errors))
 
 
-def _set_formats(
-    host: Host,
-    tensors: list[api.ITensor],
-    entries: tuple[IOFormat, ...],
-    options: BuildOptions,
-    flag: str,
-) -> None:
-    if len(entries) not in (0, 1, len(tensors)):
-        each = count(len(tensors), "tensor")
-        raise UsageError(f"{flag} needs one entry, or one for each of {each}.")
-    for index, tensor in enumerate(tensors if entries else ()):
-        entry = entries[index % len(entries)]
+def _set_formats(host: Host, tensors: list[api.ITensor], mode: Mode, options: BuildOptions) -> None:
+    for tensor, entry in zip(tensors, options.formats_of(mode, len(tensors)), strict=True):
+        if entry is None:
+            continue
         if entry.dtype is not None:
             host.release.set_io_dtype(tensor, entry.dtype, options)
         formats = (host.release.member(host.trt.TensorFormat, n, "format") for n in entry.formats)

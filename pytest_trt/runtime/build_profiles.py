@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.snapshot import DYNAMIC, Range
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Range
 from pytest_trt.facts.text import dims, matching_key, nearest, quote
 from pytest_trt.runtime import api
 
 __tracebackhide__ = True
 
 
+class DeclaredInput(Protocol):
+    """An input of a network or of a graph."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def shape(self) -> Sequence[int]: ...
+    @property
+    def is_shape_tensor(self) -> bool: ...
+    def get_dimension_name(self, axis: int, /) -> str | None: ...
+
+
 def resolve(
-    inputs: list[api.ITensor], profiles: tuple[dict[str, Range], ...]
+    inputs: Sequence[DeclaredInput], profiles: tuple[dict[str, Range], ...]
 ) -> tuple[dict[str, Range], ...]:
     """Return the profiles by input name, with wildcards expanded.
 
@@ -47,7 +62,7 @@ def resolve(
     return tuple(resolved) if profiles else ()
 
 
-def _suits(tensor: api.ITensor, allowed: Range) -> bool:
+def _suits(tensor: DeclaredInput, allowed: Range) -> bool:
     shape = tuple(tensor.shape)
     if tensor.is_shape_tensor:
         return len(allowed.min) == math.prod(shape)
@@ -55,6 +70,36 @@ def _suits(tensor: api.ITensor, allowed: Range) -> bool:
         low >= 0 and (size == DYNAMIC or low == size == high)
         for size, low, high in zip(shape, allowed.min, allowed.max, strict=True)
     )
+
+
+def complete(inputs: Sequence[DeclaredInput], given: Mapping[str, Range]) -> dict[str, Range]:
+    """Return every input's range. One fixed axis fixes all that share its name."""
+    bounds: dict[str, list[list[int]]] = {}
+    named: dict[str, list[list[int]]] = defaultdict(list)
+    for tensor in inputs:
+        shape = tuple(tensor.shape)
+        allowed = given.get(tensor.name, Range(shape, shape, shape))
+        axes = [list(axis) for axis in zip(allowed.min, allowed.opt, allowed.max, strict=True)]
+        bounds[tensor.name] = axes
+        for axis, size in enumerate(() if tensor.is_shape_tensor else shape):
+            if size == DYNAMIC and (name := tensor.get_dimension_name(axis)):
+                named[name].append(axes[axis])
+    for axes in named.values():
+        fixed = next((triple for triple in axes if triple[0] == triple[2]), None)
+        for triple in axes:
+            triple[:] = fixed or triple
+    return {
+        name: Range(*(tuple(axis[point] for axis in axes) for point in range(3)))
+        for name, axes in bounds.items()
+    }
+
+
+def engine_shape(tensor: DeclaredInput, profiles: Sequence[Mapping[str, Range]]) -> tuple[int, ...]:
+    """Return an input's shape in the engine, which fixes each axis that no profile varies."""
+    if tensor.is_shape_tensor:
+        return tuple(tensor.shape)
+    shapes = [profile[tensor.name].at(point) for profile in profiles for point in POINTS]
+    return tuple(s[0] if len(set(s)) == 1 else DYNAMIC for s in zip(*shapes, strict=True))
 
 
 def create(

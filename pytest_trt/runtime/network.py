@@ -17,6 +17,7 @@ from pytest_trt.facts.build import BadPoint
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Mode, Range, Shape
 from pytest_trt.facts.text import quote
 from pytest_trt.runtime import api
+from pytest_trt.runtime.build_profiles import complete, engine_shape
 from pytest_trt.runtime.dtypes import Array, numpy_dtype
 from pytest_trt.runtime.host import Host
 
@@ -38,19 +39,14 @@ def read_network(
     """
     inputs, outputs = inputs_of(network), outputs_of(network)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
-    profiles = [_ranges(inputs, each) for each in given or ({},)]
+    profiles = [complete(inputs, each) for each in given or ({},)]
     shape_tensors = {tensor.name for tensor in inputs + outputs if tensor.is_shape_tensor}
     aliases = {
         layer.get_output(0).name: cache.name
         for layer in layers
         if layer.type.name == "KV_CACHE_UPDATE" and (cache := layer.get_input(0)) is not None
     }
-    shapes: dict[str, Shape] = {
-        tensor.name: tuple(tensor.shape)
-        if tensor.name in shape_tensors
-        else _common([profile[tensor.name].at(point) for profile in profiles for point in POINTS])
-        for tensor in inputs
-    }
+    shapes: dict[str, Shape] = {tensor.name: engine_shape(tensor, profiles) for tensor in inputs}
     with host.log.capture():
         found, bad_points = _output_shapes(host, network, layers, shapes, shape_tensors, profiles)
     shapes |= found
@@ -58,21 +54,16 @@ def read_network(
     groups: dict[Mode, list[api.ITensor]] = {"INPUT": inputs, "OUTPUT": outputs}
     for mode, group in groups.items():
         for tensor in group:
-            name, layout = tensor.name, _layout(host, tensor)
-            binding = TensorBinding(
+            binding = TensorBinding.predicted(
                 index=len(tensors),
-                name=name,
+                name=tensor.name,
                 mode=mode,
                 dtype=tensor.dtype.name,
-                shape=shapes[name],
-                location="HOST" if name in shape_tensors else "DEVICE",
-                is_shape_tensor=name in shape_tensors,
-                format=layout.format,
-                vectorized_dim=layout.vectorized_dim,
-                components_per_element=layout.components_per_element,
-                layouts=(layout,) * len(profiles),
-                profiles=tuple(profile[name] for profile in profiles),
-                aliased_input=aliases.get(name),
+                shape=shapes[tensor.name],
+                profiles=tuple(profile[tensor.name] for profile in profiles),
+                layout=_layout(host, tensor),
+                is_shape_tensor=tensor.name in shape_tensors,
+                aliased_input=aliases.get(tensor.name),
             )
             tensors.append(binding)
     report = BindingReport(
@@ -102,35 +93,7 @@ def _layout(host: Host, tensor: api.ITensor) -> Layout:
     ]
     if len(allowed) == len(formats):  # Nobody has chosen, and then an input or output is linear.
         allowed = ["LINEAR"]
-    name = allowed[0] if len(allowed) == 1 else UNKNOWN.value
-    return Layout(name, None, 1) if name == "LINEAR" else Layout(name, UNKNOWN, UNKNOWN)
-
-
-def _common(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
-    """Return the sizes that all shapes share, and -1 for the others."""
-    return tuple(s[0] if len(set(s)) == 1 else DYNAMIC for s in zip(*shapes, strict=True))
-
-
-def _ranges(inputs: list[api.ITensor], given: dict[str, Range]) -> dict[str, Range]:
-    """Return every input's range. One fixed axis fixes all that share its name."""
-    bounds: dict[str, list[list[int]]] = {}
-    named: dict[str, list[list[int]]] = defaultdict(list)
-    for tensor in inputs:
-        shape = tuple(tensor.shape)
-        allowed = given.get(tensor.name, Range(shape, shape, shape))
-        axes = [list(axis) for axis in zip(allowed.min, allowed.opt, allowed.max, strict=True)]
-        bounds[tensor.name] = axes
-        for axis, size in enumerate(() if tensor.is_shape_tensor else shape):
-            if size == DYNAMIC and (name := tensor.get_dimension_name(axis)):
-                named[name].append(axes[axis])
-    for axes in named.values():
-        fixed = next((triple for triple in axes if triple[0] == triple[2]), None)
-        for triple in axes:
-            triple[:] = fixed or triple
-    return {
-        name: Range(*(tuple(axis[point] for axis in axes) for point in range(3)))
-        for name, axes in bounds.items()
-    }
+    return Layout.of(allowed[0] if len(allowed) == 1 else UNKNOWN.value)
 
 
 def _output_shapes(

@@ -311,8 +311,7 @@ class Release:
         raise UsageError(
             f"{names(given)} would do nothing in a strongly typed build with {self.library}: "
             "precision comes from the model's own types. Convert the ONNX model and drop the flag, "
-            "or build with TensorRT 8 or 10 on a GPU. If you ship on TensorRT 10, the built-in "
-            'checks can judge the contract alone: set target = { tensorrt = "10" }.'
+            "or build with TensorRT 8 or 10."
         )
 
     def ignores(self, flag: str) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,14 @@ import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
-from pytest_trt.facts.text import escaped, quote
+from pytest_trt.facts.text import escaped, nearest, quote
 from pytest_trt.selection import triton
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import suffixes_of
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import ModelSettings, Project, no_project
-from pytest_trt.trtexec import parse_flags
+from pytest_trt.trtexec import Line, parse_line, scripts
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,18 @@ class Model:
     chosen_by_triton: bool = False  # A folder is selected, and Triton's rules lead to this file.
     id: str = ""
     settings: ModelSettings = field(default_factory=ModelSettings)
-    build: BuildOptions = field(default_factory=BuildOptions)
+    line: Line = field(default_factory=Line)
     plugins: tuple[Path, ...] = ()
     # By name: the files or, for an assertion, the arrays themselves.
     samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
     allow_host_code: bool = False
     project: Project = field(default_factory=no_project)
     prefix: str = ""  # The project's folder, where another project has a model of this name.
+    unbuilt: bool = False  # A configured engine that is not there, where the GPU is optional.
+
+    @property
+    def build(self) -> BuildOptions:
+        return self.line.options
 
     @property
     def title(self) -> str:
@@ -59,7 +65,7 @@ class Model:
     @property
     def absent(self) -> bool:
         """Whether this stands for a Triton model that has no plan at all."""
-        return self.chosen_by_triton and not os.path.lexists(self.path)
+        return self.chosen_by_triton and not self.unbuilt and not os.path.lexists(self.path)
 
     @property
     def consumer(self) -> str | None:
@@ -72,14 +78,10 @@ def select(projects: Projects, options: Options) -> list[Model]:
     """Return the files that the options match and, with `--trt`, every configured model's."""
     root = projects.working.root
     models = [m for pattern in options.patterns for m in _match(projects, options.start, *pattern)]
-    if options.configured:
-        configured = [(p, name) for p in projects.below(root) for name in p.settings.models]
-        if not configured:
-            where = projects.working.file or "pyproject.toml or pytest-trt.toml"
-            raise UsageError(f"--trt checks the configured models, and {where} lists none.")
+    if options.configured or options.models:
         given = {(model.project.root, model.name) for model in models if model.named}
-        for project, name in configured:
-            models += [] if (project.root, name) in given else _configured(project, name)
+        for project, name in _wanted(projects, options.models):
+            models += [] if (project.root, name) in given else _configured(project, name, options)
     models = list({(m.project.root, m.name, m.path): m for m in models}.values())
     _refuse_clashes(models)
     homes = Counter(name for _, name in {(model.project.root, model.name) for model in models})
@@ -90,6 +92,32 @@ def select(projects: Projects, options: Options) -> list[Model]:
         replace(complete(model, options, to_run=True), id=escaped(id))
         for model, id in zip(models, _ids(models, root), strict=True)
     ]
+
+
+def _wanted(projects: Projects, patterns: Sequence[str]) -> list[tuple[Project, str]]:
+    """Return the configured models that some pattern names, or all if there is no pattern."""
+    working = projects.working
+    configured = {
+        (project.root / name).relative_to(working.root).as_posix(): (project, name)
+        for project in projects.below(working.root)
+        for name in project.settings.models
+    }
+    if not configured:
+        where = working.file or "pyproject.toml or pytest-trt.toml"
+        option = "--trt-model" if patterns else "--trt"
+        raise UsageError(f"{option} checks configured models, and {where} lists none.")
+    chosen = set[str]()
+    for pattern in patterns or ("*",):
+        matching = {
+            title
+            for title, (_, name) in configured.items()
+            if any(each == pattern or fnmatchcase(each, pattern) for each in (name, title))
+        }
+        if not matching:
+            hint = nearest(pattern, (name for _, name in configured.values()))
+            raise UsageError(f"--trt-model={pattern} is no configured model. {hint}")
+        chosen |= matching
+    return [model for title, model in configured.items() if title in chosen]
 
 
 def owner(projects: Projects, path: Path, source: Selector) -> Model:
@@ -141,15 +169,23 @@ def _owners(
     return [_found(nearest, given, path, source, folder)]
 
 
-def _configured(project: Project, name: str) -> list[Model]:
+def _configured(project: Project, name: str, options: Options) -> list[Model]:
     settings = project.settings.models[name]
     source: Selector = "onnx" if settings.onnx else "engine"
     where = f"{project.file}: models.{quote(name)}"
     if not (pattern := settings.pattern):
         raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
-    if files := find(project, project.root, pattern, source):
-        return [_found(project, name, path, source, folder) for path, folder in files.items()]
-    raise no_match(f"{where}.{source} = {pattern!r}", suffixes_of(source))
+    files = find(project, project.root, pattern, source)
+    optional = source == "engine" and options.gpu_optional
+    if not files and not optional:
+        raise no_match(f"{where}.{source} = {pattern!r}", suffixes_of(source))
+    return [
+        replace(
+            _found(project, name, path, source, folder),
+            unbuilt=optional and not (files and os.path.lexists(path)),
+        )
+        for path, folder in (files or {absolute(project.root, pattern): None}).items()
+    ]
 
 
 def _refuse_clashes(models: list[Model]) -> None:
@@ -193,20 +229,17 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     """Return the model with its settings, and with what the options add to them."""
     project = model.project
     settings = project.settings.models.get(model.name, ModelSettings())
-    build = BuildOptions()
-    if model.source == "onnx":
-        given = options.build is not None
-        line, base = (options.build, options.start) if given else (settings.build, project.root)
-        try:
-            build = parse_flags(line or "", base, model.path if to_run else None)
-        except UsageError as error:
-            raise UsageError(f"{quote(model.name)}: {error}") from None
+    try:
+        line = _line(model, settings, options, to_run) if model.source == "onnx" else Line()
+    except UsageError as error:
+        raise UsageError(f"{quote(model.name)}: {error}") from None
+    build = line.options
     if options.timing_cache is not None:
         build = msgspec.structs.replace(build, timing_cache=str(options.timing_cache))
     configured = (project.root / plugin for plugin in settings.plugins)
     plugins = (*configured, *options.plugins, *map(Path, build.plugins))
     for plugin in (*plugins, *map(Path, build.plugins_to_serialize)):
-        if not plugin.is_file():
+        if not plugin.is_file() and not options.gpu_optional:  # A GPU would find it unloadable.
             raise UsageError(f"The plugin library {plugin} does not exist.")
     folder = model.triton if model.source == "engine" else None
     # Another backend's model loads the plan in its own way.
@@ -214,12 +247,21 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     return replace(
         model,
         settings=settings,
-        build=build,
+        line=replace(line, options=build),
         plugins=plugins,
         samples=_samples(project, model.name, settings.samples if to_run else None),
         allow_host_code=settings.allow_host_code or options.allow_host_code,
         triton=folder if served else None,
     )
+
+
+def _line(model: Model, settings: ModelSettings, options: Options, to_run: bool) -> Line:
+    root, saved_from = model.project.root, model.path if to_run else None
+    if options.build is not None:
+        return parse_line(options.build, options.start, saved_from)
+    if settings.script is not None:
+        return scripts.line_for(absolute(root, settings.script), model.path, model.name, root)
+    return parse_line(settings.build, root, saved_from)
 
 
 def _samples(project: Project, name: str, pattern: str | None) -> dict[str, Path]:

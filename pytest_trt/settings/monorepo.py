@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,18 @@ from pytest_trt.settings.project import (
 _FOREIGN = {".git", "pyvenv.cfg", "conda-meta"}
 
 
+def walk(start: Path, enter: Callable[[Path], bool] = bool) -> Iterator[tuple[Path, list[str]]]:
+    """Yield the repository's own folders that `enter` lets in, each with the names of its files."""
+    for name, folders, files in os.walk(start):
+        folder = Path(name)
+        if folder != start and not _FOREIGN.isdisjoint((*folders, *files)):
+            folders.clear()
+            continue
+        yield folder, sorted(files)
+        visible = (f for f in folders if not f.startswith(".") and f != "node_modules")
+        folders[:] = sorted(each for each in visible if enter(folder / each))
+
+
 class Projects:
     """`working` is the working folder's project. The others are read as they are met."""
 
@@ -38,17 +50,12 @@ class Projects:
 
     def below(self, start: Path, enter: Callable[[Path], bool] = bool) -> list[Project]:
         """Return the projects of `start`, and of the folders below it that `enter` lets in."""
-        found = {}
-        for name, folders, files in os.walk(start):
-            folder = Path(name)
-            if folder != start and not _FOREIGN.isdisjoint((*folders, *files)):
-                folders.clear()
-                continue
-            if folder == start or not {OWN_FILE, SHARED_FILE, *MISNAMED_FILES}.isdisjoint(files):
-                found[self.nearest(folder).root] = self.nearest(folder)
-            visible = (f for f in folders if not f.startswith(".") and f != "node_modules")
-            folders[:] = sorted(each for each in visible if enter(folder / each))
-        return list(found.values())
+        found = (
+            self.nearest(folder)
+            for folder, files in walk(start, enter)
+            if folder == start or not {OWN_FILE, SHARED_FILE, *MISNAMED_FILES}.isdisjoint(files)
+        )
+        return list({project.root: project for project in found}.values())
 
     def _find(self, folder: Path) -> Project:
         if not folder.is_relative_to(self._checkout) or self.working.root.is_relative_to(folder):

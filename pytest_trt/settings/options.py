@@ -38,7 +38,8 @@ class Options:
     start: Path = field(default_factory=Path.cwd)  # The working folder.
     arguments: tuple[str, ...] = ()  # pytest's own, for a remedy that repeats the command.
     patterns: tuple[tuple[Selector, str], ...] = ()
-    configured: bool = False  # --trt
+    configured: bool = False  # --trt, with no --trt-model.
+    models: tuple[str, ...] = ()
     build: str | None = None
     plugins: tuple[Path, ...] = ()
     allow_host_code: bool = False

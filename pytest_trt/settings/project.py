@@ -37,6 +37,10 @@ class Target(Record, frozen=True, rename="kebab"):
     tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}(\.x)?$")] | None = None
     compute_capability: Annotated[str, Meta(pattern=r"^\d+\.\d$")] | None = None
 
+    @property
+    def major(self) -> int | None:
+        return int(self.tensorrt.partition(".")[0]) if self.tensorrt else None
+
 
 class ModelSettings(Record, frozen=True, rename="kebab"):
     engine: str | None = None
@@ -60,6 +64,8 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     budget: Budget = Budget()
     triton: str | None = None
     deepstream: str | None = None
+    labels: str | None = None
+    script: str | None = None
 
     @property
     def pattern(self) -> str | None:
@@ -176,8 +182,10 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
         if waiver.model is None and waiver.rule != "gate-weakened":
             raise UsageError(f"{file}: waivers[{index}] needs the `model` that it is for.")
     for name, model in settings.models.items():
-        if model.engine is not None and model.onnx is not None:
-            raise UsageError(f"{file}: models.{quote(name)} has both engine and onnx. Keep one.")
+        for pair in (("engine", "onnx"), ("build", "script")):
+            if all(getattr(model, key) for key in pair):
+                both = " and ".join(pair)
+                raise UsageError(f"{file}: models.{quote(name)} has both {both}. Keep one.")
         for tensor, values in model.inputs.items():
             if not -math.inf < values.min <= values.max < math.inf:
                 where = f"models.{quote(name)}.inputs.{quote(tensor)}"

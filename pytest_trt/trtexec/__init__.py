@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pytest_trt.facts.base import UsageError
@@ -13,6 +13,7 @@ from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.trtexec import flags
 from pytest_trt.trtexec.shapes import Profiles
+from pytest_trt.trtexec.words import VARIABLE, arguments_of_trtexec, split_commands
 
 __tracebackhide__ = True
 
@@ -24,108 +25,118 @@ _KNOWN = (
     *flags.IGNORED,
     *flags.REFUSED,
 )
-_SHELL = re.compile(r"\d?>.*|&>.*|\|&?|&&?|\|\||;")
-
-_PIECE = re.compile(
-    r"""
-    (?P<space>
-        (?<!\S)\#.*  # A comment.
-        | [\\^`][ \t]*\r?\n  # A line continued, on Windows with a caret or a backtick,
-        | (?<=\s)\\(?=\s)  # or so before its lines were joined.
-        | \xa0  # A web page's space.
-    )
-    | (?P<end> ;(?!\S) )
-    | '[^']*' | "(?:[^"\\]|\\[\s\S])*" | \\.\#?  # What is quoted stays as it is.
-    """,
-    re.VERBOSE,
-)
 
 
-def _for_shlex(piece: re.Match[str]) -> str:
-    return " " if piece["space"] else " ; " if piece["end"] else piece[0]
-
-
-def _words(text: str) -> list[str]:
-    text = re.sub(r"^\s*&&&&.*?#", "", text.lstrip("\ufeff"))  # A line from trtexec's own log.
-    try:
-        words = shlex.split(_PIECE.sub(_for_shlex, text))
-    except ValueError as error:
-        raise UsageError(f"The build flags cannot be split into words: {error}.") from None
-    program = next(
-        (
-            i
-            for i, w in enumerate(words)
-            if not w.startswith("-") and re.search(r"(trtexec|tensorrt_rtx)(\.exe)?$", w)
-        ),
-        -1,
-    )
-    if any(word.startswith("--") for word in words[: program + 1]):
-        program = -1
-    words = words[program + 1 :]
-    end = next((i for i, word in enumerate(words) if _SHELL.fullmatch(word)), len(words))
-    if any(word.partition("=")[0] in _KNOWN for word in words[end:]):
-        raise UsageError(
-            f"Build flags follow {words[end]!r}. Give one trtexec command, flags first."
-        )
-    return words[:end]
+@dataclass(frozen=True)
+class Line:
+    options: BuildOptions = field(default_factory=BuildOptions)
+    run_flags: tuple[str, ...] = ()  # Those that only concern trtexec's own run.
+    conflicts: tuple[str, ...] = ()  # Why trtexec would refuse it, whatever the model.
 
 
 def parse_flags(text: str, base: Path | None = None, model: Path | None = None) -> BuildOptions:
-    """Return the options in `text`, for `model`, with paths taken from `base`.
+    return parse_line(text, base, model).options
 
-    Flags that only concern running or logging are skipped. Any other that we would not honour
-    is an error.
-    """
+
+def parse_line(text: str, base: Path | None = None, model: Path | None = None) -> Line:
+    """Read one pasted command for `model`, with paths taken from `base`."""
+    found = [(command, arguments_of_trtexec(command)) for command in split_commands(text)]
+    given = [
+        command if arguments is None else arguments
+        for command, arguments in found
+        if any(word.partition("=")[0] in _KNOWN for word in command)
+    ]
+    if len(given) > 1:
+        raise UsageError("Several commands have build flags. Give one trtexec command.")
+    first, arguments = found[0]
+    words = given[0] if given else first if arguments is None else arguments
+    return parse_words(words, base or Path.cwd(), model)
+
+
+def parse_words(words: Sequence[str], base: Path, model: Path | None = None) -> Line:
+    """A flag that would change the engine, and that we would not honour, is an error."""
     fields: dict[str, Any] = {}
     profiles = Profiles()
-    seen: set[str] = set()
-    named = ""
-    for word in _words(text):
-        flag, has_value, value = word.partition("=")
-        if flag == "--onnx":
-            named = Path(value).name
-        if flag in flags.IGNORED:
-            continue
-        if flag in flags.REFUSED:
-            raise UsageError(f"The build flag {flag} is not supported. {flags.REFUSED[flag]}")
-        if flag not in _KNOWN:
-            hint = nearest(flag, _KNOWN) if flag.startswith("-") else "Write each as --flag=VALUE."
-            raise UsageError(f"{quote(flag)} is not a flag of trtexec. {hint}")
-        if flag in flags.SWITCHES:
-            if has_value:
-                raise UsageError(f"The build flag {flag} takes no value.")
-            _merge(fields, flags.SWITCHES[flag])
-        elif not value:
-            raise UsageError(f"The build flag {flag} needs a value, as in {flag}=VALUE.")
-        elif flag in Profiles.FLAGS:
-            profiles.add(flag, value)
-        elif flag in seen and not flag.lower().endswith(("plugins", "toserialize")):
-            raise UsageError(f"{flag} is given twice. Give it once, with commas between entries.")
-        elif flag in flags.PATHS:
-            _merge(fields, _path(flag, value, base or Path.cwd()))
-        else:
-            try:
-                _merge(fields, flags.VALUED[flag](value))
-            except ValueError as error:
-                raise UsageError(f"{flag}: {error}") from None
-        seen.add(flag)
+    given: dict[str, str] = {}
+    for word in words:
+        flag, _, value = word.partition("=")
+        try:
+            _merge(fields, _read(word, flag in given, profiles, base))
+        except UsageError:
+            _refuse_variables(word)
+            raise
+        given[flag] = value
+    named = PureWindowsPath(given.get("--onnx", "")).name
     if model is not None and "save_engine" in fields and named not in ("", model.name):
+        _refuse_variables(f"--onnx={named}")
         raise UsageError(
             f"This line builds {quote(named)}, and would save {quote(model.name)} under that "
             "engine's name. Correct --onnx, or take --saveEngine out."
         )
-    if "dla_core" in fields and "--allowGPUFallback" not in seen:
+    if "dla_core" in fields and "--allowGPUFallback" not in given:
         _merge(fields, {"flags": {"DIRECT_IO": True}})  # As trtexec: a reformat would need the GPU.
-    return BuildOptions(profiles=profiles.finish(), **fields)
+    run_flags = (flag for flag in given if flag in flags.IGNORED and flag != "--onnx")
+    options = BuildOptions(profiles=profiles.finish(), **fields)
+    return Line(options, tuple(run_flags), tuple(_conflicts(given)))
 
 
-def _path(flag: str, value: str, base: Path) -> dict[str, Any]:
-    if "$" in value:
-        raise UsageError(f"{flag}={value} holds a shell variable, and no shell reads these flags.")
+def _read(word: str, repeated: bool, profiles: Profiles, base: Path) -> flags.Fields:
+    flag, has_value, value = word.partition("=")
+    if flag in flags.IGNORED:
+        return {}
+    if flag in flags.REFUSED:
+        raise UsageError(f"The build flag {flag} is not supported. {flags.REFUSED[flag]}")
+    if flag not in _KNOWN:
+        hint = nearest(flag, _KNOWN) if flag.startswith("-") else "Write each as --flag=VALUE."
+        raise UsageError(f"{quote(flag)} is not a flag of trtexec. {hint}")
+    if flag in flags.SWITCHES:
+        if has_value:
+            raise UsageError(f"The build flag {flag} takes no value.")
+        return flags.SWITCHES[flag]
+    if not value:
+        raise UsageError(f"The build flag {flag} needs a value, as in {flag}=VALUE.")
+    if flag in Profiles.FLAGS:
+        profiles.add(flag, value)
+        return {}
+    if repeated and not flag.lower().endswith(("plugins", "toserialize")):
+        raise UsageError(f"{flag} is given twice. Give it once, with commas between entries.")
+    if flag in flags.PATHS:
+        return _path(flag, value, base)
+    try:
+        return flags.VALUED[flag](value)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+def _refuse_variables(word: str) -> None:
+    if variable := VARIABLE.search(word):
+        raise UsageError(
+            f"{quote(word)} holds the shell variable {variable[0]}, and no shell reads these "
+            "flags. Write its value in its place."
+        ) from None
+
+
+def _path(flag: str, value: str, base: Path) -> flags.Fields:
+    if "$" in value or value.count("%") > 1:
+        _refuse_variables(f"{flag}={value}")
     if "\0" in value:
         raise UsageError(f"{value!r} is not a path.")
-    path = os.path.abspath(base / os.path.expanduser(value))
+    if "\\" in value and PureWindowsPath(value).anchor:
+        raise UsageError(f"{flag}={value} is a Windows path. Give a relative one, or take it out.")
+    path = os.path.abspath(base / os.path.expanduser(value.replace("\\", "/")))
     return {name: (path,) if name.startswith("plugins") else path for name in flags.PATHS[flag]}
+
+
+def _conflicts(given: dict[str, str]) -> Iterator[str]:
+    for flag, needed in flags.NEEDS.items():
+        if flag in given and needed not in given:
+            yield f"{flag} needs {needed}."
+    for one, other in flags.EXCLUSIVE:
+        if one in given and other in given:
+            yield f"{one} and {other} cannot be given together."
+    sources = given.get("--tacticSources", "").upper().split(",")
+    for source in (each[1:] for each in sources if each[:1] == "+" and f"-{each[1:]}" in sources):
+        yield f"--tacticSources turns {source} both on and off."
 
 
 def _merge(fields: dict[str, Any], more: dict[str, Any]) -> None:

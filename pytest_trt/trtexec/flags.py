@@ -237,3 +237,10 @@ REFUSED = {
     "--strictTypes": f"{_GONE} Use --precisionConstraints=obey.",
     "--loadEngine": "Check an existing engine with --trt-engine.",
 }
+# What trtexec refuses, though each flag is right.
+NEEDS = {
+    "--dumpKernelText": "--safe",
+    "--remoteAutoTuningConfig": "--safe",
+    "--weightStreamingBudget": "--allowWeightStreaming",
+}
+EXCLUSIVE = (("--allowGPUFallback", "--buildDLAStandalone"), ("--fp8", "--int8"))

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from pytest_trt.facts.base import RunError
+from pytest_trt.facts.build import Derived
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import api, cuda, host
@@ -50,6 +51,8 @@ class Server:
             return protocol.Surveyed(cuda.visible_devices())
         if isinstance(request, protocol.Refer):
             return self._refer(request)
+        if isinstance(request, protocol.Derive):
+            return _derive(request)
         if self.host is None:
             raise RunError("TensorRT is not started")
         if self.handler is None:
@@ -77,6 +80,15 @@ class Server:
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
             getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
+
+
+def _derive(request: protocol.Derive) -> Derived:
+    if importlib.util.find_spec("onnx") is None:
+        remedy = "Install pytest-trt's extra `onnx`, which reads the contract from the graph."
+        raise RunError("The package onnx is not installed.", rule="tensorrt-missing", remedy=remedy)
+    from pytest_trt.graph.derive import derive
+
+    return derive(request.onnx, request.options, request.major, has_plugins=request.has_plugins)
 
 
 def main() -> NoReturn:

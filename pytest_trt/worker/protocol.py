@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import Record
-from pytest_trt.facts.build import Built, Recipe, TimingCacheValue
+from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Measured
 from pytest_trt.facts.precision import LayerPrecisions, Precision
@@ -28,6 +28,15 @@ class Build(Record, frozen=True, tag=True):
     onnx: Path
     recipe: Recipe
     plan: Path
+
+
+class Derive(Record, frozen=True, tag=True):
+    """Work out the bindings from the graph. TensorRT need not be started."""
+
+    onnx: Path
+    options: BuildOptions
+    major: int | None  # Of the target's TensorRT.
+    has_plugins: bool
 
 
 class Load(Record, frozen=True, tag=True):
@@ -122,9 +131,10 @@ class Entries(Record, frozen=True, tag=True):
 
 EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Caches | EngineWork
-Question = Start | Survey | Refer | Work
+Question = Start | Survey | Refer | Derive | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
-Reply = Started | Surveyed | Referred | Built | Loaded | Measured | Entries | _EngineReply | Failure
+_WorkReply = Built | Loaded | Measured | Entries | _EngineReply
+Reply = Started | Surveyed | Referred | Derived | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

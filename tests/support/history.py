@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.worker import client, protocol
 from support.plans import plan_bytes
+from support.recordings import FULL
 from support.replay import reply
 
 _BODY = 200
@@ -22,10 +23,10 @@ _NO_RUNS = "not run and not reference and not batch and not repeat and not guard
 class SizedWorker:
     def ask(self, request, timeout, show=None):
         if isinstance(request, protocol.Start):
-            return reply("relu", "start")
+            return reply("relu", "start", FULL)
         batches, width = json.loads(request.plan.read_bytes()[-_BODY:])
         profiles = tuple(Range((low, width), (low, width), (high, width)) for low, high in batches)
-        loaded = reply("relu", "load")
+        loaded = reply("relu", "load", FULL)
         tensors = tuple(
             replace(t, shape=(-1, width), profiles=profiles, layouts=t.layouts * len(profiles))
             for t in loaded.bindings.tensors
@@ -48,7 +49,7 @@ class History:
     def engine(self, file="m.engine", batch=32, width=84, profiles=None):
         """Write an engine from x to y, both of shape [1..batch, width]."""
         body = json.dumps([profiles or [(1, batch)], width]).encode().rjust(_BODY)
-        self.write(file, plan_bytes("1.4.0.76", rtx=True, body=body))
+        self.write(file, plan_bytes("8.5.3.1", body=body))
 
     def run(self, *arguments):
         """Run the checks that execute nothing."""

@@ -103,7 +103,7 @@ def _recording_worker(repo):
                     repo.note_plan(request.plan, self.model)
             elif hasattr(request, "plan"):
                 self.model = repo.model_in(request.plan)
-            if not isinstance(request, protocol.Refer):
+            if not isinstance(request, protocol.Refer | protocol.Derive):
                 entry = self.model, recordings.question(request)
                 repo.asked[entry] += 1
                 repo.heard[entry].append(recordings.to_document(answer))

@@ -18,7 +18,8 @@ _SOURCES = ("onnx-file", "tlt-encoded-model", "uff-file", "model-file", "engine-
 _CHECKED = (
     *("batch-size", "infer-dims", "network-input-order", "model-color-format", "offsets"),
     *("output-blob-names", "model-engine-file", "input-tensor-from-meta", "custom-lib-path"),
-    *("network-type", "parse-bbox-func-name", "onnx-file"),
+    *("network-type", "parse-bbox-func-name", "onnx-file", "labelfile-path"),
+    "num-detected-classes",
 )
 
 
@@ -38,6 +39,11 @@ class NvinferConfig:
     has_library: bool
     can_rebuild: bool
     parses_boxes: bool  # With nvinfer's own parser.
+    detects: bool
+    classifies: bool
+    has_classifier_parser: bool
+    classes: int | None
+    labels: str
 
     @classmethod
     def from_properties(cls, given: Properties) -> NvinferConfig:
@@ -49,7 +55,8 @@ class NvinferConfig:
             dims_key = legacy[-1]
             dims = given.numbers(dims_key, (3, 224, 224, 0))[:3]
         kind = given.number("network-type", 0, (0, 1, 2, 3, 100), "0, 1, 2, 3 or 100")
-        detects = kind == 0 and ("network-type" in keys or not given.flag("is-classifier"))
+        kind = kind if "network-type" in keys else int(given.flag("is-classifier"))
+        classes = given.number("num-detected-classes", 0, range(1 << 31), "a whole number")
         return cls(
             properties=given,
             batch=given.number("batch-size", 1, range(1, MAX_BATCH + 1), f"1..{MAX_BATCH}"),
@@ -64,9 +71,14 @@ class NvinferConfig:
             preprocessed=given.flag("input-tensor-from-meta"),
             has_library=bool(given.text("custom-lib-path")),
             can_rebuild=any(keys.get(key) for key in _SOURCES),
-            parses_boxes=detects
+            parses_boxes=kind == 0
             and "num-detected-classes" in keys
             and not (keys.get("parse-bbox-func-name") and keys.get("custom-lib-path")),
+            detects=kind in (0, 3),
+            classifies=kind == 1,
+            has_classifier_parser=bool(keys.get("parse-classifier-func-name")),
+            classes=classes if "num-detected-classes" in keys else None,
+            labels=given.text("labelfile-path"),
         )
 
     def finding(

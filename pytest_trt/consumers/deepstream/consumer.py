@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from pytest_trt.consumers.deepstream import origin
 from pytest_trt.consumers.deepstream.config import NvinferConfig
 from pytest_trt.consumers.deepstream.judge import judge_engine
+from pytest_trt.consumers.deepstream.labels import judge_labels
 from pytest_trt.consumers.deepstream.parse import read
 from pytest_trt.consumers.source import unknown_fields
 from pytest_trt.facts.events import NotVerified
@@ -46,6 +47,7 @@ class DeepStream:
 
     def judge(self, engine: Snapshot) -> Iterator[Finding | NotVerified]:
         yield from judge_engine(self.config, engine)
+        yield from judge_labels(self.config, self._folder, engine)
         yield from map(NotVerified, unknown_fields(engine))
 
     def judge_origin(

@@ -1,0 +1,122 @@
+"""`pytest-trt diff`: the changes to one contract or to a whole release, and the version bump."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_trt.cli.answer import Answer
+from pytest_trt.cli.files import Files, file_kind
+from pytest_trt.cli.sides import Side
+from pytest_trt.consumers.blame import name_broken
+from pytest_trt.consumers.deepstream.consumer import DeepStream
+from pytest_trt.consumers.source import Consumer
+from pytest_trt.consumers.triton.consumer import Triton, config_file
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.events import Events, NotVerified
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.text import count, quote
+from pytest_trt.files.snapshots import SnapshotError
+from pytest_trt.reports.markdown import render_release_notes
+from pytest_trt.reports.text import inert
+from pytest_trt.rules import contract
+from pytest_trt.rules.labels import for_bare_plan
+from pytest_trt.rules.table import RULES
+from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import ModelSettings, Project
+
+_Changes = dict[str, list[Finding]]  # By model.
+
+
+def diff(arguments: Namespace, answer: Answer) -> None:
+    old, new = Side.parse(arguments.old), Side.parse(arguments.new)
+    one_model = old.is_file or new.is_file
+    try:
+        changes = (_of_one_model if one_model else _of_a_release)(old, new, arguments, answer)
+    except SnapshotError as error:
+        answer.findings.append(RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy))
+        return
+    if not changes:
+        answer.checked = False
+        return
+    found = [change for each in changes.values() for change in each]
+    bump = answer.data["bump"] = contract.bump(found)
+    bumps = answer.data["bumps"] = {name: contract.bump(each) for name, each in changes.items()}
+    if arguments.format == "markdown":
+        answer.markdown = render_release_notes(changes, answer.gaps)
+    answer.after += [""] if found else []
+    if not one_model:
+        answer.after += (inert(f"{quote(name)}: {step}") for name, step in bumps.items())
+    total = count(len(found), "change") if found else "No change"
+    answer.after.append(f"{total}. Version bump: {bump}.")
+
+
+def _of_one_model(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Changes:
+    if any(side.path and not side.is_file for side in (old, new)):
+        raise UsageError("Give two files or two folders. git:REF can stand for either.")
+    on_disk = {side: side.path for side in (old, new) if side.path and not side.ref}
+    files = Files("diff", arguments, answer, *on_disk.values())
+    old_build = arguments.build if arguments.old_build is None else arguments.old_build
+    # A bare git:REF stands for the snapshot of the other side's model.
+    stored = old.path or new.path or Path()
+    name, contracts = stored.stem, list[Snapshot | None]()
+    for side, flags in ((old, old_build), (new, arguments.build)):
+        name, taken = files.contract(on_disk[side], flags) if side in on_disk else (name, None)
+        contracts.append(taken)
+    if on_disk and file_kind(stored) != "snapshot":
+        stored = files.project.snapshot_path(name)
+    before, after = (
+        side.read(absolute(Path.cwd(), side.path or stored)) if side.ref else taken
+        for side, taken in zip((old, new), contracts, strict=True)
+    )
+    if before is None or after is None:
+        return {}
+    gaps = []
+    if new in on_disk and file_kind(on_disk[new]) == "engine":
+        bare, after = after, for_bare_plan(after, before)
+        gaps = [] if bare is after else ["the class names, which only the ONNX model has"]
+    found = name_broken(
+        _consumers(files.project, name), before, after, contract.compare(before, after)
+    )
+    gaps += contract.unverified(before, after)
+    return {name: files.judge(name, lambda: (*found, *map(NotVerified, gaps))).findings}
+
+
+def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Changes:
+    files = Files("diff", arguments, answer)
+    root = files.project.root
+    given = absolute(Path.cwd(), old.path or new.path or root)
+    folder = given if given.is_relative_to(root) else root
+    before, after = old.snapshots(folder), new.snapshots(folder)
+
+    def events(title: str) -> Events:
+        if title not in after:
+            yield RULES["model-removed"].finding("The model is gone.", change="present -> removed")
+        elif title not in before:
+            yield RULES["model-added"].finding(f"The model is new: {new.read(after[title])}.")
+        else:
+            pair = old.read(before[title]), new.read(after[title])
+            yield from contract.compare(*pair)
+            yield from (NotVerified(f"{quote(title)}: {gap}") for gap in contract.unverified(*pair))
+
+    changes = {}
+    for title in sorted(before.keys() | after.keys()):
+        found, path = list(events(title)), after.get(title) or before[title]
+        outcome = files.evaluate(path.parent, path.stem, found)
+        outcome.findings = [replace(change, model=title) for change in outcome.findings]
+        answer.add("diff", outcome)
+        changes[title] = outcome.findings
+    return changes
+
+
+def _consumers(project: Project, name: str) -> Iterator[Consumer]:
+    settings = project.settings.models.get(name, ModelSettings())
+    if settings.triton is not None:
+        yield Triton(config_file(project.root / settings.triton), os.path.relpath)
+    if settings.deepstream is not None:
+        yield DeepStream(project.root / settings.deepstream, os.path.relpath)

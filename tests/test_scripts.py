@@ -1,0 +1,51 @@
+"""The trtexec line that a model's `script` has for it."""
+
+import pytest
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.trtexec import parse_flags, scripts
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(file, text):
+        (tmp_path / file).write_bytes(text.encode())
+        return scripts.line_for(tmp_path / file, tmp_path / "onnx/m.onnx", "m", tmp_path).options
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("a.sh", 'N=8\nF="--fp16 --shapes=x:${N}x3"\ntrtexec --onnx=$D/m.onnx $F --saveEngine=$E'),
+        ("a.sh", "N=${N:-8}\n  cd a && trtexec --onnx=m.onnx \\\n --fp16 --shapes=x:${N}x3 >log"),
+        ("a.sh", "N=1\ntrtexec --onnx=a.onnx\nN=8\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${N}x3"),
+        ("a.sh", "# trtexec --onnx=m.onnx\necho trtexec --onnx=m.onnx\n"
+                 "docker run --rm image trtexec --onnx=/w/m.onnx --fp16 --shapes=x:8x3"),
+        ("a.sh", "trtexec --onnx=old/m.onnx\ntrtexec --onnx=./onnx/m.onnx --fp16 --shapes=x:8x3"),
+        ("Makefile", "N ?= 8  # Rows.\nm.plan:\n"
+                     "\t@$(TRTEXEC) --onnx=m.onnx --fp16 --shapes=x:$(N)x3"),
+        ("Dockerfile", "ARG N=8\nRUN trtexec --onnx=m.onnx --fp16 \\\n --shapes=x:${N}x3 && ls"),
+        ("a.bat", "\ufeffset N=8\r\n"
+                  "trtexec.EXE --onnx=onnx\\m.onnx ^\r\n --fp16 --shapes=x:%N%x3\r\n"),
+    ],
+)  # fmt: skip
+def test_scripts_as_people_write_them(read, file, text):
+    assert read(file, text) == parse_flags("--fp16 --shapes=x:8x3")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("N=8\nif true; then\n  N=4\nfi\ntrtexec --onnx=m.onnx --shapes=x:$N", r"line 5: .* \$N"),
+        ("N=8\nfor N in 1 2; do\n trtexec --onnx=m.onnx --shapes=x:$N\ndone", r"variable \$N"),
+        ("N=$1\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$1"),
+        ("trtexec --onnx=m.onnx\ntrtexec --onnx=m.onnx --fp16", "lines 1 and 2 differ"),
+        ("trtexec --onnx=other.onnx", "no trtexec line has that --onnx"),
+        pytest.param(" " * (2 << 20), "the limit", id="huge"),
+    ],
+)
+def test_what_only_running_it_would_tell(read, text, words):
+    with pytest.raises(UsageError, match=words):
+        read("a.sh", text)
