@@ -1,4 +1,4 @@
-# The gate with no GPU: builds each ONNX model with TensorRT-RTX and judges its bindings.
+# The gate with no GPU: judges the bindings of each ONNX model.
 # It runs on GitHub's own runners with a read-only token, so pull requests from forks are safe.
 name: Contract
 
