@@ -102,6 +102,7 @@ def weakened(old, new):
 
 REFERENCE = 'reference = "m.onnx"\n'
 WEAKER = [
+    ('onnx = "m.onnx"', 'engine = "m.engine"', "onnx: m.onnx -> none"),
     ('script = "build.sh"', "", "script: build.sh -> none"),
     ('triton = "c.pbtxt"', "", "triton: c.pbtxt -> none"),
     ('deepstream = "c.txt"', "", "deepstream: c.txt -> none"),
@@ -191,7 +192,7 @@ class TestWeakening:
     def test_every_setting_has_been_thought_of(self):
         judged = {said.partition(":")[0].partition(".")[0] for _, _, said in WEAKER}
         keys = {member.encode_name for member in msgspec.structs.fields(ModelSettings)}
-        assert keys - judged == {"engine", "onnx", "build", "plugins", "allow-host-code", "labels"}
+        assert keys - judged == {"engine", "build", "plugins", "allow-host-code", "labels"}
 
     def test_it_fails_until_a_waiver_names_it(self, released):
         history = released("[models.m]\naccepts = [{ x = [32, 84] }]\nsweep = 9")

@@ -131,6 +131,14 @@ class TestPlugins:
         ("(float[2,3] x) => (float[2,5] y) { y = MatMul(x, w) }", (4, 5), "MatMul"),
         ("(float[2,3] x) => (float[2,5] y) { y = Gemm(x, w) }", (4, 5), "Gemm"),
         ("(float[1,3,8,8] x) => (float[1,2,8,8] y) { y = Conv(x, w) }", (2, 4, 1, 1), "channels"),
+        ("(float[1,3,2,2] x) => (float[1,2,H,W] y) { y = Conv(x, w) }", (2, 3, 3, 3), "larger"),
+        ("(float[2] x) => (uint8[2] y) { y, s, z = DynamicQuantizeLinear(x) }", None, "no Tensor"),
+        (
+            "(float[2] x) => (uint8[2] y) { s = Constant<value = float {0.1}>()"
+            " z = Constant<value = uint8 {128}>() y = QuantizeLinear(x, s, z) }",
+            None,
+            "zero point",
+        ),
         ("(float[2] x, int32[2] z) => (float[2] y) { y = Add(x, z) }", None, "Add"),
         (
             f"(float[6] x) => (float[4] y) {{ s = {constant(4)} y = Reshape(x, s) }}",

@@ -111,13 +111,20 @@ def test_it_names_what_only_the_user_can_supply(pytester, command, gate):
 
 def test_an_nvinfer_config_gives_the_batch(pytester, command, gate):
     zoo.Spec(IMAGE).save(Path("mes modèles/Détecteur 1.onnx"))
-    write("ds/pgie.txt", "[property]\nonnx-file=../mes modèles/Détecteur 1.onnx\nbatch-size=4\n")
+    write(
+        "ds/pgie.txt",
+        "[property]\nonnx-file=../mes modèles/Détecteur 1.onnx\nbatch-size=4\n"
+        "labelfile-path=classes.txt",
+    )
+    write("ds/classes.txt", "cat\ndog")
     write("ds/app.txt", "[primary-gie]\nmodel-engine-file=a.engine\nconfig-file=pgie.txt\n")
     assert len(command("init").data["written"]) == 3
     assert models()["Détecteur 1"]["build"].endswith("--maxShapes=x:4x3x8x8")
     verdict = gate(*GATE)
     assert (verdict.status, verdict.rules()) == (0, [])
     assert "mes modèles/Détecteur 1.onnx::deepstream" in verdict.ids("passed")
+    write("ds/classes.txt", "dog\ncat")
+    assert gate(*GATE).errors == ["labels-changed"]
 
 
 def test_each_line_for_one_file_is_a_model(pytester, command, gate):
@@ -130,6 +137,15 @@ def test_each_line_for_one_file_is_a_model(pytester, command, gate):
     assert list(models()) == ["b1", "b8"]
     tensors = [model["bindings"]["tensors"][0] for model in gate(*GATE).data["models"]]
     assert [tensor["shape"] for tensor in tensors] == [[1, 3], [8, 3]]
+
+
+def test_it_says_when_it_does_not_follow_a_script(pytester, command):
+    zoo.relu().save(Path("m.onnx"))
+    write("a.sh", "trtexec --onnx=m.onnx --shapes=x:1x3\ntrtexec --onnx=m.onnx --shapes=x:8x3")
+    write("b.sh", 'eval "trtexec --onnx=m.onnx"')
+    steps = str(command("init", "--dry-run").data["next"])
+    assert "are a copy" in steps
+    assert "b.sh has a trtexec line that cannot be read" in steps
 
 
 def test_with_no_model_nothing_is_written(pytester, command):

@@ -109,6 +109,13 @@ class TestFile:
         export(SWAPPED)
         assert gate(*ONNX).errors == ["labels-invalid"]
 
+    def test_nor_does_one_that_words_the_names_otherwise(self, gate, export, write):
+        export(NAMES), write(("Human", "Signal", "Bicycle"))
+        assert gate(*ONNX, "--trt-update").status == 0
+        for names in (SWAPPED, ()):
+            export(names)
+            assert gate(*ONNX).errors == ["labels-changed"]
+
     @pytest.mark.parametrize(
         ("file", "text"),
         [

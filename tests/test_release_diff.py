@@ -80,7 +80,8 @@ def test_release_notes(command):
         ("git:v1:empty .", "has no snapshots"),
         ("trt-snapshots trt-snapshots/kept.json", "two files or two folders"),
         ("git:v1 trt-snapshots/new.json", "There is no v1:trt-snapshots/new.json"),
-        ("git:v1 trt-snapshot", "cannot be read"),
+        ("v1 v2", "Write a ref as git:v1"),
+        ("git:v1:m.onnx .", "only snapshots are read from git"),
     ],
 )
 def test_what_cannot_be_compared(pytester, command, sides, words):

@@ -20,7 +20,14 @@ def read(tmp_path):
     [
         ("a.sh", 'N=8\nF="--fp16 --shapes=x:${N}x3"\ntrtexec --onnx=$D/m.onnx $F --saveEngine=$E'),
         ("a.sh", "N=${N:-8}\n  cd a && trtexec --onnx=m.onnx \\\n --fp16 --shapes=x:${N}x3 >log"),
-        ("a.sh", "N=1\ntrtexec --onnx=a.onnx\nN=8\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${N}x3"),
+        ("a.sh", '. ./env\nN=8\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${N}x3 "$@"'),
+        ("a.sh", 'A=(\n --onnx=m.onnx  # It.\n --fp16 --shapes=x:8x3\n)\ntrtexec "${A[@]}"'),
+        ("a.sh", 'docker run i bash -c "cd a && trtexec --onnx=m.onnx --fp16 --shapes=x:8x3"'),
+        ("Makefile", "m.plan: m.onnx\n\ttrtexec --onnx=$< --saveEngine=$@ --fp16 --shapes=x:8x3"),
+        ("Dockerfile", "RUN trtexec --onnx=m.onnx --fp16 \\\n  # Rows.\n  --shapes=x:8x3"),
+        ("Dockerfile", 'RUN ["trtexec", "--onnx=m.onnx", "--fp16", "--shapes=x:8x3"]'),
+        ("Dockerfile", "ENV A=1 \\\n N=8\nENV W 3\n"
+                       "RUN trtexec --onnx=m.onnx --fp16 --shapes=x:${N}x$W"),
         ("a.sh", "# trtexec --onnx=m.onnx\necho trtexec --onnx=m.onnx\n"
                  "docker run --rm image trtexec --onnx=/w/m.onnx --fp16 --shapes=x:8x3"),
         ("a.sh", "trtexec --onnx=old/m.onnx\ntrtexec --onnx=./onnx/m.onnx --fp16 --shapes=x:8x3"),
@@ -40,6 +47,9 @@ def test_scripts_as_people_write_them(read, file, text):
     [
         ("N=8\nif true; then\n  N=4\nfi\ntrtexec --onnx=m.onnx --shapes=x:$N", r"line 5: .* \$N"),
         ("N=8\nfor N in 1 2; do\n trtexec --onnx=m.onnx --shapes=x:$N\ndone", r"variable \$N"),
+        ("N=8\nsource site.env\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$N"),
+        ("source site.env\ntrtexec --onnx=m.onnx --shapes=x:${N:-8}", r"variable \${N:-8}"),
+        ("A=(--fp16)\nA+=(--int8)\ntrtexec --onnx=m.onnx ${A[@]}", r"variable \${A"),
         ("N=$1\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$1"),
         ("trtexec --onnx=m.onnx\ntrtexec --onnx=m.onnx --fp16", "lines 1 and 2 differ"),
         ("trtexec --onnx=other.onnx", "no trtexec line has that --onnx"),
@@ -49,3 +59,18 @@ def test_scripts_as_people_write_them(read, file, text):
 def test_what_only_running_it_would_tell(read, text, words):
     with pytest.raises(UsageError, match=words):
         read("a.sh", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "N = 8\nN ?= 16\nRULE",
+        "N = 16\nRULE\nN = 8",
+        "ifeq ($(GPU),)\nN = 8\nelse\nN = 16\nendif\nRULE",
+        "N = 8\n-include site.mk\nRULE",
+        "include site.mk\nN ?= 8\nRULE",
+    ],
+)
+def test_what_only_make_would_tell(read, text):
+    with pytest.raises(UsageError, match=r"variable \$\(N\)"):
+        read("Makefile", text.replace("RULE", "all:\n\ttrtexec --onnx=m.onnx --shapes=x:$(N)"))

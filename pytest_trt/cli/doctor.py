@@ -83,7 +83,7 @@ def _abilities(done: set[str]) -> dict[str, bool]:
         "Triton configs": has("tritonclient"),
         "DeepStream configs": True,
         "engines": runs,
-        "outputs against ONNX Runtime": runs and has("onnxruntime"),
+        "engines against ONNX Runtime": runs and has("onnxruntime"),
     }
 
 

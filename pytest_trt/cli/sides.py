@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
+from pytest_trt.selection.sources import kind_of
 from pytest_trt.settings.monorepo import walk
 from pytest_trt.settings.options import absolute
 
@@ -25,8 +27,12 @@ class Side:
     @classmethod
     def parse(cls, text: str) -> Side:
         if not text.startswith("git:") or os.path.lexists(text):
+            if not os.path.lexists(text) and re.fullmatch(r"[\w~^/-]+|v[\d.]+", text):
+                raise UsageError(f"There is no file or folder {text}. Write a ref as git:{text}.")
             return cls(Path(text))
         name, _, path = text.removeprefix("git:").partition(":")
+        if kind_of(Path(path)):
+            raise UsageError(f"{text}: only snapshots are read from git. Write git:{name}.")
         return cls(absolute(Path.cwd(), path) if path else None, Ref(name, Path.cwd(), "git:"))
 
     @property

@@ -212,7 +212,7 @@ class Session:
             raise Blocked(RULES["labels-invalid"].finding(f"{label}: {error}.")) from None
         if finding := judge_label_file(given, own, label):
             raise Blocked(finding)
-        return given
+        return replace(given, own=own.names if own else ())
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""

@@ -88,11 +88,12 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
         return f"{self.mode.lower()} {quote(self.name)} {self.dtype} {dims(self.shape)}"
 
 
-class Labels(Record, frozen=True):
+class Labels(Record, frozen=True, omit_defaults=True):
     """Class names by index, and where they were read: a file, ONNX metadata or a plan's prefix."""
 
     source: Literal["file", "onnx", "prefix"]
     names: tuple[str, ...]
+    own: tuple[str, ...] = ()  # The model's own names, where a file takes their place.
 
 
 class Snapshot(Record, frozen=True, omit_defaults=True):

@@ -85,4 +85,4 @@ def _by_index(names: object) -> tuple[str, ...]:
         names = [table.get(index, "") for index in range(last + 1)]
     if not names or not isinstance(names, list) or any(isinstance(n, dict | list) for n in names):
         raise ValueError("it holds no list of names, and no table of them by index")
-    return tuple(escaped(name) for name in names)
+    return tuple(escaped(name).strip() for name in names)

@@ -45,7 +45,11 @@ def _render(value: Any, indent: str, key: str = "") -> str:
     if isinstance(value, dict) and value:
         rows = [f'{inner}"{key}": {_render(item, inner, key)}' for key, item in value.items()]
         return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
-    if isinstance(value, list) and value and (isinstance(value[0], dict) or key == "names"):
+    if (
+        isinstance(value, list)
+        and value
+        and (isinstance(value[0], dict) or key in ("names", "own"))
+    ):
         return "[\n" + ",\n".join(inner + _render(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False)
 

@@ -94,6 +94,8 @@ class Tracer:
         made = self._infer(node, scope)
         if fault := fault_in(node, inputs, made[0]):
             raise Refused(f"{title(node)} is wrong: {fault}")
+        if node.op_type in ("Resize", "Upsample") and (sizes := _scaled(inputs)):
+            return [Tensor(made[0].dtype, sizes)]
         if self._model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
             return [Tensor(made[0].dtype, made[0].shape and (None,) * len(made[0].shape))]
         if node.op_type in DATA_DEPENDENT and made[0].shape:
@@ -150,6 +152,14 @@ class Tracer:
             results = zip(self._evaluators[key].run(None, feed), types, strict=True)
             return [np.asarray(values).astype(kind) for values, kind in results]
         return []
+
+
+def _scaled(inputs: list[Tensor]) -> tuple[int, ...] | None:
+    """TensorRT multiplies sizes by scales in FP32. ONNX's inference makes 640 * 0.7 into 447."""
+    sizes, scales = inputs[0].sizes, inputs[-1].values
+    if sizes is None or scales is None or scales.dtype != np.float32 or len(scales) != len(sizes):
+        return None
+    return tuple(int(size) for size in np.array(sizes, np.float32) * scales)
 
 
 def _constant(tensor: onnx.TensorProto) -> Tensor:

@@ -35,7 +35,11 @@ def compare_labels(old: Labels | None, new: Labels | None) -> list[Finding]:
         remedy = "Export the model with its names, or name a file of them in its `labels`."
         message, change = f"the model had {had}, and has none", f"{had} -> none"
         return [rule.finding(message, remedy=remedy, field="labels", change=change)]
-    if not (changed := differences(old.names, new.names)):
+    # A file is compared with a file, and the model's own names with its own.
+    changed = differences(old.names, new.names if old.source == "file" else new.own or new.names)
+    if not changed and old.own:
+        changed = differences(old.own, new.own if new.source == "file" else new.names)
+    if not changed:
         return []
     lines = [f"class {index}: was {was}, is {now}" for index, was, now in changed[:_SHOWN]]
     change = ", ".join(f"{index}: {was} -> {now}" for index, was, now in changed[:_SHOWN])
@@ -60,6 +64,9 @@ def judge_label_file(given: Labels, own: Labels | None, label: str) -> Finding |
 
 def for_bare_plan(contract: Snapshot, known: Snapshot | None) -> Snapshot:
     """Return a plan's contract with the names of its ONNX model, which TensorRT does not keep."""
-    if contract.labels is None and known and known.labels and known.labels.source == "onnx":
-        return replace(contract, labels=known.labels)
+    now, was = contract.labels, known.labels if known else None
+    if now is None and was and was.source == "onnx":
+        return replace(contract, labels=was)
+    if now and was and was.own and now.source == "file" and not now.own:
+        return replace(contract, labels=replace(now, own=was.own))
     return contract

@@ -218,7 +218,7 @@ _group(
      "Make the model and its flags (`build`, --trt-build or --build) agree."),
     ("build-failed", "error", "TensorRT cannot parse or build the ONNX model.",
      "There is no engine to check.",
-     "Fix what TensorRT names: the model, its external data, a profile or a missing plugin."),
+     "Fix what the message names: the model, its external data, a profile or a missing plugin."),
     ("weights-not-finite", "error", "An ONNX model's weights hold NaN.",
      "The training or the export went wrong, so the outputs are NaN or have no meaning.",
      "Export the model from a checkpoint without NaN. If an output holds NaN by design, set "

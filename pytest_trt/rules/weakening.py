@@ -36,6 +36,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for key in ("triton", "deepstream", "samples", "batch_consistency", "script"):
         if getattr(old, key) and not getattr(new, key):
             yield _of(old, new, key)
+    if old.onnx and new.engine:  # With no GPU, only an ONNX model's own bindings can be judged.
+        yield _of(old, new, "onnx")
     for key, order in _ORDERS.items():
         if order.index(getattr(new, key)) < order.index(getattr(old, key)):
             yield _of(old, new, key)

@@ -1,6 +1,6 @@
 """Find the trtexec commands in a shell script, a batch file, a Makefile or a Dockerfile.
 
-Nothing is run. A variable is filled in only where the script plainly gives it one value.
+The script is read, and never run.
 """
 
 from __future__ import annotations
@@ -14,18 +14,15 @@ from pathlib import Path, PureWindowsPath
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import quote
 from pytest_trt.trtexec import Line, parse_words
+from pytest_trt.trtexec.variables import Variables
 from pytest_trt.trtexec.words import CONTINUATION, arguments_of_trtexec, split_commands
 
 MAX_BYTES = 1 << 20
 # The script writes these itself, and a check must not write over them.
 _OUTPUTS = ("--saveEngine", "--timingCacheFile")
-_COMMAND = re.compile(rf"^(?:.*{CONTINUATION})*.*", re.MULTILINE)
-_SHELL_ASSIGNMENT = re.compile(
-    r"""(?:export |readonly |set |ARG |ENV )?(\w+)=("[^"]*"|'[^']*'|[^\s"';&|]*)\s*(?:\#.*)?"""
-)
-_MAKE_ASSIGNMENT = re.compile(r"(?:export )?(\w+) *[:?]?= *([^#]*?)\s*(?:\#.*)?")
-_ANY_ASSIGNMENT = re.compile(r"(?<![\w-])(\w+) *[:?+]?=|\b(?:for|read(?: -\w+)*) (\w+)")
-_USE = re.compile(r"\$(\w+)|\$[{(](\w+)(?::?[-=]([^})$]*))?[})]|%(\w+)%")
+_COMMAND = re.compile(rf"^(?:[ \t]*\w+\+?=\([^()]*\)|(?:.*{CONTINUATION})*).*", re.MULTILINE)
+_NO_COMMAND = re.compile(r"\s*@?(#|::|rem\s|echo\s)", re.IGNORECASE)
+_MAKE_RULE = re.compile(r"([^\s:=]+) *:(?!=) *(\S*)")
 
 
 @dataclass(frozen=True)
@@ -59,36 +56,47 @@ def commands_in(script: Path) -> Iterator[Command]:
         raise UsageError(f"{script} cannot be read: {error.strerror}.") from None
     if len(text) > MAX_BYTES:
         raise UsageError(f"{script} is over {MAX_BYTES >> 20} MiB, the limit for a script.")
-    is_makefile = re.search(r"^makefile|\.mk$", script.name, re.IGNORECASE)
-    assignment = _MAKE_ASSIGNMENT if is_makefile else _SHELL_ASSIGNMENT
-    values: dict[str, str | None] = {}  # None where only running the script would tell.
+    name = script.name.lower()
+    of_make = name.startswith("makefile") or name.endswith(".mk")
+    if "dockerfile" in name:  # Docker goes on past a comment in a continued line.
+        text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)", r"\\\n", text)
+    lines = dict(_lines(text))
+    variables = Variables(list(lines.values()), of_make=of_make)
+    automatic = {} if of_make else {'"$@"': ""}  # With no arguments, a script passes none on.
+    for number, written in lines.items():
+        line = variables.filled(written)
+        if of_make and (rule := _MAKE_RULE.match(line)):
+            automatic = {"$@": rule[1], "$<": rule[2]}
+        for use, value in automatic.items():
+            line = line.replace(use, value)
+        yield from _builds(line, number)
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each command as one line, with the number of its first."""
     number = 1
     for written in _COMMAND.findall(text):
-        line = _filled(re.sub(CONTINUATION, " ", written), values)
-        if plain := assignment.fullmatch(line):  # Not indented, so under no condition.
-            values[plain[1]] = re.sub(r"""^(["'])(.*)\1$""", r"\2", plain[2])
-        elif not re.match(r"\s*@?(#|::|rem\s|echo\s)", line, re.IGNORECASE):
-            values |= dict.fromkeys(map("".join, _ANY_ASSIGNMENT.findall(line)))
-            yield from _builds(line, number) if "--onnx=" in line else ()
+        line = re.sub(rf"{CONTINUATION}|(?<!\S)#.*\n|\n", " ", written)
+        if not _NO_COMMAND.match(line):
+            yield number, line
         number += written.count("\n") + 1
 
 
-def _filled(line: str, values: dict[str, str | None]) -> str:
-    def value(use: re.Match[str]) -> str:
-        known = values.get(use[1] or use[2] or use[4], use[3])
-        return use[0] if known is None or len(known) > 4096 else known
-
-    return _USE.sub(value, line)
-
-
 def _builds(line: str, number: int) -> Iterator[Command]:
+    if "--onnx=" not in line:
+        return
+    if listed := re.fullmatch(r"(?:RUN|CMD|ENTRYPOINT) *\[(.*)\]\s*", line):
+        line = re.sub(r'"\s*,\s*"', '" "', listed[1])
     try:
         commands = split_commands(line)
     except UsageError:  # A string of several lines, such as a text of help.
         return
-    for words in filter(None, map(arguments_of_trtexec, commands)):
-        if (command := Command(number, tuple(words))).path("--onnx").name:
+    for words in commands:
+        command = Command(number, tuple(arguments_of_trtexec(words) or ()))
+        if command.path("--onnx").name:
             yield command
+        for option, script in itertools.pairwise(words):  # As in bash -c "trtexec ...".
+            yield from _builds(script, number) if re.fullmatch(r"-\w*c", option) else ()
 
 
 def likeness(written: Path, file: Path) -> int:
@@ -102,7 +110,8 @@ def line_for(script: Path, onnx: Path, model: str, base: Path) -> Line:
     try:
         return parse_words(command.build_words, base)
     except UsageError as error:
-        raise UsageError(f"{script}, line {command.line}: {error}") from None
+        instead = "Or give the flags in the model's `build`, in place of `script`."
+        raise UsageError(f"{script}, line {command.line}: {error} {instead}") from None
 
 
 def command_for(script: Path, onnx: Path, model: str) -> Command:

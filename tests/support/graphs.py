@@ -38,6 +38,13 @@ DETECTORS = {
         _batches("x:{n}x4,at:{n}x2,z:{n}x2"),
         opset=17,
     ),
+    "resize": Spec(
+        """(float[N,1,10,640] x) => (float[N,1,H,W] y) {
+            s = Constant<value = float[4] {1, 1, 0.7, 0.7}>() y = Resize(x, , s)
+        }""",
+        _batches("x:{n}x1x10x640"),
+        opset=17,
+    ),
     "top-k": Spec(
         f"""(float[N,3,H,8] x) => (float[N,5] y, int64[N,5] i) {{
             s = Shape<end = 1>(x) rest = {constant(-1)} to = Concat<axis = 0>(s, rest)

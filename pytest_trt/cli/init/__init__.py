@@ -116,7 +116,10 @@ class _Setup:
             if error.rule == "gpu-missing":
                 remedy = "Where there is a GPU and the file, run: pytest --trt --trt-update"
             elif error.rule == "build-options-invalid" and not model.settings.script:
-                remedy = "Give trtexec's flags in the model's `build`. Then run this command again."
+                remedy = (
+                    'Give the model build = "--minShapes=NAME:1x3x8x8 --maxShapes=NAME:4x3x8x8", '
+                    "with your names and sizes. Then run this command again."
+                )
             self.steps.append(f"{quote(name)} has no snapshot yet: {error.message}\n{remedy}")
 
     def add_workflow(self, new: list[Found]) -> None:

@@ -19,6 +19,8 @@ from pytest_trt.consumers.triton.repository import ModelFolder
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS
 from pytest_trt.facts.text import escaped, quote
+from pytest_trt.files.headers import read_header
+from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.rules.witness import shape_flag
 from pytest_trt.selection.sources import ONNX, kind_of
@@ -85,6 +87,8 @@ class Inventory:
             except UsageError as error:
                 self.left.append(str(error))
                 continue
+            if not commands and re.search(rb"(?m)^[^#\n]*trtexec.*--onnx", script.read_bytes()):
+                self.left.append(f"{self._label(script)} has a trtexec line that cannot be read.")
             for command in commands:
                 if file := _meant(command.path("--onnx"), onnx, script.parent, self._root):
                     builds.setdefault((file, command.build_words), []).append((script, command))
@@ -113,6 +117,10 @@ class Inventory:
             model.keys["script"] = self._label(script)
         else:
             model.keys["build"] = shlex.join(words)
+            self.left.append(
+                f"{self._label(script)} builds {quote(model.file.name)} in several ways. The flags "
+                f"of {quote(model.name)} are a copy, and will not follow a change to the script."
+            )
 
     def _add_triton(self, folder: Path) -> None:
         try:
@@ -133,6 +141,15 @@ class Inventory:
             model.keys["triton"] = self._label(folder / FILE)
         if request := _largest_batch(model.line, layout.document.config.max_batch_size):
             model.keys["accepts"] = [request]
+        for entry in layout.document.config.output:
+            self._add_labels(model, folder / entry.label_filename)
+
+    def _add_labels(self, model: Found, path: Path) -> None:
+        """Hold a consumer's label file to the snapshot, if the model has no names of its own."""
+        with contextlib.suppress(OSError, ValueError):
+            read_labels(path)
+            if not (model.file.is_file() and embedded_labels(model.file, read_header(model.file))):
+                model.keys.setdefault("labels", self._label(path))
 
     def _add_engine(self, path: Path) -> None:
         def gives(model: Found) -> bool:
@@ -172,8 +189,12 @@ class Inventory:
             self.left.append(f"{label} is for a model that is not here.")
         elif model.keys.setdefault("deepstream", label) != label:
             self.left.append(f"{label} is not checked, since {quote(model.name)} has a config.")
-        elif {"onnx", "deepstream"} == model.keys.keys() and (flags := _as_nvinfer(model, config)):
-            model.keys["build"] = flags
+        else:
+            if {"onnx", "deepstream"} == model.keys.keys() and (
+                flags := _as_nvinfer(model, config)
+            ):
+                model.keys["build"] = flags
+            self._add_labels(model, absolute(path.parent, config.labels))
 
 
 def _plain_name(path: Path) -> str:
@@ -208,12 +229,15 @@ def _largest_batch(line: Line, batch: int) -> dict[str, list[int]]:
 
 
 def _as_nvinfer(model: Found, config: NvinferConfig) -> str:
-    """Return the shapes that nvinfer builds a model with, if only its batch is dynamic."""
+    """Return the shapes that nvinfer builds a model with, if the config tells them."""
     try:
         ((name, shape),) = read_graph(model.file).inputs.items()
     except (OSError, ValueError):
         return ""
-    if not shape or shape[0] != DYNAMIC or DYNAMIC in shape[1:]:
+    if not shape or shape[0] != DYNAMIC:
+        return ""
+    sizes = config.dims if config.dims and not config.order else shape[1:]
+    if DYNAMIC in sizes:
         return ""
     batches = zip(POINTS, (1, config.batch, config.batch), strict=True)
-    return " ".join(shape_flag(point, name, [batch, *shape[1:]]) for point, batch in batches)
+    return " ".join(shape_flag(point, name, [batch, *sizes]) for point, batch in batches)
