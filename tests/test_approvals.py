@@ -194,6 +194,12 @@ class TestWeakening:
         keys = {member.encode_name for member in msgspec.structs.fields(ModelSettings)}
         assert keys - judged == {"engine", "build", "plugins", "allow-host-code", "labels"}
 
+    def test_a_model_that_becomes_its_own_reference(self, history):
+        settings = '[models.m]\n[models.o]\nonnx = "o.onnx"\nreference = "{}"'.format
+        history.engine(), history.write(TOML, settings("original.onnx")), history.release()
+        history.write(TOML, settings("o.onnx"))
+        assert history.judge().errors == ["gate-weakened"]
+
     def test_it_fails_until_a_waiver_names_it(self, released):
         history = released("[models.m]\naccepts = [{ x = [32, 84] }]\nsweep = 9")
         history.write(TOML, "[models.m]\n\nsweep = 2")

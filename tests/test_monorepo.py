@@ -167,3 +167,22 @@ def test_plain_pytest_skips_what_needs_a_model_and_any_option_is_strict(two, pyt
     result.assert_outcomes(passed=1, skipped=1)
     assert "This test needs a model" in str(result.stdout)
     pytester.runpytest("--trt-gpu=optional").assert_outcomes(passed=1, errors=1)
+
+
+def test_the_waiver_for_one_removed_project_covers_no_other(two):
+    two.engine("c/other.engine"), two.write(f"c/{TOML}", 'models.other.engine = "other.engine"')
+    two.release("--trt")
+    shutil.rmtree("a")
+    two.paste(two.judge("--trt"))
+    assert two.judge("--trt").status == 0
+    two.git.commit()
+    shutil.rmtree("b")
+    assert two.judge("--trt").errors == ["model-removed"]
+
+
+def test_both_projects_move_at_once(two):
+    (two.path / "apps").mkdir()
+    shutil.move("a", "apps"), shutil.move("b", "apps")
+    assert two.judge("--trt").rules() == []
+    two.engine("apps/b/model.engine", width=84)
+    assert two.judge("--trt").ids("failed") == ["apps/b/model.engine::contract"]

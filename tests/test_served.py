@@ -1,6 +1,10 @@
 """A Triton or nvinfer config is part of the contract."""
 
 import pytest
+from support.contracts import engine, output, tensor
+
+from pytest_trt.consumers.triton.clients import ClientView, compare_views
+from pytest_trt.consumers.triton.parse import read
 
 CONFIG, SELECT = "models/m/config.pbtxt", "--trt-engine=models"
 RULE = "served-contract-changed"
@@ -99,13 +103,83 @@ def test_the_engines_waiver_does_not_cover_more_than_the_engine_lost(history, ch
     assert sorted(verdict.errors) == ["profile-narrowed", RULE]
 
 
-def test_an_ensemble(history):
-    def ensemble(batch):
-        step = 'model_name: "m" model_version: -1 input_map { key: "x" value: "x" }'
-        step += ' output_map { key: "y" value: "y" }'
-        text = config(batch, more=f"ensemble_scheduling {{ step {{ {step} }} }}")
-        return text.replace('backend: "tensorrt"', 'platform: "ensemble"')
+def ensemble(batch, first=""):
+    step = 'model_name: "m" model_version: -1 output_map { key: "y" value: "y" }'
+    step += f' input_map {{ key: "x" value: "{"mid" if first else "x"}" }}'
+    steps = f"ensemble_scheduling {{ {first} step {{ {step} }} }}"
+    text = config(batch, "dims: [-1]" if first else "dims: [84]", more=steps)
+    return text.replace('backend: "tensorrt"', 'platform: "ensemble"')
 
+
+def changes(verdict):
+    return [f["change"] for f in verdict.data["findings"] if f["rule"] == RULE]
+
+
+def test_a_step_that_refuses_what_its_ensemble_offers(history):
+    first = 'step { model_name: "pre" model_version: -1 input_map { key: "x" value: "x" }'
+    first += ' output_map { key: "y" value: "mid" } }'
+    python = config(x="dims: [-1]").replace("tensorrt", "python")
+    history.engine("models/m/1/model.plan"), history.write(CONFIG, config())
+    for name, text in (("e", ensemble(32, first)), ("pre", python)):
+        history.write(f"models/{name}/1/.gitkeep", "")
+        history.write(f"models/{name}/config.pbtxt", text)
+    history.release(SELECT)
+    history.write("models/pre/config.pbtxt", python.replace("-1", "192"))
+    assert changes(history.judge(SELECT)) == ["pre, dims: [-1, -1] -> [-1, 192]"]
+    history.git("rm", "-r", "models/e")
+    assert changes(history.judge(SELECT)) == ["e, present -> removed"]
+
+
+def test_a_model_that_is_served_under_another_name(history):
+    history.engine(), history.write("models/det/config.pbtxt", config())
+    history.write("pytest-trt.toml", 'models.m.triton = "models/det"')
+    history.release()
+    history.git("mv", "models/det", "models/detector")
+    history.write("pytest-trt.toml", 'models.m.triton = "models/detector"')
+    assert changes(history.judge()) == ["name: det -> detector"]
+
+
+def test_a_model_that_becomes_decoupled(change):
+    verdict = change(config(), config(more="model_transaction_policy { decoupled: true }"))
+    assert changes(verdict) == ["model_transaction_policy: one response -> decoupled"]
+
+
+@pytest.mark.parametrize("key", ["triton", "deepstream"])
+def test_a_consumers_label_file(history, key):
+    texts = {
+        "triton": config(y='dims: [84] label_filename: "labels.txt"'),
+        "deepstream": "[property]\nmodel-engine-file=m.engine\nlabelfile-path=labels.txt",
+    }
+    history.engine(), history.write("served.txt", texts[key])
+    history.write("pytest-trt.toml", f'models.m.{key} = "served.txt"')
+    history.write("labels.txt", "cat\ndog\n"), history.release()
+    history.write("labels.txt", "cat\r\ndog")
+    assert changes(history.judge()) == []
+    history.write("labels.txt", "dog\ncat\n")
+    assert changes(history.judge()) == ["labels, 0: cat -> dog, 1: dog -> cat"]
+    (history.path / "labels.txt").unlink()
+    assert changes(history.judge()) == ["labels, 2 class names -> none"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "new", "lost"),
+    [
+        ("FLOAT", config(2, "dims: [-1]"), "max_batch_size: 8 -> 2"),
+        ("INT32", config(2, "dims: [-1]").replace("FP32", "INT32", 1), "max_batch_size: 8 -> 2"),
+        ("FLOAT", config(8, "dims: [4]"), "dims: [-1, -1] -> [-1, 4]"),
+    ],
+)
+def test_another_input_hides_no_loss(tmp_path, dtype, new, lost):
+    def view(name, dtype, text):
+        (path := tmp_path / "config.pbtxt").write_text(text.replace('"x"', f'"{name}"'))
+        contract = engine(tensor(name, "1..8 1..9", dtype), output("y", "1..8 84"))
+        return ClientView.of(read(path, ""), contract, auto_complete=True)
+
+    found = compare_views(view("x", "FLOAT", config(8, "dims: [-1]")), view("z", dtype, new))
+    assert [finding.change for finding in found] == [lost]
+
+
+def test_an_ensemble(history):
     history.engine("models/m/1/model.plan"), history.write(CONFIG, config())
     history.write("models/e/1/.gitkeep", ""), history.write("models/e/config.pbtxt", ensemble(32))
     history.release(SELECT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,13 +23,17 @@ from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import dims
+from pytest_trt.facts.snapshot import Labels, Snapshot
+from pytest_trt.facts.text import dims, quote
+from pytest_trt.files.atomic import real_path
 from pytest_trt.files.git import Ref
+from pytest_trt.files.labels import read_labels
+from pytest_trt.rules.labels import compare_labels
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.settings.options import absolute
 
 _T = TypeVar("_T")
+_RULE = "served-contract-changed"
 
 
 def against_ref(session: Session, base: BaseRef, old: Snapshot, new: Snapshot) -> Events:
@@ -42,7 +47,7 @@ def against_ref(session: Session, base: BaseRef, old: Snapshot, new: Snapshot) -
         if settings.deepstream is not None and session.settings.deepstream is not None:
             was = absolute(root, settings.deepstream)
             now = absolute(session.project.root, session.settings.deepstream)
-            yield from _nvinfer(base.ref, was, now, session.project.label(now), new)
+            yield from _nvinfer(base.ref, was, now, session.project.label(now), old, new)
     except ConfigError as error:  # One that is wrong now fails its own check.
         yield NotVerified(f"what the config's clients see, since {error}")
 
@@ -55,6 +60,14 @@ def _triton(ref: Ref, path: Path, server: Triton, old: Snapshot, new: Snapshot) 
         was = Document(Config(), Source(FILE))  # Triton completed all of it.
     else:
         was = _at_ref(ref, path, triton_file.read)
+    now = server.document
+    if None not in (names := (_served_name(was, path), _served_name(now, server.path))):
+        yield from _changed(now.source, "name", *names, "Clients ask for a model by its name.")
+    if old.labels == new.labels:  # Or else the model's own finding tells of the change.
+        files = {entry.name: entry.label_filename for entry in now.config.output}
+        for entry in (e for e in was.config.output if e.label_filename and e.name in files):
+            pair = path.parent / entry.label_filename, server.path.parent / files[entry.name]
+            yield from _label_file(ref, *pair, now.source, "output")
     if was.config != server.document.config:
         yield from compare_views(
             ClientView.of(was, old, auto_complete=server.auto_complete),
@@ -64,28 +77,76 @@ def _triton(ref: Ref, path: Path, server: Triton, old: Snapshot, new: Snapshot) 
         yield from _ensembles(ref, path.parent, server)
 
 
+def _served_name(document: Document, path: Path) -> str | None:
+    return document.config.name or (path.parent.name if path.name == FILE else None)
+
+
+def _changed(source: Source, key: str, was: object, now: object, why: str) -> Iterator[Finding]:
+    if was != now:
+        was, now = quote(str(was)), quote(str(now))
+        finding = source.finding(_RULE, (key,), f"the {key} was {was}, and is {now}.\n{why}")
+        yield replace(finding, change=f"{key}: {was} -> {now}")
+
+
+def _label_file(ref: Ref, old: Path, new: Path, source: Source, key: str) -> Iterator[Finding]:
+    """Yield the change to a committed file from which a consumer names its results."""
+
+    def names_in(path: Path, label: str = "") -> Labels | None:
+        with contextlib.suppress(ValueError):
+            return read_labels(path)
+        return None
+
+    if (old := _committed(ref, old)) in ref.files and not ref.files[old]:
+        for change in compare_labels(_at_ref(ref, old, names_in), names_in(new)):
+            message = f"the labels of {quote(old.name)} have changed.\n{change.message}"
+            finding = source.finding(_RULE, (key,), message, "Restore the file.")
+            yield replace(finding, change=f"labels, {change.change}")
+
+
 def _ensembles(ref: Ref, folder: Path, server: Triton) -> Iterator[Finding]:
     """Yield the changes to each ensemble that ran this model at the ref."""
     repository = server.path.parent.parent
-    beside = [p for p in ref.files if p.name == FILE and p.parent.parent == folder.parent]
-    now = {path: repository / path.parent.name / FILE for path in beside}
+    beside = {
+        p.parent.name: p for p in ref.files if p.name == FILE and p.parents[1] == folder.parent
+    }
+    now = {name: repository / name / FILE for name in beside}
     ids = ref.ids_now([path for path in now.values() if path.is_file()])
-    for path in beside:
-        if ids.get(now[path]) == ref.id_at_ref(path) or b"ensemble_sch" not in _bytes(ref, path):
+    edited = {name for name in beside if ids.get(now[name]) != ref.id_at_ref(beside[name])}
+
+    def changes(name: str) -> Iterator[Finding]:
+        was, label = _at_ref(ref, beside[name], triton_file.read), server.label(now[name])
+        if now[name] in ids:
+            documents = was, triton_file.read(now[name], label)
+            found = compare_views(*(ClientView(d.config, d.source) for d in documents))
+        else:
+            gone = Source(label).finding(_RULE, (), "it is gone.", "Restore the model.")
+            found = iter([replace(gone, change="present -> removed")])
+        return (replace(finding, change=f"{name}, {finding.change}") for finding in found)
+
+    for name in (n for n in beside if edited and b"ensemble_sch" in _bytes(ref, beside[n])):
+        config = _at_ref(ref, beside[name], triton_file.read).config
+        if folder.name not in (step.model_name for step in config.steps):
             continue
-        was = _at_ref(ref, path, triton_file.read)
-        if folder.name not in (step.model_name for step in was.config.steps):
+        if name in edited:
+            yield from changes(name)
             continue
-        label = server.label(now[path])
-        is_now = triton_file.read(now[path], label) if now[path] in ids else None
-        before, after = was, is_now or Document(Config(), Source(label))
-        for finding in compare_views(*(ClientView(d.config, d.source) for d in (before, after))):
-            yield replace(finding, change=f"{path.parent.name}, {finding.change}")
+        # Triton hands a request on as it is, so a step can refuse what the ensemble offers.
+        given = {entry.name for entry in config.input}
+        for step in (s for s in config.steps if s.model_name in edited - {folder.name}):
+            fed = {inner for inner, outer in step.input_map.items() if outer in given}
+            yield from (finding for finding in changes(step.model_name) if finding.tensor in fed)
 
 
-def _nvinfer(ref: Ref, old: Path, new: Path, label: str, engine: Snapshot) -> Iterator[Finding]:
-    was = NvinferConfig.from_properties(_at_ref(ref, _committed(ref, old), nvinfer_file.read))
+def _nvinfer(
+    ref: Ref, old: Path, new: Path, label: str, released: Snapshot, engine: Snapshot
+) -> Iterator[Finding]:
+    was = NvinferConfig.from_properties(
+        _at_ref(ref, old := _committed(ref, old), nvinfer_file.read)
+    )
     now = NvinferConfig.from_properties(nvinfer_file.read(new, label))
+    if was.labels and released.labels == engine.labels:
+        files = old.parent / was.labels, real_path(new).parent / now.labels
+        yield from _label_file(ref, *files, now.properties.source, "labelfile-path")
     image = next(iter(engine.inputs.values()), None)
     # A batch that the engine itself has lost is reported as that.
     if image and image.shape and now.batch < min(was.batch, image.range(0).max[0]):
@@ -94,7 +155,7 @@ def _nvinfer(ref: Ref, old: Path, new: Path, label: str, engine: Snapshot) -> It
             f"batch-size was {was.batch}, and is {now.batch}.\n"
             f"A batch of shape {dims(lost)} ran as one, and nvinfer will now split or refuse it."
         )
-        finding = now.finding("served-contract-changed", "batch-size", message, None)
+        finding = now.finding(_RULE, "batch-size", message, None)
         change = f"batch-size: {was.batch} -> {now.batch}"
         yield replace(finding, witness={image.name: lost}, change=change)
 

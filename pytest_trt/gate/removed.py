@@ -60,15 +60,17 @@ def removed_models(scope: Scope, base: BaseRef, claimed: Collection[Path]) -> Ev
         owner = (
             base.projects[0] if path.parent == project.snapshots else base.project_at(path.parent)
         )
+        # Several projects that are gone can have had a model of this name.
+        was = "present" if owner.root == project.root else str(path.relative_to(ref.root))
         if not path.exists() and not now.exists():
-            yield _removed(model, f"{ref.label(path)} is deleted.")
+            yield _removed(model, f"{ref.label(path)} is deleted.", was=was)
         elif not now.exists() and base.heir(owner) != project.root:
             continue  # A project that is new within another one has not dropped that one's models.
         elif model in owner.settings.models:
             if model not in project.settings.models:
-                yield _removed(model, f"It is configured at {ref.name}, and no longer is.")
+                yield _removed(model, f"It is configured at {ref.name}, and no longer is.", was=was)
         elif model in deleted and not any(project.root.rglob(glob.escape(deleted[model].name))):
-            yield _removed(model, f"{ref.label(deleted[model])} is deleted.")
+            yield _removed(model, f"{ref.label(deleted[model])} is deleted.", was=was)
         elif scope.folders:
             unselected.append(model)
     new = sorted(scope.names - base.located.keys())
@@ -99,8 +101,8 @@ def _released(scope: Scope, base: BaseRef) -> Iterator[Path]:
         yield from base.snapshots_in(folder)
 
 
-def _removed(model: str, reason: str, remedy: str | None = None) -> Finding:
-    finding = RULES["model-removed"].finding(reason, remedy=remedy, change="present -> removed")
+def _removed(model: str, reason: str, remedy: str | None = None, was: str = "present") -> Finding:
+    finding = RULES["model-removed"].finding(reason, remedy=remedy, change=f"{was} -> removed")
     return replace(finding, model=model)
 
 

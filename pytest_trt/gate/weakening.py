@@ -28,7 +28,14 @@ def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
         (old_root, old), new = base.settings(model), _settings(scope, model)
         found = list(weakenings(old, new))
         was, now = old.full_reference, new.full_reference
-        if was and now and _is_another_reference(Path(was.path), Path(now.path), old_root, scope):
+        if (
+            was
+            and now
+            and (
+                (was.path != old.onnx and now.path == new.onnx)  # The model would judge itself.
+                or _is_another_reference(Path(was.path), Path(now.path), old_root, scope)
+            )
+        ):
             found.append(Weakening(("reference",), was.path, now.path))
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)

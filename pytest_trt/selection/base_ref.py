@@ -27,6 +27,7 @@ from pytest_trt.settings.project import (
     convert,
     find_table,
 )
+from pytest_trt.trtexec.scripts import likeness
 
 
 class BaseRef:
@@ -96,7 +97,9 @@ class BaseRef:
         moved = self._nearest([old for old in found if not old.exists()])
         if len(moved) > 1:
             places = " and ".join(map(self.ref.label, moved))
-            raise UsageError(f"{places} have both moved. Move one project at a time.")
+            raise UsageError(
+                f"{places} have both moved, and their models have one name. Move one at a time."
+            )
         return next(iter(moved or self._nearest(list(filter(self._was_left_behind, found)))), None)
 
     def _is_snapshot(self, path: Path) -> bool:
@@ -116,7 +119,13 @@ class BaseRef:
         return self.folder_is_new and self._start.is_relative_to(owner.root)
 
     def _nearest(self, paths: list[Path]) -> list[Path]:
-        shared = {path: len(os.path.commonpath([path, self._current])) for path in paths}
+        shared = {
+            path: (
+                len(os.path.commonpath([path, self._current])),
+                likeness(path.parent, self._current),
+            )
+            for path in paths
+        }
         return [path for path in paths if shared[path] == max(shared.values())]
 
 

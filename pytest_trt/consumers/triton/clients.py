@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,8 +16,10 @@ from pytest_trt.consumers.triton.served import Served
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Point, Request, Shapes, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, named_dims, quote
+from pytest_trt.rules.pairing import pair_tensors
 
 _RULE = "served-contract-changed"
+_Named = TypeVar("_Named", Entry, TensorContract)
 
 
 class Setting(NamedTuple):
@@ -64,6 +66,25 @@ class ClientView:
     def batch_axes(self) -> int:
         return int(self.config.max_batch_size > 0)
 
+    @property
+    def is_decoupled(self) -> bool:
+        return self.config.model_transaction_policy.decoupled
+
+    def renamed_as(self, other: ClientView) -> ClientView:
+        """Return this view with the names that its tensors have in a later one."""
+        if self.engine is None or other.engine is None:
+            return self
+        later = {was: now.name for was, now in pair_tensors(self.engine, other.engine).items()}
+
+        def rename(items: Sequence[_Named]) -> tuple[_Named, ...]:
+            return tuple(replace(item, name=later.get(item.name, item.name)) for item in items)
+
+        config = replace(
+            self.config, input=rename(self.config.input), output=rename(self.config.output)
+        )
+        engine = replace(self.engine, tensors=rename(self.engine.tensors))
+        return ClientView(config, self.source, engine, self.groups)
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Return a tensor's whole shape, as the model's metadata gives it."""
         return (DYNAMIC,) * self.batch_axes + self.entries[name].dims
@@ -103,6 +124,7 @@ class ClientView:
         return {
             "max_batch_size": str(self.config.max_batch_size),
             "instance_group": " and ".join(f"profiles {dims(group)}" for group in self.groups),
+            "model_transaction_policy": "decoupled" if self.is_decoupled else "one response",
             "sequence_batching": "off" if self.config.sequence_batching is None else "on",
         }[setting.key]
 
@@ -169,10 +191,13 @@ def judge_served_accepts(view: ClientView, requests: Sequence[Request]) -> Itera
 def compare_views(old: ClientView, new: ClientView) -> Iterator[Finding]:
     """Yield what clients lose, other than through changes to the engine, which have their rules."""
     lost: dict[Setting, Shapes | None] = {}
+    old = old.renamed_as(new)
     corners = list(old.corners())
     for profile, request in corners:
         for setting in new.refusals(_for_engine(old, new, profile, request)):
             lost.setdefault(setting, request)
+        if _loses_batch(old, new, request):
+            lost.setdefault(Setting("max_batch_size"), request)
     for setting in _interface_changes(old, new):
         lost.setdefault(setting, corners[0][1] if corners else None)
     outputs = {entry.name for entry in old.config.output}
@@ -185,6 +210,15 @@ def compare_views(old: ClientView, new: ClientView) -> Iterator[Finding]:
         message = f"{_subject(setting)} was {was}, and is {now}.{example}"
         finding = new.source.finding(_RULE, new.place(setting), message, None, setting.tensor)
         yield replace(finding, witness=witness, change=f"{setting.key}: {was} -> {now}")
+
+
+def _loses_batch(old: ClientView, new: ClientView, request: Shapes) -> bool:
+    """Return whether the new config refuses the request's batch, whatever the inputs now are."""
+    if not (old.batch_axes and new.batch_axes and request and new.engine):
+        return False
+    ranges = (t.range(p) for t in new.limited.values() for p in range(new.engine.profile_count))
+    most = max((allowed.max[0] for allowed in ranges if allowed.max), default=0)
+    return new.config.max_batch_size < min(next(iter(request.values()))[0], most)
 
 
 def _subject(setting: Setting) -> str:
@@ -213,6 +247,8 @@ def _for_engine(old: ClientView, new: ClientView, profile: int, request: Shapes)
 def _interface_changes(old: ClientView, new: ClientView) -> Iterator[Setting]:
     if old.config.sequence_batching is None and new.config.sequence_batching is not None:
         yield Setting("sequence_batching")  # Every request then needs a sequence id.
+    if new.is_decoupled and not old.is_decoupled:
+        yield Setting("model_transaction_policy")  # Only a streaming client can call it then.
     required = {entry.name for entry in new.config.input if not entry.optional}
     outputs = {entry.name for entry in old.config.output}
     for name in old.entries | new.entries:
