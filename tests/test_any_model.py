@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from support import zoo
+from support import machine, zoo
 from support.faulty_models import MODELS
 from support.graphs import DETECTORS, constant
 from support.zoo import Spec
@@ -35,6 +35,8 @@ def check(pytester, gate):
 
 @pytest.mark.parametrize("name", UNBUILT)
 def test_the_contract_is_judged_and_the_build_is_listed(check, name):
+    if "CUBLAS" in name and machine.installed().version.startswith("1.4"):
+        pytest.skip("TensorRT-RTX 1.4 takes this flag")
     spec = UNBUILT[name]
     verdict = check(spec, "--trt-update")
     assert (verdict.data["verdict"], verdict.outcomes["m.onnx::contract"]) == (
