@@ -75,6 +75,12 @@ def test_a_broken_model_still_fails(check, spec, rule):
     assert check(spec, "--trt-update").errors == [rule]
 
 
+def test_an_output_of_unknown_rank_does_not_leave_the_contract_unjudged(check):
+    graph = "(float[N,3] x) => (float[{}] y) {{ y = Decode_TRT(x) }}".format
+    assert check(Spec(graph("N,7"), zoo.BATCH), "--trt-update").status == 0
+    assert check(Spec(graph(""), zoo.LARGE_BATCH)).errors == ["tensorrt-missing"]
+
+
 def test_a_target_of_tensorrt_rtx_has_no_such_excuse(pytester, check):
     (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
     assert check(DETECTORS["nonzero"], "--trt-update").errors == ["build-failed"]

@@ -110,15 +110,15 @@ def test_a_plan_that_crashed_the_worker_stays_out_of_pytests_process(pytester, u
 @pytest.mark.parametrize(
     ("order", "words"),
     [
-        ("pass", "  worker-crashed, reported by a.engine::run*"),
-        ("items.reverse()", "ERROR * - Failed: a: worker-crashed*"),
+        ("pass", ["  worker-crashed, reported by a.engine::run*", "*test_it[[]a[]]"]),
+        ("items.reverse()", ["ERROR * - Failed: a: worker-crashed*"]),
     ],
 )
 def test_an_engine_that_crashed_while_it_ran_stays_out_too(pytester, users, order, words):
     stand_in(pytester.path / "a.engine", "crashes")
     pytester.makeconftest(f"def pytest_collection_modifyitems(items): {order}")
     result = users("def test_it(trt_engine): pass", "--trt-engine=a.engine", "-rE")
-    result.stdout.fnmatch_lines([words])
+    result.stdout.fnmatch_lines(words)
 
 
 def test_trt_device_without_a_gpu(pytester):

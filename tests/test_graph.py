@@ -186,8 +186,10 @@ def test_a_detector_agrees_with_this_gpus_engine(derived, pytester, command, nam
     machine.require("full TensorRT")
     spec, major = DETECTORS[name], int(machine.installed().version.partition(".")[0])
     spec.save(pytester.path / "m.onnx")
-    if command("snapshot", "m.onnx", f"--build={spec.flags}", "-o", "m.json").status:
+    verdict = command("snapshot", "m.onnx", f"--build={spec.flags}", "-o", "m.json")
+    if verdict.errors == ["build-failed"]:
         pytest.skip("this TensorRT does not build it")
+    assert verdict.status == 0, verdict.output
     found = derived(spec, major)
     graph = replace(found.bindings.contract, output_order="known" if found.ordered else "unknown")
     assert compare(snapshots.read(pytester.path / "m.json", ""), graph) == []

@@ -50,6 +50,10 @@ def test_scripts_as_people_write_them(read, file, text):
         ("N=8\nsource site.env\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$N"),
         ("source site.env\ntrtexec --onnx=m.onnx --shapes=x:${N:-8}", r"variable \${N:-8}"),
         ("A=(--fp16)\nA+=(--int8)\ntrtexec --onnx=m.onnx ${A[@]}", r"variable \${A"),
+        (
+            "if big; then\n  N=16\nfi\ntrtexec --onnx=m.onnx --shapes=x:${N:-8}",
+            r"variable \${N:-8}",
+        ),
         ("N=$1\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$1"),
         ("trtexec --onnx=m.onnx\ntrtexec --onnx=m.onnx --fp16", "lines 1 and 2 differ"),
         ("trtexec --onnx=other.onnx", "no trtexec line has that --onnx"),

@@ -159,6 +159,9 @@ def test_a_consumers_label_file(history, key):
     assert changes(history.judge()) == ["labels, 0: cat -> dog, 1: dog -> cat"]
     (history.path / "labels.txt").unlink()
     assert changes(history.judge()) == ["labels, 2 class names -> none"]
+    history.write("labels.txt", "dog\ncat\n")
+    history.write("pytest-trt.toml", f'[models.m]\n{key} = "served.txt"\nlabels = "labels.txt"')
+    assert changes(history.judge()) == ["labels, 0: cat -> dog, 1: dog -> cat"]
 
 
 @pytest.mark.parametrize(

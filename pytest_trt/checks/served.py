@@ -63,7 +63,9 @@ def _triton(ref: Ref, path: Path, server: Triton, old: Snapshot, new: Snapshot) 
     now = server.document
     if None not in (names := (_served_name(was, path), _served_name(now, server.path))):
         yield from _changed(now.source, "name", *names, "Clients ask for a model by its name.")
-    if old.labels == new.labels:  # Or else the model's own finding tells of the change.
+    if not compare_labels(
+        old.labels, new.labels
+    ):  # Or else the model's own finding tells of the change.
         files = {entry.name: entry.label_filename for entry in now.config.output}
         for entry in (e for e in was.config.output if e.label_filename and e.name in files):
             pair = path.parent / entry.label_filename, server.path.parent / files[entry.name]
@@ -144,7 +146,7 @@ def _nvinfer(
         _at_ref(ref, old := _committed(ref, old), nvinfer_file.read)
     )
     now = NvinferConfig.from_properties(nvinfer_file.read(new, label))
-    if was.labels and released.labels == engine.labels:
+    if was.labels and not compare_labels(released.labels, engine.labels):
         files = old.parent / was.labels, real_path(new).parent / now.labels
         yield from _label_file(ref, *files, now.properties.source, "labelfile-path")
     image = next(iter(engine.inputs.values()), None)

@@ -46,9 +46,9 @@ class Outputs:
         """Return an output's declared shape, and its range in each profile."""
         seen = [shape for each in self._answers if (shape := each[name].shape) is not None]
         if len(seen) < len(self._answers) or len(set(map(len, seen))) > 1:
-            message = f"With no GPU, nothing tells how many axes {quote(name)} has."
+            message = f"The graph does not tell how many axes {quote(name)} has."
             remedy = "Declare its shape in the ONNX model, or run on a GPU machine."
-            raise RunError(message, rule="gpu-missing", remedy=remedy)
+            raise RunError(message, rule="tensorrt-missing", remedy=remedy)
         exact = self._static and not self._answers[0][name].after_data
         proven = dict(enumerate(seen[0] if exact else self._proven[name].shape or ()))
         axes = [set(sizes) for sizes in zip(*seen, strict=True)]

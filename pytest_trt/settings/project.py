@@ -182,10 +182,10 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
         if waiver.model is None and waiver.rule != "gate-weakened":
             raise UsageError(f"{file}: waivers[{index}] needs the `model` that it is for.")
     for name, model in settings.models.items():
-        for pair in (("engine", "onnx"), ("build", "script")):
-            if all(getattr(model, key) for key in pair):
-                both = " and ".join(pair)
-                raise UsageError(f"{file}: models.{quote(name)} has both {both}. Keep one.")
+        if model.engine is not None and model.onnx is not None:
+            raise UsageError(f"{file}: models.{quote(name)} has both engine and onnx. Keep one.")
+        if model.build and model.script is not None:
+            raise UsageError(f"{file}: models.{quote(name)} has both build and script. Keep one.")
         for tensor, values in model.inputs.items():
             if not -math.inf < values.min <= values.max < math.inf:
                 where = f"models.{quote(name)}.inputs.{quote(tensor)}"

@@ -42,8 +42,9 @@ class Variables:
     def filled(self, text: str) -> str:
         def value(use: re.Match[str]) -> str:
             name = use[1] or use[2] or use[3] or use[5]
-            default = use[4] if self._has_defaults and not self._assigned[name] else None
-            known = self._values.get(name, default)
+            known = self._values.get(name)
+            if use[4] is not None:  # If the script also assigns it, that may be under a condition.
+                known = use[4] if self._has_defaults and not self._assigned[name] else None
             return use[0] if known is None or len(known) > MAX_VALUE else known
 
         return _USE.sub(value, text)

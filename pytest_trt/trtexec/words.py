@@ -6,9 +6,11 @@ import re
 import shlex
 
 from pytest_trt.facts.base import UsageError
+from pytest_trt.trtexec.flags import PATHS, SWITCHES, VALUED
+from pytest_trt.trtexec.shapes import Profiles
 
 CONTINUATION = r"[\\^`][ \t]*\r?\n"  # On Windows, with a caret or a backtick.
-VARIABLE = re.compile(r"\$(?:\{[^}]*\}?|\([^)]*\)?|(?:env:)?\w+|[@*<])|%[\w~]+%?")
+VARIABLE = re.compile(r"\$(?:\{[^}]*\}?|\([^)]*\)?|(?:env:)?\w+|[@*<$?#!])?|%[\w~]+%?")
 _PROGRAM = re.compile(r"(?!-).*(trtexec|tensorrt_rtx)(\.exe|[})%])?", re.IGNORECASE)
 _PIECE = re.compile(
     rf"""
@@ -51,7 +53,10 @@ def split_commands(text: str) -> list[list[str]]:
 
 def arguments_of_trtexec(command: list[str]) -> list[str] | None:
     """Return what follows the program's name, or None if the command does not run trtexec."""
-    for index, word in reversed(list(enumerate(command))):
+    for index, word in enumerate(command):
         if _PROGRAM.fullmatch(word):
             return command[index + 1 :]
+        flag = word.partition("=")[0]
+        if flag in SWITCHES or flag in VALUED or flag in PATHS or flag in Profiles.FLAGS:
+            break  # Skipping to a later name would drop this flag.
     return None
