@@ -61,19 +61,16 @@ def _triton(ref: Ref, path: Path, server: Triton, old: Snapshot, new: Snapshot) 
     else:
         was = _at_ref(ref, path, triton_file.read)
     now = server.document
-    if None not in (names := (_served_name(was, path), _served_name(now, server.path))):
-        yield from _changed(now.source, "name", *names, "Clients ask for a model by its name.")
-    if not compare_labels(
-        old.labels, new.labels
-    ):  # Or else the model's own finding tells of the change.
+    yield from _renamed(_served_name(was, path), _served_name(now, server.path), now.source)
+    if not compare_labels(old.labels, new.labels):  # Or else that finding tells of the change.
         files = {entry.name: entry.label_filename for entry in now.config.output}
         for entry in (e for e in was.config.output if e.label_filename and e.name in files):
             pair = path.parent / entry.label_filename, server.path.parent / files[entry.name]
             yield from _label_file(ref, *pair, now.source, "output")
-    if was.config != server.document.config:
+    if was.config != now.config:
         yield from compare_views(
             ClientView.of(was, old, auto_complete=server.auto_complete),
-            ClientView.of(server.document, new, auto_complete=server.auto_complete),
+            ClientView.of(now, new, auto_complete=server.auto_complete),
         )
     if path.name == FILE:
         yield from _ensembles(ref, path.parent, server)
@@ -83,11 +80,11 @@ def _served_name(document: Document, path: Path) -> str | None:
     return document.config.name or (path.parent.name if path.name == FILE else None)
 
 
-def _changed(source: Source, key: str, was: object, now: object, why: str) -> Iterator[Finding]:
-    if was != now:
-        was, now = quote(str(was)), quote(str(now))
-        finding = source.finding(_RULE, (key,), f"the {key} was {was}, and is {now}.\n{why}")
-        yield replace(finding, change=f"{key}: {was} -> {now}")
+def _renamed(was: str | None, now: str | None, source: Source) -> Iterator[Finding]:
+    if was is not None and now is not None and was != now:
+        was, now = quote(was), quote(now)
+        message = f"the name was {was}, and is {now}.\nClients ask for a model by its name."
+        yield replace(source.finding(_RULE, ("name",), message), change=f"name: {was} -> {now}")
 
 
 def _label_file(ref: Ref, old: Path, new: Path, source: Source, key: str) -> Iterator[Finding]:

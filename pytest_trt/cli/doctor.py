@@ -71,8 +71,8 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
 
 
 def _abilities(done: set[str]) -> dict[str, bool]:
-    def has(*modules: str) -> bool:
-        return all(map(importlib.util.find_spec, modules))
+    def has(module: str) -> bool:
+        return importlib.util.find_spec(module) is not None
 
     builds, runs = "builds" in done, "runs" in done
     return {

@@ -201,18 +201,7 @@ class Session:
 
     def labels(self) -> Labels | None:
         """Return the class names: those of the model's `labels` file, or else its own."""
-        own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())
-        if self.settings.labels is None:
-            return own
-        path = absolute(self.project.root, self.settings.labels)
-        label = self.project.label(path)
-        try:
-            given = read_labels(path)
-        except ValueError as error:
-            raise Blocked(RULES["labels-invalid"].finding(f"{label}: {error}.")) from None
-        if finding := judge_label_file(given, own, label):
-            raise Blocked(finding)
-        return replace(given, own=own.names if own else ())
+        return self.once("labels", self._read_labels)
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
@@ -324,3 +313,17 @@ class Session:
         except OSError as error:
             message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
             raise Blocked(RULES["file-unreadable"].finding(message)) from None
+
+    def _read_labels(self) -> Labels | None:
+        own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())
+        if self.settings.labels is None:
+            return own
+        path = absolute(self.project.root, self.settings.labels)
+        label = self.project.label(path)
+        try:
+            given = read_labels(path)
+        except ValueError as error:
+            raise Blocked(RULES["labels-invalid"].finding(f"{label}: {error}.")) from None
+        if finding := judge_label_file(given, own, label):
+            raise Blocked(finding)
+        return replace(given, own=own.names if own else ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 
@@ -16,6 +17,12 @@ def quote(name: str) -> str:
 def escaped(text: object) -> str:
     """Return text that can be encoded, though it holds a file's name that is not UTF-8."""
     return str(text).encode(errors="backslashreplace").decode()
+
+
+def toml_string(text: str) -> str:
+    """Return a TOML string that reports print as it is: printable, and with no `##[`."""
+    quoted = json.dumps(text, ensure_ascii=False).replace("##[", "#\\u0023[")
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
 
 
 def names(items: Iterable[str], limit: int = 12) -> str:

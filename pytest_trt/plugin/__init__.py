@@ -18,14 +18,8 @@ _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
 # The other options also serve the fixtures that need no selected model.
 _ACTIVATING = (
     *("--trt", "--trt-model", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only"),
-    *(
-        "--trt-update",
-        "--trt-against",
-        "--trt-report",
-        "--trt-save",
-        "--trt-require-all",
-        "--trt-shapes",
-    ),
+    *("--trt-update", "--trt-against", "--trt-report", "--trt-save", "--trt-require-all"),
+    "--trt-shapes",
 )
 
 

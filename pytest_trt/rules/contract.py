@@ -121,10 +121,8 @@ def unverified(*snapshots: Snapshot) -> list[str]:
     """Return the fields that a comparison of these snapshots has to skip."""
     gaps: dict[str, None] = {}
     for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
-        name, observed = (
-            quote(tensor.name),
-            tensor.observed_shape if UNKNOWN in tensor.shape else (),
-        )
+        name = quote(tensor.name)
+        observed = tensor.observed_shape if UNKNOWN in tensor.shape else ()
         sizes = list(zip(tensor.shape, observed, strict=False))
         if axes := [i for i, (a, b) in enumerate(sizes) if a is UNKNOWN and b is not UNKNOWN]:
             gaps[f"whether the engine declares axes {dims(axes)} of {name} fixed"] = None
@@ -144,14 +142,15 @@ def unverified(*snapshots: Snapshot) -> list[str]:
 def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
     """Return `new`, with what `old` knows in place of what `new` does not."""
     before = {(tensor.mode, tensor.name): tensor for tensor in old.tensors}
+    same_inputs = old.inputs == new.inputs
 
     def merge(now: TensorContract) -> TensorContract:
         was = before.get((now.mode, now.name))
         if was is None:
             return now
         if len(was.shape) == len(now.shape):
+            now = _with_old_sizes(was, now) if same_inputs else now
             # What the engine declared still holds as long as the axis has the size that it had.
-            now = _with_old_sizes(was, now) if old.inputs == new.inputs else now
             sizes = zip(was.shape, now.shape, was.observed_shape, now.observed_shape, strict=True)
             shape = tuple(a if b is UNKNOWN and had == has else b for a, b, had, has in sizes)
             now = replace(now, shape=shape)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
-from pytest_trt.facts.text import nearest, quote
+from pytest_trt.facts.text import nearest, quote, toml_string
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver
 
@@ -103,11 +102,5 @@ class Policy:
         }
         table = "tool.pytest-trt.waivers" if self.file.endswith(SHARED_FILE) else "waivers"
         lines += [f"If you intend this, add a waiver to {self.file}:", f"  [[{table}]]"]
-        lines += (f"  {key} = {_toml_string(v)}" for key, v in keys.items() if v is not None)
+        lines += (f"  {key} = {toml_string(v)}" for key, v in keys.items() if v is not None)
         return "\n".join((*lines, f"  expires = {self.today + _OFFERED_TIME}"))
-
-
-def _toml_string(text: str) -> str:
-    """Return a TOML string that reports print as it is: printable, and with no `##[`."""
-    quoted = json.dumps(text, ensure_ascii=False).replace("##[", "#\\u0023[")
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)

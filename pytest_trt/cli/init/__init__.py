@@ -36,7 +36,8 @@ def init(arguments: Namespace, answer: Answer) -> None:
     if project.file is None or project.root != root:
         project = Project(root, None, Settings())
     inventory = Inventory(project)
-    new = [model for model in inventory.models if not _is_configured(model, project)]
+    names, files = project.settings.models, _configured_files(project)
+    new = [m for m in inventory.models if m.name not in names and m.file not in files]
     if not new and not project.settings.models:
         nothing = f"There is no ONNX model, engine or TensorRT model of Triton's in {root}."
         raise UsageError("\n".join((nothing, *inventory.left)))
@@ -56,13 +57,14 @@ def init(arguments: Namespace, answer: Answer) -> None:
         answer.after += map(inert, (f"- {first}", *(f"  {line}" for line in rest)))
 
 
-def _is_configured(model: Found, project: Project) -> bool:
+def _configured_files(project: Project) -> set[Path]:
     suffixes = (*suffixes_of("onnx"), *suffixes_of("engine"))
     patterns = filter(None, (each.pattern for each in project.settings.models.values()))
-    return model.name in project.settings.models or any(
-        model.file in (absolute(project.root, pattern), *expand(project.root, pattern, suffixes))
+    return {
+        path
         for pattern in patterns
-    )
+        for path in (absolute(project.root, pattern), *expand(project.root, pattern, suffixes))
+    }
 
 
 class _Setup:

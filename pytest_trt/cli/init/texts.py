@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable
 
 from pytest_trt.cli.init.inventory import Found
+from pytest_trt.facts.text import toml_string
 
 RULES = """\
 # A snapshot has to be kept current, so that each later change is judged by what ships.
@@ -68,4 +68,4 @@ def _value(value: object) -> str:
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, dict):
         return f"{{ {', '.join(f'{_key(key)} = {_value(item)}' for key, item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False)
+    return toml_string(value) if isinstance(value, str) else str(value)
