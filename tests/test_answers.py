@@ -1,13 +1,15 @@
 """References, batches, repeats, the sweep and guard bytes, on faulty and on healthy engines."""
 
 import pickle
+import re
 import shlex
 
 import numpy as np
 import pytest
 from support.replay import stand_in
-from support.repo import rtx_or_real
 
+from pytest_trt.engine import onnx_model
+from pytest_trt.files.arrays import Expected, digest
 from pytest_trt.worker import client, protocol
 
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
@@ -61,7 +63,7 @@ class TestOnnxReference:
         assert verdict.errors == ["reference-mismatch"] * 2
         assert verdict.ids("failed") == ["m.engine::reference"]
         (message,) = (f["message"] for f in verdict.data["findings"] if f["tensor"] == "a")
-        assert message.startswith("a differs from ref.onnx in 8 of 8 elements (100%)")
+        assert re.match(r"a differs from ref.onnx by 2,\d+ envelopes, where 6 are allowed", message)
         assert "The worst is at [0, " in message
         assert "It matches b instead" in message
 
@@ -84,11 +86,15 @@ class TestOnnxReference:
             ["m.engine::reference"],
         )
 
-    def test_the_tolerance_follows_the_precision_and_is_never_guessed(self, repo):
+    def test_the_envelope_follows_the_precision(self, repo):
         repo.onnx("exact"), repo.engine("rounds-detailed")
-        assert "FP16's tolerance, from the engine's layers" in note(repo.check(), "reference")
+        assert "envelopes away, in FP16, from the engine's layers" in note(
+            repo.check(), "reference"
+        )
         repo.engine("rounds")
-        assert repo.check().errors == ["precision-unknown"]
+        verdict = repo.check()
+        assert (verdict.errors, len(gaps(verdict))) == ([], 1)
+        assert "within FP16's, and the engine does not tell" in gaps(verdict)[0]
         for settings, errors in [
             ('precision = "FP16"', []),
             ('precision = "FP32"', ["reference-mismatch"]),
@@ -97,6 +103,30 @@ class TestOnnxReference:
         ]:
             repo.configure(f'reference = "ref.onnx"\n{settings}')
             assert repo.check().errors == errors, settings
+
+    def test_with_no_model_to_measure_the_precision_is_never_guessed(self, repo):
+        repo.engine("exact", "old.plan"), repo.engine("rounds")
+        repo.configure('reference = "old.plan"')
+        assert repo.check().errors == ["precision-unknown"]
+        repo.configure('reference = "old.plan"\nprecision = "FP16"')
+        assert repo.check().errors == []
+
+    def test_a_small_fault_that_a_fixed_tolerance_passes(self, repo):
+        repo.engine("chain"), repo.onnx("chain")
+        verdict = repo.check()
+        assert (verdict.errors, gaps(verdict)) == ([], [])
+        repo.engine("chain-off")
+        repo.configure('reference = "ref.onnx"\nprecision = "FP32"')
+        assert repo.check().errors == ["reference-mismatch"]
+        repo.engine("chain", "old.plan")
+        repo.configure('reference = "old.plan"\nprecision = "FP16"')
+        assert repo.check().errors == []
+
+    def test_a_new_onnx_runtime_does_not_use_the_old_ones_results(self, repo, monkeypatch):
+        repo.engine("pair"), repo.onnx("pair")
+        repo.check()
+        monkeypatch.setattr(onnx_model, "runtime_version", lambda: "onnxruntime 99")
+        assert "from the cache" not in note(repo.check(), "reference")
 
     def test_a_reference_that_cannot_be_used_never_passes(self, repo):
         repo.engine("pair")
@@ -144,6 +174,25 @@ class TestGoldenFiles:
         assert set(repo.check().errors) == {"reference-mismatch"}
         assert "reference-mismatch: b differs" in repo.check("--trt-update").output
         assert repo.check().errors == []
+
+    def test_they_keep_their_envelopes_for_an_engine_with_no_model(self, repo):
+        repo.configure('reference = "golden"')
+        assert repo.build("chain", "--trt-update").errors == []
+        (repo.path / "m.onnx").unlink()
+        repo.configure('reference = "golden"\nprecision = "FP32"')
+        repo.engine("chain")
+        assert repo.check().errors == []
+        repo.engine("chain-off")
+        assert " envelopes" in repo.check().finding("reference-mismatch")["message"]
+
+    def test_an_update_adds_envelopes_and_keeps_the_outputs(self, repo, golden):
+        repo.check("--trt-update")
+        before = Expected.read(golden)
+        assert repo.build("pair", "--trt-update").errors == []
+        after = Expected.read(golden)
+        assert (before.envelopes, after.envelopes.widths.keys()) == (None, {"a", "b"})
+        assert digest(after.outputs) == digest(before.outputs)
+        assert repo.build("pair", "--trt-update").data["updates"] == []
 
     def test_other_inputs_outdate_them(self, repo, golden):
         repo.check("--trt-update")
@@ -352,7 +401,6 @@ def test_with_no_gpu_the_sweep_does_not_blame_the_reference(pytester, gate):
     assert "reference" not in verdict.gaps["m.engine::sweep"]
 
 
-@rtx_or_real
 def test_a_sweep_goes_on_without_its_reference(repo):
     repo.engine("fails-at-three"), repo.onnx("embedding")
     repo.configure('sweep = true\nreference = "ref.onnx"\n[rules]\nreference-unusable = "warning"')
@@ -361,7 +409,6 @@ def test_a_sweep_goes_on_without_its_reference(repo):
     assert verdict.gaps["m.engine::sweep"] == "the values, for lack of a reference"
 
 
-@rtx_or_real
 def test_the_settings_may_name_an_output_that_the_reference_engine_lacks(repo):
     repo.engine("probabilities"), repo.engine("relu", "ref.engine")
     repo.configure('reference = "ref.engine"\noutputs.scores.compare = false')

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_trt import UsageError, assert_outputs_close
 from pytest_trt.files.arrays import Expected
-from pytest_trt.rules.closeness import DEFAULTS
+from pytest_trt.rules.envelopes import ESTIMATES
 
 VALUES = np.random.default_rng(0).normal(0, 3, (4, 200)).astype(np.float32)
 
@@ -25,7 +25,7 @@ def changed(index, value, array=VALUES):
     return copy
 
 
-@pytest.mark.parametrize("precision", DEFAULTS)
+@pytest.mark.parametrize("precision", ESTIMATES)
 def test_no_default_passes_zeros_other_weights_or_another_order(precision):
     for wrong in (0 * VALUES, -VALUES, VALUES[::-1], changed(2, 0)):
         assert complaint(wrong, precision=precision)
@@ -65,7 +65,7 @@ def test_few_detections_and_masked_logits_hide_nothing():
         assert (complaint(detections + step, detections, precision="FP16") is None) == passes
     masked = changed((0, slice(10)), -1e4, VALUES[:1])
     assert complaint(changed((0, slice(10, None)), VALUES[1, 10:], masked), masked)
-    assert "1.3 times as large" in complaint(VALUES * 1.3, precision="int8")
+    assert "throughout" in complaint(VALUES * 1.3, precision="int8")
 
 
 @pytest.mark.parametrize("options", [{}, {"precision": "FP16"}, {"cosine": 0.9999}])

@@ -38,7 +38,7 @@ class TestFp16:
         repo.configure(f'{EVERYTHING}reference = "m.onnx"')
         verdict = repo.build("filter-fp16", "--trt-update")
         assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
-        assert "FP16's tolerance, from the engine's layers" in note(verdict, "reference")
+        assert "envelopes away, in FP16, from the engine's layers" in note(verdict, "reference")
 
     def test_dropping_the_flag_shows_in_the_snapshot_and_in_the_budget(self, repo):
         repo.configure('budget.precisions = { FP32 = "70%" }')
@@ -73,7 +73,7 @@ class TestInt8:
         repo.configure(f'reference = "m.onnx"\n{ANY_INT8}')
         verdict = repo.build("filter-quantized", "--trt-update")
         assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
-        assert "INT8's tolerance" in note(verdict, "reference")
+        assert "INT8" in note(verdict, "reference")
         assert share(verdict, "INT8") > 0
 
     def test_scales_from_a_cache_with_int8_inputs_and_outputs(self, repo):
@@ -110,6 +110,23 @@ def test_a_detectors_unused_slots_are_no_alarm(repo):
         assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
     counts = np.load(repo.path / "golden/m-profile0-max.npz")["count"]
     assert 0 < counts.max() < 8
+
+
+def test_onnx_runtime_gives_what_the_nms_plugin_does(repo):
+    repo.engine("detector"), repo.onnx("detector")
+    repo.configure('reference = "ref.onnx"\nbatch-consistency = true')
+    verdict = repo.check()
+    assert (verdict.rules(), "matched in 3 cases" in note(verdict, "reference")) == ([], True)
+    repo.onnx("detector-lenient")
+    assert "it lacks" in repo.check().finding("reference-mismatch")["message"]
+
+
+@pytest.mark.parametrize("model", ["decoder-of-centres", "decoder-of-corners"])
+def test_the_nms_plugins_other_modes(repo, model):
+    repo.engine(model), repo.onnx(model)
+    repo.configure('reference = "ref.onnx"')
+    verdict = repo.check()
+    assert (verdict.rules(), list(verdict.gaps)) == ([], ["m.engine::contract"]), verdict.output
 
 
 def test_a_missing_plugin_is_named(repo):

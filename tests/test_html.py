@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from support.replay import stand_in
 
 from pytest_trt import Measurement, Report
+from pytest_trt.facts.findings import Excerpt, NodeError
 from pytest_trt.reports.html import render_html
 
 MARKUP = (
@@ -29,6 +30,15 @@ FRAMES = """
     title: page.title, text: page.body.innerText, ink: style.color, paper: style.backgroundColor,
     active: page.querySelectorAll("script, img, [onerror], [src], a:not([href^='#'])").length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+    charts: [...page.querySelectorAll("svg")].map(svg => {
+      const frame = svg.getBoundingClientRect(), box = each => each.getBoundingClientRect();
+      const band = svg.querySelector(".band path");
+      const within = (dot, area) => box(dot).bottom > area.top && box(dot).top < area.bottom;
+      return [...svg.querySelectorAll("circle")].map(dot => ({
+        kind: dot.parentNode.getAttribute("class"), text: dot.textContent,
+        shown: within(dot, frame) && box(dot).width > 0, inBand: !!band && within(dot, box(band)),
+      }));
+    }),
     bars: [...page.querySelectorAll(".bars i")]
       .map(bar => bar.offsetWidth / bar.parentNode.offsetWidth),
   };
@@ -99,6 +109,37 @@ def test_light_and_dark_wide_and_narrow(report, browse):
     order += ["latency-p50", "2 ms", "3 ms ± 0.01 ms", "Environment", "Compute capability"]
     assert re.match(".*".join(map(re.escape, order)), light["text"], re.DOTALL)
     assert light["bars"] == pytest.approx([7 / 8, 3 / 8, 2 / 3, 1], abs=0.01)
+
+
+def test_the_charts_of_a_wrong_answer_and_of_a_bisection(report, browse):
+    excerpt = Excerpt((0, 4), (1, 2, 3, 4), (1.01, 2.5, None, 4), (0.05,) * 4)
+    nodes = (NodeError("first", 0, 0.2), NodeError(MARKUP, 5, 40), NodeError("last", 9, None))
+    finding = replace(report.findings[0], excerpt=excerpt, nodes=nodes)
+    light, narrow = browse(replace(report, findings=(finding,)))
+    values, errors, by_node = light["charts"]
+    assert all(
+        dot["shown"] for view in (light, narrow) for chart in view["charts"] for dot in chart
+    )
+    assert [dot["text"] for dot in values] == ["1.01, not 1", "2.5, not 2", "4, not 4", "no number"]
+    for chart in (errors, by_node):
+        assert [dot["inBand"] for dot in chart] == [dot["kind"] == "actual" for dot in chart]
+    assert [dot["text"] for dot in by_node] == ["first: 0.2", f"{MARKUP}: 40", "last: not finite"]
+    assert (light["active"], narrow["overflows"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "excerpt",
+    [
+        Excerpt((), (), (), ()),
+        Excerpt((), (1,), (1,), (0,)),
+        Excerpt((0,), (None, 1), (1, None), (None, None)),
+        Excerpt((0,), (-3e38, 3e38), (3e38, 0), (None, 1)),
+    ],
+)
+def test_any_excerpt_can_be_drawn(report, excerpt):
+    page = render_html(replace(report, findings=(replace(report.findings[0], excerpt=excerpt),)))
+    assert "<svg" in page
+    assert not re.search(r"\b(nan|inf)\b", page)
 
 
 def test_names_that_contain_markup_stay_text(report, browse):

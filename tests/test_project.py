@@ -51,8 +51,8 @@ def imports(path):
 # Each may import only what stands before it.
 LAYERS = [
     *("facts", "trtexec", "files", "settings", "rules", "reports", "consumers", "runtime"),
-    *("graph", "worker", "selection", "engine", "checks", "evaluate", "gate", "assertions", "cli"),
-    *("hookspecs", "plugin", "public", "__init__", "__main__"),
+    *("graph", "reference", "worker", "selection", "engine", "checks", "evaluate", "gate"),
+    *("bisection", "assertions", "cli", "hookspecs", "plugin", "public", "__init__", "__main__"),
 ]
 
 

@@ -139,7 +139,7 @@ def assert_outputs_close(
     source = "as declared" if declared else "from the arrays' types"
     standard = Standard(declared or coarsest(types) or "FP32", outputs, source)
     blocks = [
-        "\n  ".join((f"{quote(m.name)} differs from what is expected{m.summary}.", *m.details))
+        "\n  ".join((f"{quote(m.name)} differs from what is expected{m.fault}.", *m.details))
         for m in mismatches(ours, theirs, standard)
     ]
     if blocks:
@@ -164,7 +164,8 @@ def assert_matches_reference(
 
     def compare(executor: Executor) -> Events:
         expected, feed = references.read_expected(path, label), next(feeds(executor.session))
-        return references.compare(executor.session, feed, feed.run(executor), expected, label)
+        comparison = references.with_stored(executor.session, feed, expected, label)
+        return references.require_close(executor.session, comparison, feed.run(executor))
 
     _assert(subject, inputs, options, lambda session: on_all_kernels(session, compare))
 

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_trt.engine.comparison import differences, on_all_kernels, standard
+from pytest_trt.engine.comparison import Comparison, Measuring, on_all_kernels, standard
 from pytest_trt.engine.dry_run import dry_run
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import Feed, feed_of
+from pytest_trt.engine.references import envelopes_around
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UNKNOWN, InputError
 from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
-from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import DYNAMIC, Snapshot
 from pytest_trt.facts.text import count, names, nearest, quote
-from pytest_trt.files.arrays import Arrays, digest
-from pytest_trt.rules.closeness import mismatches, uncompared
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.rules.closeness import uncompared
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime.inputs import ALL_ONES
 
@@ -157,30 +161,47 @@ def _compare(executor: Executor, feed: Feed, batched: Sequence[str]) -> Events:
         raise _no_rows()
     if rest := [name for name in whole if name not in kept]:
         yield NotVerified(f"the rows of {names(rest)}, whose first axis is not the batch")
-    tolerance = standard(session)
-    firsts = [{name: one[name][0, ...] for name in kept} for one in singles]
-    if not any(any(mismatches(one, firsts[0], tolerance)) for one in firsts[1:]):
-        yield NotVerified("whether rows get mixed up: these inputs give all the same outputs")
-    verdicts = {
-        row: differences(
-            session,
+    # The batch as it should be: with each compared row as it came out alone.
+    expected = {name: whole[name].copy() for name in kept}
+    for row, one in zip(rows, singles, strict=True):
+        for name in (name for name in kept if one[name].shape[1:] == whole[name].shape[1:]):
+            expected[name][row] = one[name][0]
+    measure = functools.cache(
+        functools.partial(envelopes_around, session, feed, Expected(expected))
+    )
+    comparisons = {
+        row: Comparison(
             "batch-inconsistent",
-            {name: whole[name][row, ...] for name in kept},
-            expected,
-            tolerance,
-            subject=f"Row {row} of ",
-            against="that sample alone",
-            feed=feed,
+            "that sample alone",
+            feed,
+            _row(one, kept, 0),
+            standard(session),
+            functools.partial(_row_envelopes, measure, row),
         )
-        for row, expected in zip(rows, firsts, strict=True)
+        for row, one in zip(rows, singles, strict=True)
     }
-    wrong = [row for row, findings in verdicts.items() if findings]
-    if not wrong:
+    first = comparisons[0]
+    if not any(first.of(other.expected).findings for other in comparisons.values()):
+        yield NotVerified("whether rows get mixed up: these inputs give all the same outputs")
+    verdicts: dict[int, list[Finding]] = {}
+    for row, comparison in comparisons.items():
+        compared = comparison.of(_row(whole, kept, row), f"Row {row} of ")
+        yield from compared.gaps
+        verdicts |= {row: compared.findings} if compared.findings else {}
+    if not verdicts:
         return
     # A row that is plainly wrong says more than one that may only be rounded.
-    worst = min(wrong, key=lambda row: verdicts[row][0].rule == "precision-unknown")
-    tally = f"{len(wrong)} of {count(len(rows), 'row')} differ: {names(map(str, wrong))}."
-    tallied = (
-        replace(f, message=f.message.replace("\n", f"\n{tally}\n", 1)) for f in verdicts[worst]
-    )
-    raise WrongResult(*tallied)
+    worst = min(verdicts.values(), key=lambda found: found[0].rule == "precision-unknown")
+    tally = f"{len(verdicts)} of {count(len(rows), 'row')} differ: {names(map(str, verdicts))}."
+    tallied = [replace(f, message=f.message.replace("\n", f"\n{tally}\n", 1)) for f in worst]
+    arrays = {"inputs": feed.arrays, "expected": expected, "actual": whole}
+    raise WrongResult(*with_evidence(session, tallied, feed.profile, **arrays))
+
+
+def _row(outputs: Arrays, names: Iterable[str], row: int) -> Arrays:
+    return {name: outputs[name][row, ...] for name in names}
+
+
+def _row_envelopes(measure: Measuring, row: int, precision: Precision) -> Envelopes | None:
+    whole = measure(precision)
+    return whole and dataclasses.replace(whole, widths=_row(whole.widths, whole.widths, row))

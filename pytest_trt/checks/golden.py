@@ -2,39 +2,58 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_trt.engine import references
-from pytest_trt.engine.comparison import differences, on_all_kernels, require_none, standard
-from pytest_trt.engine.dry_run import dry_run
+from pytest_trt.engine.comparison import (
+    Comparison,
+    describe,
+    on_all_kernels,
+    require_none,
+    standard,
+)
+from pytest_trt.engine.dry_run import dry_run, without_gpu
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed, feeds
+from pytest_trt.engine.onnx_model import OnnxModel, unusable
 from pytest_trt.engine.session import Session
-from pytest_trt.facts.events import Events, Note, Write
+from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import coarsest
 from pytest_trt.facts.snapshot import Point
 from pytest_trt.facts.text import count, dims, quote
 from pytest_trt.files.arrays import Arrays, Expected, digest
 from pytest_trt.files.golden import golden_path
+from pytest_trt.rules.closeness import Standard
 from pytest_trt.rules.table import RULES
+
+_CHANGED = (
+    "Check the model's weights and its export. If the change is meant, run pytest with "
+    "--trt-update on a GPU, and commit the files."
+)
 
 
 def check(session: Session, place: Path, points: Sequence[Point]) -> Events:
     """`place` is a folder, `folder/*.npz` or `folder/stem.npz`."""
 
     def compare(executor: Executor) -> Events:
-        tolerances = []
+        passed = []
         for feed, path, label in _cases(session, place, points):
             outputs, stored = feed.run(executor), _stored(feed, path, label)
-            yield from references.compare(session, feed, outputs, stored, label)
-            tolerances.append(references.describe_tolerance(session, stored))
-        yield Note(f"{count(len(tolerances), 'golden file')}, {tolerances[-1]}")
+            comparison = references.with_stored(session, feed, stored, label)
+            passed.append((yield from references.require_close(session, comparison, outputs)))
+        yield Note(f"{count(len(passed), 'golden file')}, {describe(passed)}")
 
     dry_run(session, lambda dry: _read_files(dry, place, points))
+    if (dry := without_gpu(session)) and not session.options.update and (onnx := dry.own_onnx()):
+        yield from _against_onnx(dry, OnnxModel(dry, onnx, dry.project.label(onnx)), place, points)
     if session.options.update:
         executors = Executor.for_all_kernels(session)
         for feed, path, label in _cases(session, place, points):
@@ -56,7 +75,7 @@ def _cases(
                 and meant not in session.model.samples.values()
             ):
                 reason = f"It would not be read: the outputs of {feed.name} go in {label(path)}"
-                raise references.unusable(label(meant), f"{reason}. Rename it, or move it away")
+                raise unusable(label(meant), f"{reason}. Rename it, or move it away")
         yield feed, path, label(path)
 
 
@@ -77,6 +96,38 @@ def _read_files(session: Session, place: Path, points: Sequence[Point]) -> None:
                 remedy = "Correct the model's `reference`, or record it again with --trt-update."
                 rule = RULES["reference-mismatch"]
                 raise Blocked(rule.finding(message, tensor=name, remedy=remedy))
+
+
+def _against_onnx(
+    session: Session, model: OnnxModel, place: Path, points: Sequence[Point]
+) -> Events:
+    """With no GPU, compare the files with what the engine's ONNX model gives on the CPU."""
+    passed = []
+    try:
+        for feed, path, label in _cases(session, place, points):
+            stored, exact = _stored(feed, path, label), model.outputs(feed.arrays)
+            declared = session.settings.precision
+            precision = declared or coarsest((stored.precision, exact.precision)) or "FP32"
+            source = "as declared" if declared else "from the golden file"
+            # Only a file with envelopes comes from an engine whose precision was known.
+            guessed = precision == "FP32" and not (declared or stored.envelopes)
+            tolerance = Standard(precision, session.settings.outputs, source, guessed)
+            measure = partial(references.envelopes_around, session, feed, stored)
+            comparison = Comparison(
+                "reference-mismatch", quote(label), feed, stored.outputs, tolerance, measure
+            )
+            passed.append(comparison.of(exact.outputs, f"On the CPU, {quote(model.label)}'s "))
+            yield from passed[-1].gaps
+            found = [replace(finding, remedy=_CHANGED) for finding in passed[-1].findings]
+            arrays = {"inputs": feed.arrays, "expected": stored.outputs, "actual": exact.outputs}
+            require_none(with_evidence(session, found, None, **arrays))
+    except Blocked as blocked:
+        if blocked.finding.rule not in ("reference-unusable", "hook-failed"):
+            raise
+        reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
+        yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
+    else:
+        yield Note(f"{quote(model.label)} matched {count(len(passed), 'golden file')} on the CPU")
 
 
 def _is_users_own(path: Path, label: str) -> bool:
@@ -101,31 +152,31 @@ def _record(executors: Sequence[Executor], feed: Feed, path: Path, label: str) -
         return
     outputs, *others = (feed.run(executor) for executor in executors)
     changes: list[Finding] = []
+    kept = None
     if stored and stored.inputs == inputs:
+        comparison = references.with_stored(session, feed, stored, label)
         for each in (outputs, *others):
-            changes = changes or references.reference_mismatches(session, feed, each, stored, label)
+            changes = changes or comparison.of(each).findings
         # What still matches stays as it is, or every update would move the reference a little.
-        if not changes and stored.outputs.keys() == outputs.keys():
-            return
-    for specialized in others:
-        require_none(_disagreement(session, feed, outputs, specialized, label))
-    expected = Expected(outputs, inputs, standard(session).precision)
+        kept = stored if not changes and stored.outputs.keys() == outputs.keys() else None
+    tolerance = standard(session)
+    expected = kept or Expected(outputs, inputs, tolerance.precision)
+    if expected.precision and not (expected.envelopes or tolerance.guessed):
+        envelopes = references.envelopes_around(session, feed, expected, expected.precision)
+        expected = dataclasses.replace(expected, envelopes=envelopes)
+    if kept and kept.envelopes is expected.envelopes:
+        return
+    for specialized in () if kept else others:
+        require_none(_disagreement(session, feed, expected, specialized, label))
     yield Write(path, expected.dump(compress=True), tuple(changes))
 
 
 def _disagreement(
-    session: Session, feed: Feed, generic: Arrays, specialized: Arrays, label: str
+    session: Session, feed: Feed, generic: Expected, specialized: Arrays, label: str
 ) -> list[Finding]:
-    found = differences(
-        session,
-        "reference-mismatch",
-        specialized,
-        generic,
-        standard(session),
-        feed=feed,
-        subject="On TensorRT-RTX's specialized kernels, ",
-        against="what its generic ones give",
-    )
+    comparison = references.with_stored(session, feed, generic, label)
+    comparison = dataclasses.replace(comparison, against="what its generic ones give")
+    found = comparison.of(specialized, "On TensorRT-RTX's specialized kernels, ").findings
     remedy = (
         f"Either may be wrong, so {label} was not written. The ONNX model as `reference` shows "
         "which. If that much error is fine, set a tolerance in the model's `outputs`."

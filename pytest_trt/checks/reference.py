@@ -10,14 +10,8 @@ from pytest_trt.engine.comparison import on_all_kernels
 from pytest_trt.engine.dry_run import dry_run
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import feeds
-from pytest_trt.engine.references import (
-    ReferenceModel,
-    fits,
-    is_onnx,
-    require_outputs,
-    require_whole,
-    unusable,
-)
+from pytest_trt.engine.onnx_model import is_onnx, require_whole, unusable
+from pytest_trt.engine.references import ReferenceModel, fits, require_outputs
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.expectations import Reference

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from pytest_trt.engine.comparison import differences, on_all_kernels, require_none, standard
+from pytest_trt.engine.comparison import Comparison, on_all_kernels, require_none, standard
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed, feed_at
+from pytest_trt.engine.references import envelopes_around
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.text import count
-from pytest_trt.files.arrays import digest
+from pytest_trt.files.arrays import Expected, digest
 from pytest_trt.rules.closeness import Standard, uncompared
 
 
@@ -29,17 +32,13 @@ def check(session: Session, only: Feed | None = None) -> Events:
                 if between is not None:
                     between.run(executor)
                 again, against = feed.run(executor), f"its first run, when repeated {after},"
-                require_none(
-                    differences(
-                        session,
-                        "not-repeatable",
-                        again,
-                        first,
-                        tolerance,
-                        feed=feed,
-                        against=against,
-                    )
-                )
+                measure = partial(envelopes_around, session, feed, Expected(first))
+                compared = Comparison(
+                    "not-repeatable", against, feed, first, tolerance, measure
+                ).of(again)
+                yield from compared.gaps
+                arrays = {"inputs": feed.arrays, "expected": first, "actual": again}
+                require_none(with_evidence(session, compared.findings, feed.profile, **arrays))
                 repeats += 1
         yield from map(NotVerified, uncompared(outputs))
         yield Note(f"{count(repeats, 'repeat')}, all {'within tolerance' if close else 'equal'}")

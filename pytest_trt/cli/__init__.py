@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_trt.cli import cache, commands, consumers, diff, doctor, init, report
+from pytest_trt.cli import bisect, cache, commands, consumers, diff, doctor, init, report
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import UsageError
 from pytest_trt.rules.table import RULES
@@ -57,6 +57,18 @@ def parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--old-build", metavar="FLAGS", help="for OLD, where --build does not fit")
     command.set_defaults(command=diff.diff)
+
+    command = add(
+        "bisect", parents=[output, model], help="find the node where an engine goes wrong"
+    )
+    command.add_argument("file", type=Path, help="an ONNX model")
+    command.add_argument("--reference", type=Path, metavar="ONNX", help="the model that is right")
+    command.add_argument("--inputs", type=Path, metavar="NPZ", help="the inputs that fail")
+    command.add_argument(
+        "-o", "--output", type=Path, action="append", default=[], metavar="OUT",
+        help="also write a report as .html, .md or .json (repeatable)",
+    )  # fmt: skip
+    command.set_defaults(command=bisect.bisect)
 
     actions = add("cache", help="work on timing caches").add_subparsers(
         required=True, metavar="ACTION"

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 from msgspec.structs import replace
 
 from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import Feed
 from pytest_trt.engine.session import Session
-from pytest_trt.facts.events import Events, Note, Skipped
+from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
-from pytest_trt.facts.text import quote
-from pytest_trt.files.arrays import Arrays
-from pytest_trt.rules.closeness import Standard, mismatches
+from pytest_trt.facts.text import names, quote
+from pytest_trt.files.arrays import Arrays, Envelopes
+from pytest_trt.rules.closeness import Standard, compare
+from pytest_trt.rules.elements import Closeness
 from pytest_trt.rules.run import doubt
 from pytest_trt.rules.table import RULES
+
+_UNTOLD = (
+    "FP32's envelope, which the outputs leave. They are within FP16's, and the engine does not "
+    "tell which it computes in; declare its `precision`"
+)
+# Returns the envelopes of the expected outputs in a precision, if there is a model to measure.
+Measuring = Callable[[Precision], Envelopes | None]
 
 
 def _precision(session: Session) -> tuple[Precision | None, str]:
@@ -42,34 +53,83 @@ def standard(session: Session, other: Precision | None = None) -> Standard:
     if own is not None:
         sources[own] = source
     chosen = session.settings.precision or coarsest(sources) or "FP32"
-    return Standard(chosen, session.settings.outputs, sources[chosen])
+    guessed = chosen == "FP32" and own is None
+    return Standard(chosen, session.settings.outputs, sources[chosen], guessed)
 
 
-def differences(
-    session: Session,
-    rule: str,
-    outputs: Arrays,
-    expected: Arrays,
-    tolerance: Standard,
-    *,
-    feed: Feed,
-    against: str,
-    subject: str = "",
-) -> list[Finding]:
-    """Return a finding for each output that differs. Its message starts with `subject`."""
-    found, remarks = list(mismatches(outputs, expected, tolerance)), []
-    guessed = found and tolerance.precision == "FP32" and _precision(session)[0] is None
-    if guessed and not any(
-        mismatches(outputs, expected, Standard("FP16", session.settings.outputs))
-    ):
-        rule, remarks = "precision-unknown", ["It is within FP16's."]
-    remarks.append(f"In {feed}.{doubt(feed.facts)}")
-    findings = []
-    for each in found:
-        headline = f"{subject}{quote(each.name)} differs from {against}{each.summary}."
-        message = "\n".join((headline, *each.details, *remarks))
-        findings.append(RULES[rule].finding(message, tensor=each.name, profile=feed.profile))
-    return findings
+@dataclass(frozen=True)
+class Compared:
+    """The outcome of one comparison. `standard` is the one that decided it."""
+
+    findings: list[Finding]
+    gaps: list[NotVerified]
+    standard: Standard
+    outputs: list[Closeness]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What a feed's outputs should be. A difference from `against` is a finding of `rule`."""
+
+    rule: str
+    against: str
+    feed: Feed
+    expected: Arrays
+    standard: Standard
+    measure: Measuring = lambda precision: None
+
+    def of(self, actual: Arrays, subject: str = "") -> Compared:
+        """Compare outputs. Each finding's message starts with `subject`."""
+        rule, gaps, remarks = self.rule, [], []
+        standard, outputs = self._at(self.standard, actual)
+        if standard.guessed and any(each.fault for each in outputs):
+            source = "since the engine does not tell its precision"
+            coarse = dataclasses.replace(standard, precision="FP16", source=source)
+            coarse, second = self._at(coarse, actual)
+            if any(each.fault for each in second):
+                standard, outputs = coarse, second
+                remarks = ["If the engine is coarser than FP16, declare its `precision`."]
+            elif all(each.envelopes is not None for each in outputs if each.fault):
+                standard, outputs = coarse, second
+                gaps.append(NotVerified(_UNTOLD))
+            else:  # An estimate for FP16 is too wide to pass on a guess.
+                rule, remarks = "precision-unknown", ["It is within FP16's."]
+        if vague := [each.name for each in outputs if each.vague]:
+            wide = f"{standard.precision}'s rounding moves it too far to prove anything"
+            gaps.append(NotVerified(f"{names(vague)} in {self.feed}: {wide}"))
+        remarks.append(f"In {self.feed}.{doubt(self.feed.facts)}")
+        findings = []
+        for each in (each for each in outputs if each.fault):
+            headline = f"{subject}{quote(each.name)} differs from {self.against}{each.fault}."
+            message = "\n".join((headline, *each.details, *remarks))
+            finding = RULES[rule].finding(message, tensor=each.name, profile=self.feed.profile)
+            findings.append(replace(finding, excerpt=each.excerpt))
+        return Compared(findings, gaps, standard, outputs)
+
+    def _at(self, standard: Standard, actual: Arrays) -> tuple[Standard, list[Closeness]]:
+        open_ = [n for n in actual if standard.of(n).compare and not standard.of(n).has_tolerance]
+        sides = ({n: side[n] for n in open_ if n in side} for side in (actual, self.expected))
+        if standard.precision and not _equal(*sides):
+            standard = dataclasses.replace(standard, envelopes=self.measure(standard.precision))
+        return standard, list(compare(actual, self.expected, standard))
+
+
+def _equal(ours: Arrays, theirs: Arrays) -> bool:
+    return ours.keys() == theirs.keys() and all(np.array_equal(ours[n], theirs[n]) for n in ours)
+
+
+def describe(results: Sequence[Compared]) -> str:
+    """Return at which tolerance some comparisons passed."""
+    away = [
+        (o.envelopes, each) for each in results for o in each.outputs if o.envelopes is not None
+    ]
+    if not away:
+        standard = results[-1].standard
+        return f"at {standard.precision}'s tolerance, {standard.source}"
+    most, each = max(away, key=lambda pair: pair[0])
+    return (
+        f"at most {most:.2g} envelopes away, in {each.standard.precision}, {each.standard.source}"
+    )
 
 
 def require_none(findings: list[Finding]) -> None:

@@ -24,7 +24,7 @@ class DrySession(Session):
 
     def __init__(self, origin: Session, bindings: BindingReport, no_gpu: Blocked) -> None:
         super().__init__(origin.model, origin.options, origin.peers, origin.base)
-        self._bindings, self._no_gpu = bindings, no_gpu
+        self._bindings, self._no_gpu, self.cpu = bindings, no_gpu, origin.cpu
 
     def bindings(self) -> BindingReport:
         return self._bindings

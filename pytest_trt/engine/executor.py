@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar, final
 from msgspec.structs import replace
 
 from pytest_trt.engine.dry_run import dry_run
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
@@ -116,7 +117,10 @@ class Executor:
         self, inputs: Case | Given, *, guard: bool = False
     ) -> tuple[protocol.Executed, list[Finding]]:
         """Run once, and judge the run. The worker makes a Case's inputs, and keeps its outputs."""
-        session, request = self.session, protocol.Execute(inputs, guard, self.kernels)
+        session = self.session
+        if isinstance(inputs, Case) and session.options.artifacts:
+            inputs = self._made_here(inputs)
+        request = protocol.Execute(inputs, guard, self.kernels)
         reply = self._ask(request, protocol.Executed, f"running {inputs}")
         if isinstance(reply, Failure):
             reply = protocol.Executed(Ran(inputs.profile, (), failure=reply), {})
@@ -126,7 +130,19 @@ class Executor:
             session.stop_worker()
             session.fault = Blocked(findings[0])
             raise session.fault
-        return reply, findings
+        arrays = {}
+        if findings and isinstance(inputs, Given):
+            from pytest_trt.worker.wire import unpack
+
+            arrays = {"inputs": unpack(inputs.arrays), "actual": unpack(reply.outputs)}
+        return reply, with_evidence(session, findings, ran.profile, **arrays)
+
+    def _made_here(self, case: Case) -> Given:
+        from pytest_trt.runtime.inputs import for_case
+        from pytest_trt.worker.wire import pack
+
+        profile, arrays, facts = for_case(self.session.bindings(), case)
+        return Given(profile, pack(arrays), facts)
 
     def takes(self, profile: int, shapes: Shapes) -> bool:
         """Return whether TensorRT can work out the outputs' shapes. Nothing is enqueued."""

@@ -2,71 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Generator, Iterable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from pytest_trt.engine.comparison import differences, require_none, standard
+from pytest_trt.engine.comparison import Compared, Comparison, describe, require_none, standard
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed
+from pytest_trt.engine.onnx_model import (
+    OnnxModel,
+    blaming,
+    is_onnx,
+    model_to_measure,
+    require_whole,
+    unusable,
+)
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UNKNOWN
-from pytest_trt.facts.captured import Failure
-from pytest_trt.facts.events import Events, Note, NotVerified
-from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
+from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import DYNAMIC, Shape
 from pytest_trt.facts.text import count, names, nearest, quote
-from pytest_trt.files.arrays import Arrays, Expected, digest
-from pytest_trt.files.atomic import write_atomically
-from pytest_trt.files.cache import cache_folder, trim
-from pytest_trt.files.engine_cache import external_data, file_digest
-from pytest_trt.files.headers import read_header
-from pytest_trt.files.onnx_graph import read_external_data
+from pytest_trt.files import reference_cache
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.rules.closeness import uncompared
-from pytest_trt.rules.file import judge_external_data, judge_file
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched
 from pytest_trt.runtime.inputs import ALL_ONES, sizes_of
 from pytest_trt.settings.options import absolute
-from pytest_trt.worker import protocol
-from pytest_trt.worker.link import Link
-from pytest_trt.worker.wire import pack, unpack
-
-MAX_CACHE_BYTES = 4 << 30
-ONNX_SECONDS = 1200.0
-
-
-def unusable(label: str, reason: str, log: tuple[str, ...] = ()) -> Blocked:
-    message = f"The reference {quote(label)} cannot be used.\n{reason.removesuffix('.')}."
-    return Blocked(RULES["reference-unusable"].finding(message, log=log))
-
-
-def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx"
 
 
 def fits(sizes: Sequence[int], shape: Shape) -> bool:
     """Return whether an array of these sizes can be a tensor of that shape."""
     pairs = zip(sizes, shape, strict=False)
     return len(sizes) == len(shape) and all(to in (size, DYNAMIC, UNKNOWN) for size, to in pairs)
-
-
-def require_whole(path: Path, label: str) -> None:
-    """Require a whole plan, or an ONNX model with all its external data."""
-    try:
-        if not path.is_file():
-            raise OSError(0, "There is no such file")
-        finding = judge_file(path.name, read_header(path), as_onnx=is_onnx(path))
-        if finding is None and is_onnx(path):
-            finding = judge_external_data(path.name, read_external_data(path))
-    except OSError as error:
-        raise unusable(label, str(error.strerror)) from None
-    if finding:
-        raise unusable(label, finding.headline)
 
 
 def require_outputs(session: Session, given: Collection[str], label: str) -> None:
@@ -92,34 +65,51 @@ def read_expected(path: Path, label: str) -> Expected:
         raise unusable(label, f"It cannot be read: {error}") from None
 
 
-def reference_mismatches(
-    session: Session, feed: Feed, outputs: Arrays, expected: Expected, label: str
-) -> list[Finding]:
-    rule, tolerance = "reference-mismatch", standard(session, expected.precision)
-    against = quote(label)
-    return differences(
-        session, rule, outputs, expected.outputs, tolerance, feed=feed, against=against
+def envelopes_around(
+    session: Session, feed: Feed, expected: Expected, precision: Precision
+) -> Envelopes | None:
+    """Return the envelopes of what an engine gave: those stored with it, or else measured ones."""
+    if expected.envelopes and expected.envelopes.precision == precision:
+        return expected.envelopes
+    model = model_to_measure(session)
+    return model.envelopes_of(expected.outputs, feed.arrays, precision) if model else None
+
+
+def with_stored(session: Session, feed: Feed, expected: Expected, label: str) -> Comparison:
+    """Return the comparison with a golden file, or with another engine's outputs."""
+    tolerance, measure = (
+        standard(session, expected.precision),
+        partial(envelopes_around, session, feed, expected),
+    )
+    return Comparison(
+        "reference-mismatch", quote(label), feed, expected.outputs, tolerance, measure
     )
 
 
-def compare(
-    session: Session, feed: Feed, outputs: Arrays, expected: Expected, label: str
-) -> Events:
+def with_onnx(session: Session, feed: Feed, model: OnnxModel) -> Comparison:
+    exact, against = model.outputs(feed.arrays), quote(model.label)
+    tolerance, measure = standard(session, exact.precision), partial(model.envelopes, feed.arrays)
+    return Comparison("reference-mismatch", against, feed, exact.outputs, tolerance, measure)
+
+
+def require_close(
+    session: Session, comparison: Comparison, outputs: Arrays
+) -> Generator[Event, None, Compared]:
     """Yield what the comparison leaves out, and raise if an output differs."""
+    feed, expected = comparison.feed, comparison.expected
     yield from map(NotVerified, uncompared(session.settings.outputs))
     generated = (given.name for given in feed.facts if given.origin == "generated")
     if ones := [name for name in generated if session.bindings().tensor(name).dtype in ALL_ONES]:
         yield NotVerified(
             f"other values of {names(ones)} than 1; set `inputs` or `samples` for those"
         )
-    if extra := [name for name in expected.outputs if name not in outputs]:
+    if extra := [name for name in expected if name not in outputs]:
         yield NotVerified(f"{names(extra)} of the reference, which the engine lacks")
-    require_none(reference_mismatches(session, feed, outputs, expected, label))
-
-
-def describe_tolerance(session: Session, expected: Expected) -> str:
-    tolerance = standard(session, expected.precision)
-    return f"at {tolerance.precision}'s tolerance, {tolerance.source}"
+    compared = comparison.of(outputs)
+    yield from compared.gaps
+    arrays = {"inputs": feed.arrays, "expected": expected, "actual": outputs}
+    require_none(with_evidence(session, compared.findings, feed.profile, **arrays))
+    return compared
 
 
 class ReferenceModel:
@@ -128,83 +118,78 @@ class ReferenceModel:
     def __init__(self, executor: Executor, label: str) -> None:
         """`label` is its path, from the project's root."""
         self._executor, self._session = executor, executor.session
-        self._path, self._label = absolute(self._session.project.root, label), label
-        self._onnx = is_onnx(self._path)
-        # It has a worker of its own, so that its crash is not the engine's.
-        self._other = self._session.for_plan(self._path)
-        if self._onnx:
-            self._other.link = Link(
-                None, self._session.options.timeout, self._session.show_progress
-            )
-        self._cached = 0
-        self._tolerances: list[str] = []
+        path, self._label = absolute(self._session.project.root, label), label
+        self._source = (
+            OnnxModel(self._session, path, label)
+            if is_onnx(path)
+            else _OtherEngine(executor, path, label)
+        )
+        self._passed: list[Compared] = []
 
     def close(self) -> None:
-        self._other.close()
+        if isinstance(self._source, _OtherEngine):
+            self._source.session.close()
 
     def check(self, feeds: Iterable[Feed]) -> Events:
         """Compare case by case, as far as the first that differs."""
         for feed in feeds:
             yield from self.compare(feed, feed.run(self._executor))
-        if not self._tolerances:
+        if not self._passed:
             raise unusable(self._label, "It takes none of the shapes that were to be compared")
-        cached = f" ({self._cached} from the cache)" if self._cached else ""
-        cases = count(len(self._tolerances), "case")
-        yield Note(f"{quote(self._label)} matched in {cases}{cached}, {self._tolerances[-1]}")
+        cached = f" ({self._source.cached} from the cache)" if self._source.cached else ""
+        cases = count(len(self._passed), "case")
+        yield Note(f"{quote(self._label)} matched in {cases}{cached}, {describe(self._passed)}")
 
     def compare(self, feed: Feed, outputs: Arrays) -> Events:
         session, outputs = self._session, dict(outputs)
-        if (expected := self._expected(feed)) is None:
+        if isinstance(self._source, OnnxModel):
+            comparison = with_onnx(session, feed, self._source)
+            # ONNX Runtime writes every element, so what the engine leaves out by design is masked.
+            for name, settings in session.settings.outputs.items():
+                dtype = session.bindings().tensor(name).dtype
+                if (
+                    settings.partly_written
+                    and (mask := untouched(dtype, outputs[name], FILL)).any()
+                ):
+                    outputs[name] = np.ma.masked_array(outputs[name], mask)
+                    yield NotVerified(f"the unwritten part of {quote(name)}")
+        elif expected := self._source.outputs(feed):
+            comparison = with_stored(session, feed, expected, self._label)
+        else:
             yield NotVerified(f"{feed}, which the reference does not take")
             return
-        # ONNX Runtime writes every element, so what the engine leaves out by design is masked.
-        for name, settings in session.settings.outputs.items() if self._onnx else ():
-            dtype = session.bindings().tensor(name).dtype
-            if settings.partly_written and (mask := untouched(dtype, outputs[name], FILL)).any():
-                outputs[name] = np.ma.masked_array(outputs[name], mask)
-                yield NotVerified(f"the unwritten part of {quote(name)}")
-        yield from compare(session, feed, outputs, expected, self._label)
-        self._tolerances.append(describe_tolerance(session, expected))
+        self._passed.append((yield from require_close(session, comparison, outputs)))
+
+
+class _OtherEngine:
+    """It has a worker of its own, so that its crash is not that of the engine that is checked."""
+
+    def __init__(self, beside: Executor, path: Path, label: str) -> None:
+        self.session, self.cached = beside.session.for_plan(path), 0
+        self._executor, self._label = Executor(self.session, beside.kernels), label
+
+    def outputs(self, feed: Feed) -> Expected | None:
+        """Return None for shapes that no profile takes."""
+        key = f"{self._key} {digest(feed.arrays)}"
+        if stored := reference_cache.find(key):
+            self.cached += 1
+            return stored
+        computed = self._run(feed)
+        return computed and reference_cache.keep(key, computed)
 
     @cached_property
     def _key(self) -> str:
-        require_whole(self._path, self._label)
-        if self._onnx:
-            return " ".join(map(file_digest, (self._path, *external_data(self._path))))
-        with self._blamed():
-            environment = self._other.environment()
-        files = " ".join(map(file_digest, (self._path, *self._other.model.plugins)))
+        model = self.session.model
+        require_whole(model.path, self._label)
+        with blaming(self._label):
+            environment = self.session.environment()
+        files = " ".join(map(file_digest, (model.path, *model.plugins)))
         return f"{files} {environment.library} {environment.device!r} {self._executor.kernels}"
 
-    def _expected(self, feed: Feed) -> Expected | None:
-        name = hashlib.sha256(f"{self._key} {digest(feed.arrays)}".encode()).hexdigest()
-        entry = cache_folder() / "references" / f"{name}.npz"
-        with contextlib.suppress(ValueError):  # Also for a damaged entry, which fails its checksum.
-            stored = Expected.read(entry)
-            self._cached += 1
-            with contextlib.suppress(OSError):
-                entry.touch()
-            return stored
-        computed = self._from_onnx(feed) if self._onnx else self._from_plan(feed)
-        if computed is not None:
-            with contextlib.suppress(OSError):  # The cache only saves time.
-                write_atomically(entry, computed.dump(compress=False))
-                trim(entry.parent, "*.npz", MAX_CACHE_BYTES)
-        return computed
-
-    def _from_onnx(self, feed: Feed) -> Expected:
-        request, link = protocol.Refer(self._path, pack(feed.arrays)), self._other.link
-        with self._blamed():
-            reply = link.ask(request, protocol.Referred, "running ONNX Runtime", ONNX_SECONDS)
-        if isinstance(reply, Failure):
-            raise unusable(self._label, reply.summary)
-        return Expected(unpack(reply.outputs), precision=reply.precision)
-
-    def _from_plan(self, feed: Feed) -> Expected | None:
-        executor = Executor(self._other, self._executor.kernels)
-        with self._blamed():
-            executor.require_sound()
-        contract, inputs = self._other.bindings().contract, self._other.bindings().inputs
+    def _run(self, feed: Feed) -> Expected | None:
+        with blaming(self._label):
+            self._executor.require_sound()
+        contract, inputs = self.session.bindings().contract, self.session.bindings().inputs
         if absent := [tensor.name for tensor in inputs if tensor.name not in feed.arrays]:
             reason = f"It needs {names(absent)}, and the engine's inputs are {names(feed.arrays)}"
             raise unusable(self._label, reason)
@@ -215,15 +200,6 @@ class ReferenceModel:
         if not profiles:
             return None
         profile = feed.profile if feed.profile in profiles else profiles[0]
-        with self._blamed():
-            outputs = executor.outputs(profile, arrays, feed.facts)
-            return Expected(outputs, precision=standard(self._other).precision)
-
-    @contextlib.contextmanager
-    def _blamed(self) -> Iterator[None]:
-        """Blame what goes wrong in the block on the reference, and not on the engine."""
-        try:
-            yield
-        except Blocked as blocked:
-            cause = blocked.finding
-            raise unusable(self._label, f"{cause.rule}: {cause.headline}", cause.log) from None
+        with blaming(self._label):
+            outputs = self._executor.outputs(profile, arrays, feed.facts)
+            return Expected(outputs, precision=standard(self.session).precision)

@@ -67,6 +67,8 @@ class Session:
         self.peers = {model.id: self} if peers is None else peers
         self.base = base
         self.link = Link(self.setup, options.timeout, self.show_progress)
+        # ONNX Runtime has a worker of its own, so that its crash is not the engine's.
+        self.cpu = Link(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
         self._library = options.library or releases.forced()
@@ -170,6 +172,19 @@ class Session:
         self.file()
         return self.once("graph", read)
 
+    def own_onnx(self) -> Path | None:
+        """Return the ONNX model that the engine is built from, if that is known."""
+        if self.model.source == "onnx":
+            return self.content()
+        path = absolute(self.project.root, self.settings.onnx or "")
+        return path if path.is_file() else None
+
+    def reference_onnx(self) -> Path | None:
+        """Return the model's `reference`, if that is an ONNX model."""
+        reference = self.settings.full_reference
+        path = reference and absolute(self.project.root, reference.path)
+        return path if path and path.suffix.lower() == ".onnx" else None
+
     def plan_path(self) -> Path:
         """Return the plan's file. For an ONNX model, that is the engine that was built from it."""
         self.file()
@@ -266,6 +281,7 @@ class Session:
     def stop_worker(self) -> None:
         """Free the GPU. The facts stay, and a later run starts another worker."""
         self.link.stop()
+        self.cpu.stop()
         while self._borrowed:
             self._borrowed.pop().link.stop()
 

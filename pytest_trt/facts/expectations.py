@@ -19,6 +19,25 @@ _Limits = str | tuple[str, ...]
 SweepCount = Annotated[int, Meta(ge=1, le=MAX_SWEEP)]
 
 
+class Detections(Record, frozen=True):
+    """What belongs to an output's boxes. Names are those of other outputs."""
+
+    scores: str | Annotated[int, Meta(ge=0)] | None = None  # A number is one of its own columns.
+    classes: str | None = None
+    count: str | None = None  # The output that says how many rows of each image are used.
+    others: tuple[str, ...] = ()  # Further outputs with one row for each box, such as masks.
+    threshold: float | None = None  # The least score that the model keeps.
+
+    @property
+    def members(self) -> list[str]:
+        """The outputs that have a row for each box."""
+        return [name for name in (self.scores, self.classes, *self.others) if isinstance(name, str)]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*self.members, self.count] if self.count else self.members
+
+
 class OutputSettings(Record, frozen=True, rename="kebab"):
     """What an output does by design, and how close it has to be. Any tolerance ends the default."""
 
@@ -30,6 +49,11 @@ class OutputSettings(Record, frozen=True, rename="kebab"):
     top_k: Annotated[int, Meta(ge=1)] | None = None
     outliers: Annotated[float, Meta(ge=0, lt=1)] = 0  # The share of elements that may differ.
     compare: bool = True
+    detections: bool | Detections | None = None  # None leaves it to what is recognized.
+
+    @property
+    def has_tolerance(self) -> bool:
+        return (self.absolute, self.relative, self.cosine, self.top_k) != (None,) * 4
 
 
 class Reference(Record, frozen=True):

@@ -17,6 +17,23 @@ Level = Literal["error", "warning", "info"]
 Status = Literal["passed", "failed", "skipped", "deselected", "not-run"]
 
 
+class Excerpt(Record, frozen=True):
+    """Consecutive elements of an output, around its worst. What is not finite is null."""
+
+    first: tuple[int, ...]  # The index of the first one.
+    expected: tuple[float | None, ...]
+    actual: tuple[float | None, ...]
+    allowed: tuple[float | None, ...]  # Each one's share of the error that would still pass.
+
+
+class NodeError(Record, frozen=True):
+    """How far off an engine is after a node: 1 is the limit, and null is not finite."""
+
+    node: str
+    position: int
+    error: float | None
+
+
 class Finding(Record, frozen=True, omit_defaults=True):
     """One cause and its remedy. The fields after `remedy` are left out of JSON when empty."""
 
@@ -34,6 +51,8 @@ class Finding(Record, frozen=True, omit_defaults=True):
     line: int | None = None
     waived: str | None = None  # The waiver's reason.
     change: str | None = None  # Of a change: the old value and the new, as a waiver names them.
+    excerpt: Excerpt | None = None
+    nodes: tuple[NodeError, ...] = ()  # What `bisect` saw.
 
     @property
     def title(self) -> str:

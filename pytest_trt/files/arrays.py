@@ -7,7 +7,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,12 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_trt.facts.base import Record
+from pytest_trt.facts.expectations import Detections
 from pytest_trt.facts.precision import Precision
 
 Arrays = dict[str, NDArray[Any]]
 
 MAX_BYTES = 8 << 30
 _ABOUT = "__pytest_trt__"
+_ENVELOPE = f"{_ABOUT}/envelope/"
 
 
 def read_npz(path: Path) -> Arrays:
@@ -53,24 +55,50 @@ def digest(arrays: Mapping[str, NDArray[Any]]) -> str:
     return hashed.hexdigest()
 
 
-class _About(Record, frozen=True):
-    format_version: Literal[1]
+@dataclass(frozen=True)
+class Envelopes:
+    """How far rounding in `precision` moves each element of a model's outputs.
+
+    A width is infinite where rounding can flip a decision. `detections` are by the name of their
+    boxes, and `extra` says how many more of them rounding can bring.
+    """
+
+    precision: Precision
+    widths: Arrays
+    detections: dict[str, Detections] = field(default_factory=dict)
+    extra: dict[str, int] = field(default_factory=dict)
+
+
+class _AboutEnvelopes(Record, frozen=True):
+    precision: Precision
+    detections: dict[str, Detections]
+    extra: dict[str, int]
+
+
+class _About(Record, frozen=True, omit_defaults=True):
+    format_version: Literal[1, 2]  # Format 2 has envelopes.
     inputs: str | None
     precision: Precision | None
+    envelopes: _AboutEnvelopes | None = None
 
 
 @dataclass(frozen=True)
 class Expected:
-    """Reference outputs, with the digest of their inputs and their precision where known."""
+    """Reference outputs and, where known, their inputs' digest, precision and envelopes."""
 
     outputs: Arrays
     inputs: str | None = None
     precision: Precision | None = None
+    envelopes: Envelopes | None = None
 
     @classmethod
     def read(cls, path: Path) -> Expected:
         """Read what `dump` or a plain `np.savez` wrote, or raise a ValueError."""
-        outputs = read_npz(path)
+        return cls.of(read_npz(path))
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> Expected:
+        outputs = dict(arrays)
         stored = outputs.pop(_ABOUT, None)
         if odd := [name for name, array in outputs.items() if array.dtype.kind not in "biuf"]:
             raise ValueError(f"{odd[0]!r} is of type {outputs[odd[0]].dtype}, and not numbers")
@@ -80,19 +108,35 @@ class Expected:
             about = msgspec.json.decode(str(stored), type=_About)
         except msgspec.DecodeError as error:
             raise ValueError(f"it is from a newer pytest-trt, or damaged ({error})") from None
-        return cls(outputs, about.inputs, about.precision)
+        named = [name for name in outputs if name.startswith(_ENVELOPE)]
+        widths = {name.removeprefix(_ENVELOPE): outputs.pop(name) for name in named}
+        more = about.envelopes
+        envelopes = Envelopes(more.precision, widths, more.detections, more.extra) if more else None
+        return cls(outputs, about.inputs, about.precision, envelopes)
 
     def dump(self, *, compress: bool) -> bytes:
-        """Return the same bytes for the same arrays, which `np.savez` does not promise."""
-        about = np.array(_About(1, self.inputs, self.precision).to_json())
-        data = io.BytesIO()
-        with zipfile.ZipFile(data, "w") as archive:
-            for name, array in {**self.outputs, _ABOUT: about}.items():
-                member = zipfile.ZipInfo(f"{name}.npy")
-                member.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-                with archive.open(member, "w", force_zip64=True) as stream:
-                    np.save(stream, portable(array), allow_pickle=False)
-        return data.getvalue()
+        return dump_npz(self.arrays(), compress=compress)
+
+    def arrays(self) -> Arrays:
+        """Return all of it as named arrays, which `of` takes."""
+        given = self.envelopes
+        more = _AboutEnvelopes(given.precision, given.detections, given.extra) if given else None
+        about = _About(2 if given else 1, self.inputs, self.precision, more)
+        arrays = {name: portable(array) for name, array in self.outputs.items()}
+        arrays |= {_ENVELOPE + name: each for name, each in given.widths.items()} if given else {}
+        return arrays | {_ABOUT: np.array(about.to_json())}
+
+
+def dump_npz(arrays: Mapping[str, NDArray[Any]], *, compress: bool = False) -> bytes:
+    """Return the same bytes for the same arrays, which `np.savez` does not promise."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, array in arrays.items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            with archive.open(member, "w", force_zip64=True) as stream:
+                np.save(stream, array, allow_pickle=False)
+    return data.getvalue()
 
 
 def portable(array: NDArray[Any]) -> NDArray[Any]:

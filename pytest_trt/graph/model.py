@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import graphlib
+import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,20 +75,26 @@ class BareModel:
         return [node for node in all_nodes(self.proto.graph) if not onnx.defs.has(node.op_type)]
 
 
-def load(path: Path, major: int | None) -> BareModel:
+def read(path: Path) -> onnx.ModelProto:
+    """Return a model without its external data."""
     try:
-        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        return onnx.load(path, format="protobuf", load_external_data=False)
     except Exception:  # protobuf's errors have no base that onnx exports.
         raise RunError("The ONNX model is cut short or damaged") from None
+
+
+def load(path: Path, major: int | None) -> BareModel:
+    proto = read(path)
     graph = proto.graph
     stored = {tensor.name for tensor in graph.initializer}  # Old models list them as inputs.
     inputs = {value.name: Tensor.of(value) for value in graph.input if value.name not in stored}
     declared = {value.name: Tensor.of(value) for value in (*graph.value_info, *graph.output)}
-    _replace(graph.input, [value for value in graph.input if value.name in inputs])
+    replace_all(graph.input, [value for value in graph.input if value.name in inputs])
     _drop_weights(graph)
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)
-    _tidy(proto.graph, path.parent, set())
+    sort_nodes(proto.graph)
+    _tidy(proto.graph, path.parent)
     return BareModel(proto, inputs, [value.name for value in proto.graph.output], declared, major)
 
 
@@ -121,7 +128,7 @@ def _given(graph: onnx.GraphProto) -> set[str]:
     return {value.name for value in (*graph.input, *graph.initializer, *sparse)}
 
 
-def _replace(field: Any, items: list[Any]) -> None:
+def replace_all(field: Any, items: list[Any]) -> None:
     del field[:]
     field.extend(items)
 
@@ -136,31 +143,47 @@ def _drop_weights(graph: onnx.GraphProto) -> None:
         constants = node.attribute if node.op_type == "Constant" else ()
         return all(is_small(node.output[0], attribute.t) for attribute in constants)
 
-    _replace(graph.initializer, [each for each in graph.initializer if is_small(each.name, each)])
-    _replace(graph.node, list(filter(is_kept, graph.node)))
+    replace_all(
+        graph.initializer, [each for each in graph.initializer if is_small(each.name, each)]
+    )
+    replace_all(graph.node, list(filter(is_kept, graph.node)))
 
 
-def _tidy(graph: onnx.GraphProto, folder: Path, outer: set[str]) -> None:
-    """Sort the nodes as TensorRT does, forget declared shapes, and fetch small external tensors."""
+def sort_nodes(graph: onnx.GraphProto, outer: Collection[str] = ()) -> None:
+    """Put each node after those that it reads, as TensorRT does. Sorted nodes keep their order."""
     makers = {name: index for index, node in enumerate(graph.node) for name in node.output}
-    known = outer | _given(graph) | makers.keys()
+    known = {*outer, *_given(graph), *makers}
     order: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
     for index, node in enumerate(graph.node):
         for name in set(reads(node)) - known:
             raise RunError(f"{title(node)} reads {quote(name)}, which nothing gives")
         order.add(index, *(makers[name] for name in reads(node) if name in makers))
         for branch in branches(node):
-            _tidy(branch, folder, known)
-        if onnx.defs.has(node.op_type):  # TensorRT goes by the name alone.
-            node.domain = ""
+            sort_nodes(branch, known)
     try:
-        _replace(graph.node, [graph.node[index] for index in order.static_order()])
+        order.prepare()
     except graphlib.CycleError as error:
         raise RunError(f"{title(graph.node[error.args[1][0]])} depends on itself") from None
+    ready, nodes = sorted(order.get_ready()), []
+    while ready:
+        order.done(index := heapq.heappop(ready))
+        nodes.append(graph.node[index])
+        for index in order.get_ready():
+            heapq.heappush(ready, index)
+    replace_all(graph.node, nodes)
+    for name in (output.name for output in graph.output if output.name not in known):
+        raise RunError(f"Nothing gives the output {quote(name)}")
+
+
+def _tidy(graph: onnx.GraphProto, folder: Path) -> None:
+    """Forget declared shapes, and fetch small external tensors."""
+    for node in graph.node:
+        for branch in branches(node):
+            _tidy(branch, folder)
+        if onnx.defs.has(node.op_type):  # TensorRT goes by the name alone.
+            node.domain = ""
     del graph.value_info[:]
     for output in graph.output:
-        if output.name not in known:
-            raise RunError(f"Nothing gives the output {quote(output.name)}")
         output.ClearField("type")
     for tensor in (*graph.initializer, *(a.t for node in graph.node for a in node.attribute)):
         if tensor.data_location == tensor.EXTERNAL and math.prod(tensor.dims) <= SMALL:

@@ -67,6 +67,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--trt-allow-host-code", action="store_true", help="load plans that embed native code")
     add("--trt-timing-cache", metavar="FILE", help="a timing cache for builds and the fixture")
     add("--trt-save", metavar="DIR", help="save the engines built from ONNX, if nothing fails")
+    add("--trt-artifacts", metavar="DIR", help="save the inputs and outputs of each wrong answer")
     add(
         "--trt-report",
         action="append",

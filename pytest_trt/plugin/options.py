@@ -42,6 +42,7 @@ def options_of(config: pytest.Config) -> Options:
         else parse_shapes("--trt-shapes", option.trt_shapes),
         auto_complete=not option.trt_no_auto_complete,
         save=path(option.trt_save) if option.trt_save else None,
+        artifacts=path(option.trt_artifacts) if option.trt_artifacts else None,
         reports=tuple(map(path, option.trt_report or ())),
         hooks=Hooks(
             partial(_preparers, config), config.hook.pytest_trt_inputs, config.hook.pytest_trt_check

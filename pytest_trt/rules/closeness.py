@@ -4,40 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_trt.facts.expectations import OutputSettings
+from pytest_trt.facts.expectations import Detections, OutputSettings
 from pytest_trt.facts.precision import Precision
-from pytest_trt.facts.text import dims, names, quote
-
-# A slice with fewer elements says too little about the size of its values.
-_SLICE_ELEMENTS = 64
-# Models mask a logit by adding -10000 or less, which says nothing about the size of the others.
-_MASKED = -9000.0
-# A detection has up to so many fields, and so many whole numbers are no accident.
-_FEW = 8
-
-
-class Default(NamedTuple):
-    scaled: float  # Times the size of the values around an element.
-    relative: float
-    cosine: float
-
-
-# FP32 allows for TF32, which TensorRT uses unless told not to, and which rounds as FP16 does.
-DEFAULTS: dict[Precision, Default] = {
-    "FP32": Default(0.005, 0.005, 0.99999),
-    "FP16": Default(0.03, 0.02, 0.9995),
-    "BF16": Default(0.15, 0.1, 0.995),
-    "FP8": Default(0.3, 0.2, 0.98),
-    "INT8": Default(0.3, 0.2, 0.98),
-    "FP4": Default(0.5, 0.3, 0.9),
-    "INT4": Default(0.5, 0.3, 0.9),
-}
+from pytest_trt.facts.text import count, dims, names
+from pytest_trt.files.arrays import Arrays, Envelopes
+from pytest_trt.rules import elements
+from pytest_trt.rules.detections import OVERLAP, Pairing, find_detections, pair
+from pytest_trt.rules.elements import Closeness
+from pytest_trt.rules.envelopes import ELEMENT, ESTIMATES, estimate
 
 
 @dataclass(frozen=True)
@@ -47,22 +27,17 @@ class Standard:
     precision: Precision | None
     outputs: Mapping[str, OutputSettings] = field(default_factory=dict)
     source: str = ""  # Of the precision.
+    guessed: bool = False  # Whether the engine may compute in a coarser one.
+    envelopes: Envelopes | None = None
 
     def of(self, name: str) -> OutputSettings:
         return self.outputs.get(name, OutputSettings())
 
-    def is_default(self, name: str) -> bool:
-        given = self.of(name)
-        return (given.absolute, given.relative, given.cosine, given.top_k) == (None,) * 4
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    """`summary` ends the sentence "NAME differs from ..."."""
-
-    name: str
-    summary: str
-    details: tuple[str, ...] = ()
+    def width(self, name: str, shape: tuple[int, ...]) -> NDArray[Any] | None:
+        """Return an output's measured envelope, if that is what it is judged by."""
+        width = self.envelopes.widths.get(name) if self.envelopes else None
+        fits = width is not None and width.shape == shape
+        return width if fits and not self.of(name).has_tolerance else None
 
 
 def uncompared(outputs: Mapping[str, OutputSettings]) -> list[str]:
@@ -70,173 +45,142 @@ def uncompared(outputs: Mapping[str, OutputSettings]) -> list[str]:
     return [f"the values of {names(left_out)}, which have compare = false"] if left_out else []
 
 
-def mismatches(
-    actual: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]], standard: Standard
-) -> Iterator[Mismatch]:
-    """Yield each output that differs. Elements that `actual` masks are left out."""
+def mismatches(actual: Arrays, expected: Arrays, standard: Standard) -> list[Closeness]:
+    return [each for each in compare(actual, expected, standard) if each.fault]
+
+
+def compare(actual: Arrays, expected: Arrays, standard: Standard) -> Iterator[Closeness]:
+    """Yield how close each output is. Elements that `actual` masks are left out."""
     wanted = {name: array for name, array in actual.items() if standard.of(name).compare}
+    known = standard.envelopes.detections if standard.envelopes else {}
+    sets = find_detections(expected, standard.outputs, known) if standard.precision else {}
+    for name, detections in sets.items():
+        members = [name, *detections.outputs]
+        if {*members} <= actual.keys() and (pairing := pair(name, detections, actual, expected)):
+            judged = [each for each in members if wanted.pop(each, None) is not None]
+            judge = _SetJudge(name, detections, pairing, standard)
+            yield from judge.compare(judged, actual, expected) if judged else ()
     for name, array in wanted.items():
         if name in expected:
-            found = difference(name, array, expected[name], standard)
+            found = _closeness(name, array, expected[name], standard)
         else:
-            found = Mismatch(name, f", which has no such output, only {names(expected)}")
-        if found is None:
-            continue
+            found = Closeness(name, f", which has no such output, only {names(expected)}")
         others = [other for other in expected if other != name]
-        matching = [o for o in others if difference(name, array, expected[o], standard) is None]
-        if matching:
-            hint = [f"It matches {names(matching)} instead: the outputs may have swapped names."]
-        else:
-            hint = ["No other output would have matched."] if others else []
-        yield Mismatch(name, found.summary, (*found.details, *hint))
+        if found.fault and others:
+            matching = [o for o in others if not _closeness(o, array, expected[o], standard).fault]
+            swapped = f"It matches {names(matching)} instead: the outputs may have swapped names."
+            hint = swapped if matching else "No other output would have matched."
+            found = replace(found, details=(*found.details, hint))
+        yield found
 
 
-def difference(
+def _closeness(
     name: str, actual: NDArray[Any], expected: NDArray[Any], standard: Standard
-) -> Mismatch | None:
+) -> Closeness:
     if actual.shape != expected.shape:
-        return Mismatch(name, f" in shape: it is {dims(actual.shape)}, not {dims(expected.shape)}")
-    given, kept = standard.of(name), ~np.ma.getmaskarray(actual)
-    raw = np.ma.getdata(actual), np.ma.getdata(expected)
-    # A signalling NaN, an overflow and inf - inf are all results here, not accidents.
-    with np.errstate(all="ignore"):
-        ours, theirs = (np.where(kept, array.astype(np.float64), 0.0) for array in raw)
-        same = ~kept | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        if all(array.dtype.kind in "iu" for array in raw):  # float64 rounds past 2**53.
-            same = ~kept | (raw[0] == raw[1])
-        if same.all():
-            return None
-        allowed, least_cosine, tolerance = _allowance(name, actual, theirs, standard)
-        error = np.where(same, 0.0, np.nan_to_num(abs(ours - theirs), nan=np.inf, posinf=np.inf))
-        off = ~same & ((error > allowed) | np.isinf(error) | (np.asarray(allowed) == 0))
-        counted = np.isfinite(ours) & np.isfinite(theirs) & ~(_masks(theirs) & (ours <= _MASKED))
-        cosine, ratio = _cosine(np.where(counted, ours, 0), np.where(counted, theirs, 0))
-        faults = []
-        outliers = given.outliers if standard.precision else 0
-        if np.count_nonzero(off) > outliers * np.count_nonzero(kept):
-            faults.append(f"in {_share(off, kept, 'elements')}")
-        if least_cosine is not None and not cosine >= least_cosine:
-            faults.append(f"with a cosine similarity of {cosine:.6f}, below {least_cosine}")
-        whole = least_cosine is not None and standard.is_default(name) and standard.precision
-        if whole and not faults and abs(ratio - 1) > DEFAULTS[whole].relative:
-            faults.append(f"in being {ratio:.4g} times as large")
-        if (
-            standard.precision
-            and given.top_k
-            and (rows := _other_top(ours, theirs, given.top_k)).any()
-        ):
-            faults.append(f"in the top {given.top_k} of {_share(rows, rows | True, 'rows')}")
-        if not faults:
-            return None
-        excess = np.where(off, error - allowed, -1) if off.any() else error
-    at = np.unravel_index(np.argmax(excess), error.shape)
-    limit = np.broadcast_to(allowed, error.shape)[at]
-    worst = (
-        f"The worst is at {dims(map(int, at))}: {_number(raw[0][at])}, not {_number(raw[1][at])}"
-    )
-    details = [worst + (f" ± {limit:.2g}." if 0 < limit < math.inf else "."), tolerance]
-    if not ours.any():
-        details.insert(1, "Every element is zero.")
-    return Mismatch(name, f" {', and '.join(faults)}", tuple(details))
-
-
-def _allowance(
-    name: str, actual: NDArray[Any], expected: NDArray[Any], standard: Standard
-) -> tuple[NDArray[Any] | float, float | None, str]:
-    """Return each element's allowed error, the least cosine, and a sentence that names them."""
-    given = standard.of(name)
-    size = np.where(np.isfinite(expected), abs(expected), 0)
+        return Closeness(name, f" in shape: it is {dims(actual.shape)}, not {dims(expected.shape)}")
+    given, errors = standard.of(name), elements.Errors(name, actual, expected)
+    precision = f"{standard.precision}'s, {standard.source}"
     if standard.precision is None:
-        return 0.0, None, "They have to be equal."
-    if not standard.is_default(name):
-        own = f"The tolerance is the one set for {quote(name)}."
-        if given.absolute is None and given.relative is None:
-            return math.inf, given.cosine, own
-        return (given.absolute or 0) + (given.relative or 0) * size, given.cosine, own
+        return errors.within(0.0, "They have to be equal.")
+    if (width := standard.width(name, expected.shape)) is not None:
+        return errors.in_envelopes(width, given.outliers, f"The envelope is {precision}.")
+    if given.has_tolerance:
+        return errors.within_own(given)
     if "float" not in actual.dtype.name:
-        return 0.0, None, f"Values of {actual.dtype} have to be equal, but for any `outliers`."
-    default = DEFAULTS[standard.precision]
-    scale = np.where(_scores(expected), 1.0, _scale(np.where(_masks(expected), 0, size)))
-    allowed = default.scaled * scale + default.relative * size
-    allowed = np.where(_labels(size), np.minimum(allowed, 0.49), allowed)
-    # Outliers would decide the cosine, and with few elements it only repeats the test above.
-    cosine = None if given.outliers or size.size < _SLICE_ELEMENTS else default.cosine
-    return allowed, cosine, f"The tolerance is {standard.precision}'s, {standard.source}."
+        exactly = f"Values of {actual.dtype} have to be equal, but for any `outliers`."
+        return errors.within(0.0, exactly, given.outliers)
+    basis = f"With no ONNX model to measure, the tolerance is {precision}."
+    return errors.within_estimate(standard.precision, given.outliers, basis)
 
 
-def _slices(array: NDArray[Any]) -> Iterator[tuple[int, ...]]:
-    """Yield the axes to reduce over, for each axis whose slices say enough about their values."""
-    for axis, length in enumerate(array.shape):
-        if length > 1 and array.size // length >= max(min(length, _SLICE_ELEMENTS), 4):
-            yield tuple(other for other in range(array.ndim) if other != axis)
+@dataclass(frozen=True)
+class _SetJudge:
+    """Judges the outputs that hold one set of detections. `name` is the one with the boxes."""
 
+    name: str
+    detections: Detections
+    pairing: Pairing
+    standard: Standard
 
-def _scale(size: NDArray[Any]) -> NDArray[Any]:
-    """Return, for each element, the largest size in its most modest row, column or channel.
+    def compare(self, judged: list[str], actual: Arrays, expected: Arrays) -> Iterator[Closeness]:
+        pairing, envelopes = self.pairing, self.standard.envelopes
+        members = [name for name in judged if name != self.detections.count]
+        moved = {name: pairing.reordered(actual[name]) for name in members}
+        width = envelopes.widths.get(self.name) if envelopes else None
+        measured = width is not None and width.shape == expected[self.name].shape
+        unsure = np.zeros_like(pairing.missing)
+        if measured and width is not None:
+            unsure = np.isinf(pairing.expected.table(width)).any(axis=-1) & pairing.expected.used
+        # NMS keeps either of two neighbours whose scores tie, and no measurement meets every tie.
+        spare = int((unsure if measured else pairing.expected.used).sum()) // 10
+        strays = self._strays(moved, expected) & ~unsure
+        if strays.sum() <= spare:
+            spare -= int(strays.sum())
+            for array in moved.values():
+                array[strays.reshape(array.shape[: len(pairing.expected.lead) + 1])] = np.ma.masked
+        missing, extra = self._unexplained()
+        missing &= ~unsure
+        more = envelopes.extra.get(self.name, 0) if envelopes and measured else 0
+        if missing.sum() > (spare if measured else 0) or extra.sum() > more:
+            yield self._unpaired(missing, extra)
+            return
+        yield from (
+            _closeness(name, moved[name], expected[name], self.standard) for name in members
+        )
 
-    Boxes of 640 then do not excuse the scores beside them. No slice counts as smaller than 1,
-    unless the whole tensor is.
-    """
-    largest = size.max(initial=0)
-    scale = np.full((1,) * size.ndim, largest)
-    for others in _slices(size):
-        scale = np.minimum(scale, size.max(others, keepdims=True))
-    return np.asarray(np.maximum(scale, min(largest, 1.0)))
+    def _strays(self, moved: Arrays, expected: Arrays) -> NDArray[Any]:
+        """Return the pairs whose boxes overlap, and are not the same box."""
+        if self.name not in moved or self.standard.of(self.name).has_tolerance:
+            return np.zeros_like(self.pairing.missing)
+        wanted = expected[self.name]
+        error = abs(moved[self.name].astype(np.float64) - wanted)
+        off = np.ma.filled(error > self._allowed(self.name, wanted, ELEMENT), False)
+        return np.asarray(self.pairing.expected.table(off)[..., :4].any(axis=-1))
 
+    def _allowed(self, name: str, values: NDArray[Any], envelopes: float) -> NDArray[Any]:
+        assert self.standard.precision is not None
+        width = self.standard.width(name, values.shape)
+        if width is None:
+            return estimate(values.astype(np.float64), self.standard.precision)
+        return np.asarray(width * envelopes)
 
-def _masks(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the masked logits: very negative values, far from all the others."""
-    low = values <= _MASKED
-    rest = np.max(abs(values), initial=0, where=np.isfinite(values) & ~low)
-    return np.asarray(low & (0 < 10 * rest < -np.max(values, initial=-np.inf, where=low)))
+    def _unexplained(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the missing and the extra rows, except for those whose score is at the cut."""
+        pairing, precision = self.pairing, self.standard.precision
+        ours, theirs = pairing.actual, pairing.expected
+        if ours.scores is None or theirs.scores is None or precision is None:
+            return pairing.missing, pairing.extra
+        least = -math.inf if self.detections.threshold is None else self.detections.threshold
+        cuts = [
+            # A side whose rows are all used has left out whatever scored less than its last.
+            np.where(side.used.all(axis=1), scores.min(axis=1), least)[:, None]
+            if 0 < ours.length == theirs.length
+            else least
+            for side, scores in ((ours, ours.scores), (theirs, theirs.scores))
+        ]
+        slack = sum(ESTIMATES[precision]) * min(abs(theirs.scores).max(initial=1), 1)
+        return (
+            pairing.missing & ~(theirs.scores <= cuts[0] + slack),
+            pairing.extra & ~(ours.scores <= cuts[1] + slack),
+        )
 
-
-def _scores(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the fields that hold scores beside boxes, where there are too few rows for a slice."""
-    if not values.ndim:
-        return np.zeros((), bool)
-    rows = values.reshape(-1, values.shape[-1])
-    fields = ((rows >= 0) & (rows <= 1)).all(axis=0) & rows.any(axis=0)
-    # Among many large logits, some lie from 0 to 1 by chance.
-    meant = fields.size <= _FEW or 2 * np.count_nonzero(fields) > fields.size
-    return np.asarray(fields & (meant and (rows >= 100).any()))
-
-
-def _labels(size: NDArray[Any]) -> NDArray[Any]:
-    """Return which elements lie in a field of small whole numbers, such as a detection's class."""
-    whole = (size % 1 == 0) & (size < 1024)
-    if size.size >= _FEW and whole.all():
-        return np.ones((), bool)
-    fields = size.shape[-1:] < (_SLICE_ELEMENTS,) and tuple(range(size.ndim - 1)) in _slices(size)
-    if not fields:
-        return np.zeros((), bool)
-    rows = -1, size.shape[-1]
-    return np.asarray(whole.reshape(rows).all(axis=0) & size.reshape(rows).any(axis=0))
-
-
-def _cosine(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[float, float]:
-    """Return the cosine similarity, and the ratio of the norms that it is blind to."""
-    norms = float(np.linalg.norm(ours.ravel())), float(np.linalg.norm(theirs.ravel()))
-    if not all(norms):
-        return float(norms[0] == norms[1]), 1.0
-    return round(float(np.vdot(ours, theirs)) / norms[0] / norms[1], 12), norms[0] / norms[1]
-
-
-def _other_top(ours: NDArray[Any], theirs: NDArray[Any], k: int) -> NDArray[Any]:
-    """Return the rows of the last axis whose k largest differ. The reference's ties are free."""
-    ours, theirs = np.atleast_1d(ours, theirs)
-    k = max(min(k, ours.shape[-1] - 1), 1)  # All of a row are its largest, whatever they are.
-    chosen = ours >= np.sort(ours, axis=-1)[..., -k, None]
-    worthy = theirs >= np.sort(theirs, axis=-1)[..., -k, None]
-    # Our own ties at the edge are free too, but a row that is all one value ranks nothing.
-    flat = chosen.all(axis=-1) & ~worthy.all(axis=-1)
-    return np.atleast_1d(((chosen & worthy).sum(axis=-1) < k) | flat)
-
-
-def _share(some: NDArray[Any], among: NDArray[Any], noun: str) -> str:
-    part, whole = np.count_nonzero(some), np.count_nonzero(among)
-    return f"{part:,} of {whole:,} {noun} ({100 * part / whole:.3g}%)"
-
-
-def _number(value: Any) -> str:
-    return f"{float(value):.7g}" if "float" in value.dtype.name else str(value)
+    def _unpaired(self, missing: NDArray[Any], extra: NDArray[Any]) -> Closeness:
+        pairing = self.pairing
+        details = []
+        for word, rows, side in (
+            ("missing", missing, pairing.expected),
+            ("extra", extra, pairing.actual),
+        ):
+            if rows.any():
+                image, row = map(int, np.argwhere(rows)[0])
+                numbers = dims(f"{value:.5g}" for value in side.columns()[image, row, :8])
+                details.append(f"The first {word} one is row {row} of image {image}: {numbers}.")
+        details.append(
+            f"Detections are paired by their class, and an overlap of at least {OVERLAP}."
+        )
+        if self.detections.threshold is None and self.standard.envelopes is None:
+            details.append("To allow for those at the score threshold, give it in `detections`.")
+        total = count(int(pairing.expected.used.sum()), "detection")
+        fault = f": it lacks {missing.sum():,} of {total}, and has {extra.sum():,} more"
+        return Closeness(self.name, fault, tuple(details))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pytest_trt.facts.base import UNKNOWN, Unknown
 from pytest_trt.facts.bindings import BITS, BindingReport
 from pytest_trt.facts.captured import Device, Failure, InputFacts, OutputFacts, Overrun, Ran
-from pytest_trt.facts.expectations import OutputSettings, Sweep
+from pytest_trt.facts.expectations import Detections, OutputSettings, Sweep
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Request, Snapshot
 from pytest_trt.facts.text import count, dims, named_dims, names, nearest, quote
@@ -20,11 +20,13 @@ from pytest_trt.settings.project import ModelSettings
 def judge_settings(contract: Snapshot, settings: ModelSettings) -> Finding | None:
     """Return a finding if the settings name a tensor that the engine does not have."""
     batched, sweep = settings.batch_consistency, settings.sweep
+    sets = (o.detections for o in settings.outputs.values() if isinstance(o.detections, Detections))
     sides: tuple[tuple[str, Iterable[str], Iterable[str]], ...] = (
         ("batch-consistency", batched if isinstance(batched, tuple) else (), contract.inputs),
         ("multiple-of", sweep.multiple_of if isinstance(sweep, Sweep) else (), contract.inputs),
         ("inputs", settings.inputs, contract.inputs),
         ("outputs", settings.outputs, contract.outputs),
+        ("detections", (name for each in sets for name in each.outputs), contract.outputs),
     )
     for key, named, known in sides:
         for name in named:

@@ -285,9 +285,15 @@ _group(
      "Nothing was compared. The engine may not be at fault.",
      "Correct the model's `reference`."),
     ("precision-unknown", "error", "An output is right for FP16 and wrong for FP32.",
-     "The engine does not tell which it computes in, and a guess could pass a wrong answer.",
+     "The engine does not tell which it computes in, and there is no ONNX model to measure.",
      'If it computes in FP16, set precision = "FP16", or build it with '
      "--profilingVerbosity=detailed. Otherwise the difference is real."),
+    ("node-at-fault", "error", "bisect has found the first node whose output is wrong.",
+     "Its inputs are right, so the engine's wrong answer starts there.",
+     "Compute that node in FP32, or correct its weights."),
+    ("fault-vanished", "error", "bisect has found nodes that are right only while it looks.",
+     "The fault is in the kernel that TensorRT fuses them into, and an output splits that kernel.",
+     "Compute those nodes in FP32, make one of their tensors an output, or try another TensorRT."),
     ("batch-inconsistent", "error", "A sample's result depends on the batch that it is in.",
      "A server that batches requests gives other answers than a test of single ones.",
      "Look for a batch size that was fixed at export, or a layer that mixes the rows."),
@@ -304,7 +310,7 @@ _group(
      "Something else uses the GPU or the CPU, or the clocks move. The engine may not be at fault.",
      "Run it again on a quiet runner."),
     ("baseline-outdated", "error", "A baseline or a golden file was recorded with other inputs.",
-     "It says nothing about the inputs that are used now.",
+     "It says nothing about the inputs that are used now. Generated ones can change with NumPy.",
      "Record it again with --trt-update, on an engine that you trust, and commit it."),
 )
 GROUPS |= consumer_table.GROUPS

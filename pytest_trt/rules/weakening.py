@@ -117,6 +117,9 @@ def _outputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
             ["compare"] if now.compare < was.compare and (compared or old.repeatability) else []
         )
         looser += _looser_tolerances(was, now) if compared else []
+        # A set excuses its order and its threshold, and so does one that is left to be recognized.
+        as_set = now.detections not in (was.detections, False)
+        looser += ["detections"] if compared and as_set else []
         yield from (_of(was, now, key, "outputs", name) for key in looser)
 
 

@@ -66,8 +66,8 @@ class Host:
             raise RunError(
                 f"{self.release.library} cannot start on this GPU and driver",
                 rule="runner-broken",
-                remedy="Install the TensorRT for this driver's CUDA version, which nvidia-smi "
-                "shows. pip's tensorrt is for CUDA 13, and tensorrt-cu12 is for CUDA 12.",
+                remedy="If nvidia-smi shows free memory, install the TensorRT for the CUDA version "
+                "that it shows. pip's tensorrt is for CUDA 13, and tensorrt-cu12 is for CUDA 12.",
             ) from None
 
     def load_plugin(self, path: str) -> None:

@@ -249,7 +249,7 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
         settings=settings,
         line=replace(line, options=build),
         plugins=plugins,
-        samples=_samples(project, model.name, settings.samples if to_run else None),
+        samples=samples_of(project, model.name, settings.samples if to_run else None),
         allow_host_code=settings.allow_host_code or options.allow_host_code,
         triton=folder if served else None,
     )
@@ -264,7 +264,7 @@ def _line(model: Model, settings: ModelSettings, options: Options, to_run: bool)
     return parse_line(settings.build, root, saved_from)
 
 
-def _samples(project: Project, name: str, pattern: str | None) -> dict[str, Path]:
+def samples_of(project: Project, name: str, pattern: str | None) -> dict[str, Path]:
     """Return the sample files, by the names that they have in the ids of checks."""
     if pattern is None:
         return {}

@@ -54,6 +54,7 @@ class Options:
     shapes: Shapes | None = None
     auto_complete: bool = True
     save: Path | None = None
+    artifacts: Path | None = None
     reports: tuple[Path, ...] = ()
     hooks: Hooks = Hooks()
     show_progress: Callable[[str], object] = lambda line: print(line, file=sys.stderr)

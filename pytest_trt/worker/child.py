@@ -20,7 +20,7 @@ from pytest_trt.runtime import api, cuda, host
 from pytest_trt.worker import protocol
 
 if TYPE_CHECKING:
-    from pytest_trt.runtime.onnx_reference import OnnxReference
+    from pytest_trt.reference.model import CpuModel
     from pytest_trt.worker.handler import Handler
 
 _PR_SET_PDEATHSIG = 1
@@ -32,7 +32,7 @@ class Server:
         self.setup = Setup(())
         self.host: host.Host | None = None
         self.handler: Handler | None = None
-        self._reference: OnnxReference | None = None
+        self._reference: CpuModel | None = None
 
     def answer(self, request: protocol.Question) -> protocol.Reply:
         try:
@@ -63,12 +63,21 @@ class Server:
         return self.handler.do(request)
 
     def _refer(self, request: protocol.Refer) -> protocol.Referred:
-        from pytest_trt.runtime.onnx_reference import OnnxReference
+        _require("onnx", "onnxruntime")
+        from pytest_trt.files.arrays import Expected
+        from pytest_trt.reference.model import CpuModel
         from pytest_trt.worker.wire import pack, unpack
 
-        self._reference = self._reference or OnnxReference(request.onnx)
-        outputs = self._reference.run(unpack(request.arrays))
-        return protocol.Referred(pack(outputs), self._reference.precision)
+        if self._reference is None or self._reference.subject != (request.onnx, request.tensors):
+            self._reference = CpuModel(request.onnx, request.tensors)
+        inputs, model = unpack(request.arrays), self._reference
+        if request.precision is None:
+            expected = model.exact(inputs)
+        else:
+            expected = Expected(
+                {}, envelopes=model.measure(inputs, request.precision, request.outputs)
+            )
+        return protocol.Referred(pack(expected.arrays()))
 
     def _prepare(self, trt: api.Module) -> None:
         """Import the conftest files that prepare the runtime, and call their hook."""
@@ -80,6 +89,11 @@ class Server:
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
             getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
+
+
+def _require(*packages: str) -> None:
+    for name in (name for name in packages if importlib.util.find_spec(name) is None):
+        raise RunError(f"{name} is not installed; the extra `onnx` brings it")
 
 
 def _derive(request: protocol.Derive) -> Derived:

@@ -13,6 +13,7 @@ from pytest_trt.facts.base import Record
 from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Measured
+from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Precision
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, Setup
 from pytest_trt.facts.tactics import TacticRecord
@@ -79,15 +80,20 @@ class Measure(Record, frozen=True, tag=True):
 
 
 class Refer(Record, frozen=True, tag=True):
-    """Run an ONNX model in ONNX Runtime. TensorRT need not be started."""
+    """Run an ONNX model in ONNX Runtime, up to any `tensors`. TensorRT need not be started.
+
+    With a `precision`, the reply has the outputs' envelopes in their place.
+    """
 
     onnx: Path
+    tensors: tuple[str, ...]
     arrays: dict[str, PackedArray]
+    precision: Precision | None
+    outputs: dict[str, OutputSettings]
 
 
 class Referred(Record, frozen=True, tag=True):
-    outputs: dict[str, PackedArray]
-    precision: Precision
+    expected: dict[str, PackedArray]  # Of `Expected.arrays`.
 
 
 class Survey(Record, frozen=True, tag=True):

@@ -32,15 +32,18 @@ def _squares(to, factor):
     )
 
 
-def _rounding(to):
+def _rounding(*, fp16):
     """1 + x / 24 has only 43 values in FP16, so that x comes back about 1% off."""
+    # Without a product between them, TensorRT would drop the two casts.
+    there_and_back = (
+        "h = Cast<to = 10>(s)"
+        f" e = Constant<value = float[8,8] {{{', '.join('01'[i % 9 == 0] for i in range(64))}}}>()"
+        " eye = Cast<to = 10>(e) m = MatMul(h, eye) f = Cast<to = 1>(m)"
+    )
     return Spec(
         "(float[N,8] x) => (float[N,8] y) { "
         f"{_number('k', 24)} {_number('one', 1)} d = Div(x, k) s = Add(d, one)"
-        f" h = Cast<to = {to}>(s)"
-        f" e = Constant<value = float[8,8] {{{', '.join('01'[i % 9 == 0] for i in range(64))}}}>()"
-        f" eye = Cast<to = {to}>(e) m = MatMul(h, eye) f = Cast<to = 1>(m) g = Sub(f, one)"
-        " y = Mul(g, k) }",
+        f" {there_and_back if fp16 else 'f = Identity(s)'} g = Sub(f, one) y = Mul(g, k) }}",
         ROWS,
     )
 
@@ -62,6 +65,24 @@ def _heavy(products):
     return Spec(
         "(float[1,4096] x) => (float[1,1] y) { t = Transpose(x) o = Mul(t, x) s0 = Softmax(o) "
         f"{chain} y = ReduceMax(s{products}) }}"
+    )
+
+
+def _chain(fault="k = Identity(t3)", to=1, **keywords):
+    """Six dense layers in FP32 (1) or FP16 (10). `fault` makes k from the fourth one's t3."""
+    steps = [f"h0 = Cast<to = {to}>(x) v = Cast<to = {to}>(w)"]
+    for i in range(6):
+        steps.append(f"m{i} = MatMul(h{i}, v) t{i} = Tanh(m{i})")
+        steps.append(f"{fault} h4 = Add(h3, k)" if i == 3 else f"h{i + 1} = Add(h{i}, t{i})")
+    graph = f"(float[2,16] x) => (float[2,16] y) {{ {' '.join(steps)} y = Cast<to = 1>(h6) }}"
+    return Spec(graph, weights=(16, 16), **keywords)
+
+
+def _normalized(to):
+    """t3 over its norm, of which the square is scaled past 65504."""
+    return (
+        f"{_number('c', 2000, to)} p = Mul(t3, c) u = Transpose(p) q = MatMul(p, u)"
+        " r = ReduceMax(q) s = Sqrt(r) k = Div(p, s)"
     )
 
 
@@ -91,9 +112,13 @@ MODELS = {
     "overflows": _strongly_typed(_squares(10, 400)),
     "fp32-small": _squares(1, 4),
     "fp16-small": _strongly_typed(_squares(10, 4)),
-    "exact": _rounding(1),
-    "rounds": _strongly_typed(_rounding(10)),
-    "rounds-detailed": _strongly_typed(replace(_rounding(10), flags=f"{ROWS} {DETAILED}")),
+    "exact": _rounding(fp16=False),
+    "rounds": _strongly_typed(_rounding(fp16=True)),
+    "rounds-detailed": _strongly_typed(replace(_rounding(fp16=True), flags=f"{ROWS} {DETAILED}")),
+    "chain": _chain(f"{_number('c', 1)} k = Mul(t3, c)"),
+    "chain-off": _chain(f"{_number('c', 1.05)} k = Mul(t3, c)"),
+    "chain-nan": _chain(f"{_number('c', 2)} d = Sub(t3, c) k = Sqrt(d)"),
+    "chain-overflows": _chain(_normalized(10), 10, opset=17, weak_flags=ALL_FP16),
     "probabilities": Spec(
         "(float[N,3] x) => (float[N,3] scores) { scores = Softmax(x) }", zoo.BATCH
     ),

@@ -31,6 +31,18 @@ _DETECTOR = """(float[N,20,4] boxes, float[N,20,3] scores)
         plugin_version = "1", score_activation = 0, score_threshold = 0.96
     >(boxes, scores)
 }"""
+_DECODER = """(float[2,20,SHARED4] boxes, float[2,20,3] scores, float[1,20,4] anchors)
+    => (int32[2,1] count, float[2,8,4] kept, float[2,8] confidence, int32[2,8] label) {
+    count, kept, confidence, label = EfficientNMS_TRT<
+        background_class = 1, box_coding = CODING, iou_threshold = 0.3, max_output_boxes = 8,
+        plugin_version = "1", score_activation = 1, score_threshold = 0.68
+    >(boxes, scores, anchors)
+}"""
+
+
+def _decoder(coding, shared):
+    graph = _DECODER.replace("CODING", str(coding)).replace("SHARED", "" if shared else "3,")
+    return Spec(graph, needs="full TensorRT")
 
 
 def _filter(flags, **changes):
@@ -55,6 +67,9 @@ MODELS = {
         shapes(*(f"boxes:{n}x20x4,scores:{n}x20x3" for n in (1, 2, 4))),
         needs="full TensorRT",
     ),
+    "detector-lenient": Spec(_DETECTOR.replace("0.96", "0.9"), needs="full TensorRT"),
+    "decoder-of-centres": _decoder(1, shared=False),
+    "decoder-of-corners": _decoder(0, shared=True),
     "nonzero": Spec("(float[6] x) => (int64[1,K] y) { y = NonZero(x) }", needs="full TensorRT"),
     "implicit-batch": Spec(
         "(float[3] x) => (float[3] y) { y = Identity(x) }", IMPLICIT_BATCH, needs="TensorRT 8"

@@ -33,6 +33,7 @@ def provides(library, feature):
     full = library.module == "tensorrt"
     return {
         "": True,
+        "a GPU": True,  # The docs ask for this only where there is one.
         "TensorRT-RTX": library.rtx,
         "full TensorRT": full,
         "TensorRT 8": full and major == 8,

@@ -44,10 +44,12 @@ def stand_in(path, model, recording=None):
 
 
 def model_of(onnx):
-    """Return the name that `Repo.onnx` gave to a model."""
+    """Return the name that `Repo.onnx` gave to a model, and any outputs that `bisect` added."""
     import onnx as library
 
-    return library.load(onnx).doc_string
+    model = library.load(onnx)
+    added = (o.name for o in model.graph.output if not o.type.tensor_type.HasField("shape"))
+    return " + ".join((model.doc_string, *added))
 
 
 class ReplayWorker:

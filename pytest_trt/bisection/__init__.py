@@ -1,0 +1,123 @@
+"""Find the first node of an ONNX model at which its engine goes wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_trt.bisection import blame
+from pytest_trt.bisection.cuts import Cuts, name_of
+from pytest_trt.bisection.looks import Look, Trial, with_timing_cache
+from pytest_trt.bisection.search import Search
+from pytest_trt.engine.executor import Executor
+from pytest_trt.engine.inputs import Feed
+from pytest_trt.engine.onnx_model import OnnxModel
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
+from pytest_trt.facts.findings import Blocked, Finding, NodeError
+from pytest_trt.facts.text import count, quote
+
+# Takes the number of finished builds, about how many there will be, and what the next is for.
+Progress = Callable[[int, int, str], object]
+
+
+def bisect(
+    given: Session, reference: Path, feeds: Callable[[Session], Iterator[Feed]], show: Progress
+) -> Events:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with contextlib.closing(with_timing_cache(given, folder)) as session:
+            session.file()
+            show(0, 1, "the model as it is")
+            model = OnnxModel(session, reference, session.project.label(reference))
+            if failing := (yield from _first_failure(session, model, feeds)):
+                session.link.stop()  # The GPU may not have room for two engines.
+                cuts = Cuts(
+                    session.content(), reference if failing[0].reference else session.content()
+                )
+                yield from _Bisection(failing[0], cuts, folder, show).run(failing[1])
+
+
+def _first_failure(
+    session: Session, reference: OnnxModel, feeds: Callable[[Session], Iterator[Feed]]
+) -> Generator[Event, None, tuple[Trial, Finding] | None]:
+    runs = 0
+    for executor in Executor.for_all_kernels(session):
+        for feed in feeds(session):
+            runs += 1
+            trial = Trial(session, feed, executor.kernels, reference)
+            try:
+                reference.outputs(feed.arrays)
+            except Blocked as unusable:  # A NaN can be traced without it.
+                trial = Trial(session, feed, executor.kernels, None)
+                if not trial.look().faults:
+                    raise
+                yield NotVerified(f"any finite value. {unusable.finding.message}")
+            if faults := trial.look().faults:
+                return trial, faults[0]
+    yield Note(
+        f"There is no fault to find: in {count(runs, 'run')}, the outputs are finite and match "
+        f"{quote(reference.label)}. If other inputs fail, pass them with --inputs."
+    )
+    return None
+
+
+class _Bisection:
+    def __init__(self, trial: Trial, cuts: Cuts, folder: Path, show: Progress) -> None:
+        self._trial, self._cuts, self._folder, self._show = trial, cuts, folder, show
+        self._search = Search(bad=len(cuts.nodes))  # That position stands for the outputs.
+        self._builds = 1
+        self._errors: dict[int, float] = {}
+
+    def run(self, symptom: Finding) -> Events:
+        search, cuts = self._search, self._cuts
+        finding = None
+        while finding is None:
+            while (position := search.next()) is not None:
+                self._look_after(position, cuts.across(position))
+            finding = self._confirm()
+        kernels = f", on {self._trial.kernels} kernels" if self._trial.kernels else ""
+        context = f"It shows as: {symptom.headline}\nIn {self._trial.feed}{kernels}."
+        nodes = (
+            NodeError(name_of(cuts.nodes[at]), at, error if math.isfinite(error) else None)
+            for at, error in sorted(self._errors.items())
+        )
+        yield replace(finding, message=f"{finding.message}\n{context}", nodes=tuple(nodes))
+        self._show(self._builds, self._builds, "done")
+        yield Note(f"{count(self._builds, 'build')} for {count(len(cuts.nodes), 'node')}.")
+
+    def _look_after(self, position: int, tensors: Sequence[str]) -> Look:
+        search, cuts = self._search, self._cuts
+        doing = f"after {quote(name_of(cuts.nodes[position]))}"
+        self._show(self._builds, self._builds + search.steps_left + 1, doing)
+        look = self._trial.look_at(tensors, cuts, self._folder)
+        self._builds += 1
+        self._errors |= {cuts.position[name]: each.load for name, each in look.tensors.items()}
+        if not look.faults:
+            search.hidden.add(position)
+        elif wrong := [cuts.position[name] for name, each in look.tensors.items() if each.fault]:
+            search.found_at(min(wrong))
+        else:
+            search.good = position
+        return look
+
+    def _confirm(self) -> Finding | None:
+        """Look at the suspect's inputs and outputs in one engine. Return None to search on."""
+        search, cuts, trial = self._search, self._cuts, self._trial
+        suspect = search.bad
+        if suspect - search.good > 1:
+            return blame.blame_fusion(trial, cuts, range(search.good + 1, suspect + 1))
+        if suspect == len(cuts.nodes):
+            return blame.blame_tail(cuts)
+        inputs = [name for name in cuts.nodes[suspect].input if name in cuts.position]
+        look = self._look_after(suspect, list(dict.fromkeys(inputs + cuts.outputs_of(suspect))))
+        if search.bad < suspect:
+            return None
+        if any(each.fault for each in look.tensors.values()):
+            return blame.blame_node(trial, cuts, suspect, look)
+        return blame.blame_fusion(trial, cuts, range(suspect, suspect + 1))

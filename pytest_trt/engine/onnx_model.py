@@ -1,0 +1,129 @@
+"""An ONNX model's outputs and envelopes, from ONNX Runtime in a worker or from the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.base import InputError
+from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.text import quote
+from pytest_trt.files import reference_cache
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.files.engine_cache import external_data, file_digest
+from pytest_trt.files.headers import read_header
+from pytest_trt.files.onnx_graph import read_external_data
+from pytest_trt.rules.envelopes import METHOD, carried_over
+from pytest_trt.rules.file import judge_external_data, judge_file
+from pytest_trt.rules.run import judge_failure
+from pytest_trt.rules.table import RULES
+from pytest_trt.worker import protocol
+from pytest_trt.worker.wire import pack, unpack
+
+SECONDS = 3600.0
+# The distributions that provide the module onnxruntime.
+_RUNTIMES = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime-training")
+
+
+def unusable(label: str, reason: str, log: tuple[str, ...] = ()) -> Blocked:
+    message = f"The reference {quote(label)} cannot be used.\n{reason.removesuffix('.')}."
+    return Blocked(RULES["reference-unusable"].finding(message, log=log))
+
+
+@contextlib.contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Blame what goes wrong in the block on the reference, and not on the engine."""
+    try:
+        yield
+    except Blocked as blocked:
+        cause = blocked.finding
+        raise unusable(label, f"{cause.rule}: {cause.headline}", cause.log) from None
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def require_whole(path: Path, label: str) -> None:
+    """Require a whole plan, or an ONNX model with all its external data."""
+    try:
+        if not path.is_file():
+            raise OSError(0, "There is no such file")
+        finding = judge_file(path.name, read_header(path), as_onnx=is_onnx(path))
+        if finding is None and is_onnx(path):
+            finding = judge_external_data(path.name, read_external_data(path))
+    except OSError as error:
+        raise unusable(label, str(error.strerror)) from None
+    if finding:
+        raise unusable(label, finding.headline)
+
+
+@cache
+def runtime_version() -> str:
+    for name in _RUNTIMES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return f"{name} {importlib.metadata.version(name)}"
+    return ""
+
+
+class OnnxModel:
+    """With `tensors`, the model gives those in place of its outputs."""
+
+    def __init__(
+        self, session: Session, path: Path, label: str, tensors: Sequence[str] = ()
+    ) -> None:
+        self.path, self.label = path, label
+        self.cached = 0  # How many outputs came from the cache.
+        self._session, self._tensors = session, tuple(tensors)
+
+    def outputs(self, inputs: Arrays) -> Expected:
+        return self._get(inputs, None)
+
+    def envelopes(self, inputs: Arrays, precision: Precision) -> Envelopes | None:
+        return self._get(inputs, precision).envelopes
+
+    def envelopes_of(
+        self, outputs: Arrays, inputs: Arrays, precision: Precision
+    ) -> Envelopes | None:
+        """Return the envelopes around an engine's `outputs`, or None if the model cannot be run."""
+        with contextlib.suppress(Blocked):
+            if measured := self.envelopes(inputs, precision):
+                return carried_over(measured, self.outputs(inputs).outputs, outputs)
+        return None
+
+    def _get(self, inputs: Arrays, precision: Precision | None) -> Expected:
+        session = self._session
+        declared = {n: s for n, s in session.settings.outputs.items() if s.detections is not None}
+        settings = declared if precision else {}
+        files = session.once(("digest", self.path), self._digest)
+        parts = files, runtime_version(), METHOD, self._tensors, digest(inputs), precision, settings
+        if stored := reference_cache.find(key := repr(parts)):
+            self.cached += precision is None
+            return stored
+        request = protocol.Refer(self.path, self._tensors, pack(inputs), precision, settings)
+        doing = "measuring envelopes" if precision else "running ONNX Runtime"
+        with blaming(self.label):
+            reply = session.cpu.ask(request, protocol.Referred, doing, SECONDS)
+        if isinstance(reply, Failure):
+            if reply.kind == "options":
+                raise InputError(reply.summary)
+            if reply.kind == "internal":
+                raise Blocked(judge_failure(reply, f"While {doing}."))
+            raise unusable(self.label, reply.summary)
+        return reference_cache.keep(key, Expected.of(unpack(reply.expected)))
+
+    def _digest(self) -> list[str]:
+        require_whole(self.path, self.label)
+        return [file_digest(path) for path in (self.path, *external_data(self.path))]
+
+
+def model_to_measure(session: Session) -> OnnxModel | None:
+    """Return the model that tells how far rounding moves the engine's outputs, if there is one."""
+    path = session.reference_onnx() or session.own_onnx()
+    return OnnxModel(session, path, session.project.label(path)) if path else None

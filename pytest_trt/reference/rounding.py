@@ -1,0 +1,140 @@
+"""Make a model round its tensors as an engine of some precision would, in another way each run.
+
+In FP32, `x * k - x * (k - 1)` is x without its last log2(k) bits, rounded up or down as the bits
+of x and k fall. So each k is one pseudo-random way to round. As with real rounding, equal values
+get equal errors, and values that the narrow type holds get none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from pytest_trt.facts.precision import Precision
+from pytest_trt.files.arrays import Arrays
+from pytest_trt.graph.model import all_nodes, replace_all
+from pytest_trt.reference.exact import QUANTIZERS
+from pytest_trt.reference.flow import all_graphs, computed
+
+
+class _Bits(NamedTuple):
+    """How many significant bits are kept."""
+
+    factors: int  # Of the operands of a product, such as a convolution.
+    sums: int  # Of its result. An FP16 product may add its many terms up in FP16.
+    others: int
+
+
+# FP32 products run in TF32, and TensorRT's FP32 functions are a few bits short of exact.
+_BITS: dict[Precision, _Bits] = {
+    "FP32": _Bits(11, 16, 16),
+    "FP16": _Bits(11, 9, 11),
+    "BF16": _Bits(8, 8, 8),
+    "FP8": _Bits(4, 9, 11),
+    "INT8": _Bits(6, 9, 11),  # 6 for weights, which have a scale per channel. See `_quantized`.
+    "FP4": _Bits(2, 9, 11),
+    "INT4": _Bits(3, 9, 11),
+}
+_PRODUCTS = {"Attention", "Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "RNN"}
+# The constants of these are weights. Those of other operators are settings, such as a threshold.
+_WEIGHTED = {
+    *("Add", "Div", "Mul", "PRelu", "Sub"),
+    *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
+    *_PRODUCTS,
+}
+# These only move or pick values, so whatever reads their outputs can do the rounding.
+_MOVES = {
+    *("Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements"),
+    *("GatherND", "Identity", "If", "Loop", "MaxPool", "Pad", "Relu", "Reshape", "Scan", "Shape"),
+    *("Size", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+    "Where",
+}
+_PREFIX = "pytest-trt/"
+_LARGEST = 1e30  # Beyond this, as in a mask, x * k would overflow.
+
+
+def controls(draw: int, gain: float) -> Arrays:
+    """Return the added inputs for one way of rounding, with its errors multiplied by `gain`."""
+    share = 1 + (draw * 0.618034 + 0.1) % 1 / 4
+    values = {"gain": gain, "levels": 127 / share}
+    for bits in {bits for each in _BITS.values() for bits in each}:
+        k = int(2 ** (23 - bits) * 1.41 * share) | 1
+        values |= {f"k{bits}": k, f"less{bits}": k - 1}
+    return {_PREFIX + name: np.array(value, np.float32) for name, value in values.items()}
+
+
+def add_rounding(model: onnx.ModelProto, types: dict[str, int], precision: Precision) -> None:
+    """Rewrite an exact model. It then takes `controls` as further inputs."""
+    if any(node.op_type in QUANTIZERS for node in all_nodes(model.graph)):
+        precision = "BF16" if precision == "BF16" else "FP16"  # It has the coarse steps itself.
+    values = computed(model.graph)
+    for index, graph in reversed(list(enumerate(all_graphs(model.graph)))):
+        rounder = _Rounder(f"{_PREFIX}{index}/", precision, values)
+        for node in graph.node:
+            rounder.add(node, types)
+        replace_all(graph.node, rounder.nodes)
+    scalar, graph = onnx.helper.make_tensor_value_info, model.graph
+    graph.input.extend(scalar(name, onnx.TensorProto.FLOAT, ()) for name in controls(0, 1))
+    for name, limit in (("low", -_LARGEST), ("high", _LARGEST)):
+        graph.initializer.append(onnx.numpy_helper.from_array(np.float32(limit), _PREFIX + name))
+
+
+class _Rounder:
+    """Collects one graph's nodes, each after the nodes that round its operands."""
+
+    def __init__(self, prefix: str, precision: Precision, values: set[str]) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._prefix, self._precision, self._values = prefix, precision, values
+        self._rounded: dict[tuple[str, int | None], str] = {}
+
+    def add(self, node: onnx.NodeProto, types: dict[str, int]) -> None:
+        operands = list(self._operands(node))
+        for index, bits in operands:
+            if types.get(name := node.input[index]) == onnx.TensorProto.FLOAT:
+                if (name, bits) not in self._rounded:
+                    self._rounded[name, bits] = self._round(name, bits)
+                node.input[index] = self._rounded[name, bits]
+        self.nodes.append(node)
+        result = node.output[0]
+        if operands and node.op_type in _PRODUCTS and types.get(result) == onnx.TensorProto.FLOAT:
+            node.output[0] = f"{self._prefix}{len(self.nodes)}/sum"
+            self._round(node.output[0], _BITS[self._precision].sums)
+            self.nodes[-1].output[0] = result
+
+    def _operands(self, node: onnx.NodeProto) -> Iterator[tuple[int, int | None]]:
+        """Yield the inputs to round, each with its bits or, for INT8's even steps, with None."""
+        if node.op_type in _MOVES or self._values.isdisjoint(node.input):
+            return
+        product, _, other = _BITS[self._precision]
+        for index, name in enumerate(node.input):
+            if node.op_type in _PRODUCTS and (index < 2 or node.op_type not in ("Conv", "Gemm")):
+                yield index, None if self._precision == "INT8" and name in self._values else product
+            elif name in self._values or node.op_type in _WEIGHTED:
+                yield index, other
+
+    def _round(self, x: str, bits: int | None) -> str:
+        step = self._step
+        finite = step("Min", step("Max", x, f"{_PREFIX}low"), f"{_PREFIX}high")
+        if bits is None:
+            rounded = self._quantized(finite)
+        else:
+            more, less = (step("Mul", finite, f"{_PREFIX}{k}{bits}") for k in ("k", "less"))
+            rounded = step("Sub", more, less)
+        return step("Add", x, step("Mul", step("Sub", rounded, finite), f"{_PREFIX}gain"))
+
+    def _quantized(self, x: str) -> str:
+        """Round to even steps, of which about 127 reach the tensor's largest size."""
+        step = self._step
+        largest = step("ReduceMax", step("Abs", x), keepdims=0)
+        size = step(
+            "Max", step("Div", largest, f"{_PREFIX}levels"), step("Reciprocal", f"{_PREFIX}high")
+        )
+        return step("Mul", step("Round", step("Div", x, size)), size)
+
+    def _step(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        output = f"{self._prefix}{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(operator, inputs, [output], **attributes))
+        return output

@@ -1,0 +1,156 @@
+"""`pytest-trt bisect`, and the evidence that a wrong answer leaves."""
+
+import json
+import math
+import shlex
+
+import numpy as np
+import pytest
+from conftest import validator
+from support.faulty_models import MODELS
+
+from pytest_trt.bisection.cuts import Cuts, name_of
+from pytest_trt.bisection.search import Search
+from pytest_trt.graph.model import read
+
+
+@pytest.fixture
+def bisect(repo, command):
+    def run(model, *arguments, **keywords):
+        repo.onnx(model, "m.onnx")
+        flags = MODELS[model].flags_for(repo.library, quick=False)
+        return command("bisect", "m.onnx", f"--build={flags}", *arguments, **keywords)
+
+    return run
+
+
+def printed_command(finding):
+    line = finding["remedy"].partition("Find the node with: pytest-trt ")[2]
+    return shlex.split(line.partition("\n")[0])
+
+
+def test_a_healthy_engine_takes_one_build(bisect):
+    verdict = bisect("chain")
+    assert (verdict.status, verdict.rules()) == (0, [])
+    assert verdict.data["note"].startswith("There is no fault to find: in 1 run")
+
+
+def test_a_failed_reference_prints_the_command_that_names_the_node(repo, command):
+    repo.onnx("chain")
+    repo.configure('reference = "ref.onnx"')
+    failed = repo.build("chain-off", "--trt-update", "--trt-artifacts=out")
+    words = printed_command(failed.finding("reference-mismatch"))
+    (folder,) = (repo.path / "out/m.onnx").iterdir()
+    assert f"--inputs=out/m.onnx/{folder.name}/inputs.npz" in words
+    expected, actual = (np.load(folder / f"{side}.npz")["y"] for side in ("expected", "actual"))
+    assert 0 < abs(actual - expected).max() < 0.1
+
+    verdict = command(*words, "-o", "r.json", "-o", "r.html")
+    finding = verdict.finding("node-at-fault")
+    assert (verdict.status, finding["tensor"]) == (1, "k")
+    assert finding["message"].startswith("The node k (Mul) is the first that leaves its envelope.")
+    assert "The two ONNX models differ there on the CPU too" in finding["remedy"]
+    errors = {node["node"]: node["error"] for node in finding["nodes"]}
+    assert errors["node_of_t3"] < 1 < errors["node_of_k"]
+    builds, nodes = (int(word) for word in verdict.data["note"].split() if word.isdigit())
+    assert builds <= math.ceil(math.log2(nodes)) + 2
+    assert f"[{'#' * 20}] {builds} of about {builds} builds: done" in verdict.output
+    validator("report").validate(json.loads((repo.path / "r.json").read_text()))
+    assert "node_of_k" in (repo.path / "r.html").read_text()
+
+
+def test_a_nan_of_the_models_own(repo, command):
+    failed = repo.build("chain-nan", "--trt-update", "--trt-artifacts=out")
+    (folder,) = (repo.path / "out/m.onnx").iterdir()
+    assert np.isnan(np.load(folder / "actual.npz")["y"]).all()
+    finding = command(*printed_command(failed.finding("output-not-finite"))).finding(
+        "node-at-fault"
+    )
+    assert finding["message"].startswith("The node k (Sqrt) is the first that is not finite.")
+    assert "Its output k holds 32 NaN of 32." in finding["message"]
+    assert finding["remedy"].startswith("The ONNX model itself gives that")
+
+
+def test_an_overflow_gets_its_remedy(repo, bisect):
+    finding = bisect("chain-overflows").finding("node-at-fault")
+    assert finding["message"].startswith("The node q (MatMul) is the first that is not finite.")
+    nodes = ["node_of_q", "node_of_r", "node_of_s"]
+    flag = "--layerPrecisions=" + ",".join(f"{node}:fp32" for node in nodes)
+    wanted = flag if repo.has("weak typing") else "a Cast to FLOAT before node_of_q"
+    assert wanted in finding["remedy"]
+
+
+def test_an_engine_file_is_bisected_through_its_reference(repo):
+    repo.engine("stale"), repo.onnx("pair")
+    repo.configure('reference = "ref.onnx"')
+    finding = repo.check().finding("reference-mismatch")
+    shapes = "--build=--minShapes=x:1x8 --optShapes=x:2x8 --maxShapes=x:4x8"
+    assert printed_command(finding) == ["bisect", "ref.onnx", shapes]
+    assert "Add the engine's other flags" in finding["remedy"]
+
+
+def test_artifacts_of_a_batch_and_of_a_folder_that_cannot_be_written(repo):
+    repo.engine("empty-at-four")
+    repo.configure("batch-consistency = true")
+    repo.check("-k", "batch", "--trt-artifacts=out")
+    (folder,) = (repo.path / "out/m.engine").iterdir()
+    inputs, expected, actual = (
+        np.load(folder / f"{n}.npz") for n in ("inputs", "expected", "actual")
+    )
+    assert (expected["y"] == inputs["x"]).all()
+    assert not actual["y"].any()
+    verdict = repo.check("-k", "batch", "--trt-artifacts=m.engine")
+    assert "cannot be saved in" in verdict.finding("batch-inconsistent")["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["m.txt"], "is not an ONNX model"),
+        (["m.onnx", "--reference=absent.onnx"], "absent.onnx cannot be read"),
+        (["m.onnx", "--inputs=absent.npz"], "no such file"),
+        (["m.onnx", "-o", "m.txt"], "has to end in"),
+        (["m.onnx"], "gpu-missing"),
+    ],
+)
+def test_what_it_cannot_work_with(pytester, command, arguments, words):
+    MODELS["chain"].save(pytester.path / "m.onnx")
+    (pytester.path / "m.txt").write_text("text")
+    verdict = command("bisect", *arguments, text=True)
+    assert (verdict.status, words in verdict.output) == (2, True), verdict.output
+
+
+class TestSearch:
+    def follow(self, nodes, fault, hides=()):
+        search, looks = Search(bad=nodes), 0
+        while (position := search.next()) is not None:
+            looks += 1
+            if position in hides:
+                search.hidden.add(position)
+            elif position >= fault:
+                search.found_at(position)
+            else:
+                search.good = position
+        return search.good + 1, search.bad, looks
+
+    def test_it_finds_each_node_in_log2_looks(self):
+        for fault in range(101):
+            first, last, looks = self.follow(100, fault)
+            assert (first, last) == (fault, fault)
+            assert looks <= 7
+
+    def test_it_closes_in_on_a_fault_that_vanishes_from_both_sides(self):
+        for start in range(95):
+            first, last, looks = self.follow(100, start + 3, range(start, start + 3))
+            assert (first, last) == (start, start + 3)
+            assert looks <= 13
+
+
+def test_a_cut_holds_every_tensor_that_is_still_needed(tmp_path):
+    path = MODELS["chain"].save(tmp_path / "m.onnx")
+    cuts = Cuts(path, path)
+    at = [name_of(node) for node in cuts.nodes].index("node_of_t2")
+    assert cuts.across(at) == ["h2", "t2"]
+    (tmp_path / "out").mkdir()
+    written, added = cuts.write(["h2", "y"], tmp_path / "out")
+    assert ([output.name for output in read(written).graph.output], added) == (["y", "h2"], 1)

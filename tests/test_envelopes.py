@@ -1,0 +1,200 @@
+"""Measured envelopes, against models that really compute in FP16. No GPU is needed."""
+
+import numpy as np
+import onnx
+import pytest
+from support.zoo import Spec
+
+from pytest_trt.facts.expectations import OutputSettings
+from pytest_trt.files.arrays import Expected
+from pytest_trt.reference.model import CpuModel
+from pytest_trt.rules.closeness import Standard, compare
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(0, 1, (64, 128)).astype(np.float32)
+W = np.random.default_rng(0).normal(0, 0.1, (128, 128)).astype(np.float32)  # As `Spec` makes it.
+DENSE = "m = MatMul(x, w) r = Relu(m) y = MatMul(r, w)"
+
+
+def half(values):
+    return np.asarray(values).astype(np.float16).astype(np.float32)
+
+
+def dense(x=X, first=W):
+    """What an FP16 engine of DENSE computes."""
+    return half(np.maximum(half(half(x) @ half(first)), 0) @ half(W))
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """Return how close each of `actual` is to what a graph gives for x."""
+
+    def run(body, actual, precision="FP16", x=X, settings=None, opset=17):
+        outputs = ", ".join(
+            f"{'float' if a.dtype.kind == 'f' else 'int64'}[] {n}" for n, a in actual.items()
+        )
+        graph = f"(float{list(x.shape)} x) => ({outputs}) {{ {body} }}"
+        model = CpuModel(Spec(graph, opset=opset, weights=W.shape).save(tmp_path / "m.onnx"), ())
+        envelopes = model.measure({"x": x}, precision, settings or {})
+        standard = Standard(precision, settings or {}, envelopes=envelopes)
+        return list(compare(actual, model.exact({"x": x}).outputs, standard))
+
+    return run
+
+
+def faults(results):
+    return [each.name + each.fault for each in results if each.fault]
+
+
+def test_real_rounding_is_within_an_envelope(judge):
+    (result,) = judge(DENSE, {"y": dense()})
+    assert (result.fault, result.vague) == ("", False)
+    assert 0.1 < result.envelopes < 1
+
+
+def changed(array, index, factor):
+    copy = array.copy()
+    copy[index] *= factor
+    return copy
+
+
+@pytest.mark.parametrize(
+    ("actual", "where"),
+    [
+        (dense(first=W * 1.01), " envelopes, where 3"),
+        (changed(dense(), (..., 5), 1.02), " at index 5 of axis 1, where 6"),
+        (changed(dense(), 7, 1.015), " at index 7 of axis 0, where 6"),
+        (changed(dense(), np.unravel_index(dense().argmax(), X.shape), 1.03), " in one element"),
+        (changed(dense(), (3, 3), np.nan), " in 1 of 8,192 elements"),
+    ],
+)
+def test_a_fault_of_the_whole_a_slice_or_an_element(judge, actual, where):
+    (fault,) = faults(judge(DENSE, {"y": actual}))
+    assert where in fault
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [([640, 480, -1, 4.5], [640, 480, 2, 1.5]), ([5000, -20, 30], [5000, 3, 7])],
+)
+@pytest.mark.parametrize("precision", ["FP32", "FP16"])
+def test_large_values_do_not_excuse_small_ones(judge, actual, expected, precision):
+    actual, expected = np.float32(actual), np.float32(expected)
+    assert faults(judge("y = Abs(x)", {"y": actual}, precision, expected))
+    assert faults(compare({"y": actual}, {"y": expected}, Standard(precision)))
+
+
+def test_fp32_allows_for_tf32_in_products_and_nowhere_else(judge):
+    assert faults(judge("y = MatMul(x, w)", {"y": half(X) @ half(W)}, "FP32")) == []
+    assert faults(judge("y = Exp(x)", {"y": np.exp(half(X))}, "FP32"))
+    assert faults(judge("y = Exp(x)", {"y": half(np.exp(half(X)))})) == []
+
+
+def test_int8_allows_for_its_steps(judge):
+    def steps(values):
+        size = abs(values).max() / 127
+        return np.round(values / size) * size
+
+    actual = {"y": np.maximum(steps(X) @ steps(W), 0)}
+    assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, "INT8")) == []
+    assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, "FP16"))
+    assert faults(judge("m = MatMul(x, w) y = Relu(m)", {"y": actual["y"] * 1.2}, "INT8"))
+
+
+def test_what_a_relu_held_at_zero_may_come_out_a_little_above(judge):
+    for seed in range(5):
+        x = np.random.default_rng(seed).normal(0, 1, (512, 128)).astype(np.float32)
+        actual = {"y": half(np.maximum(half(x) @ half(W), 0))}
+        assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, x=x)) == []
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -3.4e38])
+def test_masked_logits_hide_nothing(judge, mask):
+    body = (
+        f"m = MatMul(x, w) z = Constant<value = float {{0.7}}>()"
+        f" k = Constant<value = float {{{mask}}}>()"
+        " low = Less(x, z) f = Cast<to = 1>(low) e = Mul(f, k) y = Add(m, e)"
+    )
+    x = np.round(X * 2) / 2
+    exact = half(x) @ half(W) + np.float32(mask) * (x < 0.7)
+    assert faults(judge(body, {"y": exact}, x=x)) == []
+    assert faults(judge(body, {"y": exact + 0.05}, x=x))
+
+
+def test_an_envelope_that_proves_nothing_says_so(judge):
+    body = "k = Constant<value = float {3000}>() s = Add(x, k) a = Abs(s) y = Sub(a, k)"
+    (result,) = judge(body, {"y": half(X + 3000) - 3000})
+    assert (result.fault, result.vague) == ("", True)
+
+
+def test_a_tolerance_of_the_users_own_wins(judge):
+    loose, tight = ({"y": OutputSettings(absolute=limit)} for limit in (1, 1e-6))
+    assert faults(judge(DENSE, {"y": dense() * 1.1}, settings=loose)) == []
+    assert faults(judge(DENSE, {"y": dense()}, settings=tight))
+    spiked = changed(dense(), (0, slice(4)), 9)
+    assert faults(judge(DENSE, {"y": spiked}, settings={"y": OutputSettings(outliers=0.001)})) == []
+
+
+def test_a_branch_rounds_too(judge):
+    branch = f"g () => (float[] y) {{ {DENSE} }}"
+    branches = f"<then_branch = {branch}, else_branch = {branch}>"
+    body = f"c = Constant<value = bool {{1}}>() z = If {branches} (c)"
+    assert faults(judge(body, {"z": dense()})) == []
+
+
+class TestDecisions:
+    ROWS = RANDOM.normal(0, 1, (4000, 128)).astype(np.float32)
+
+    def test_an_argmax_may_flip_at_a_tie_and_nowhere_else(self, judge):
+        body = f"{DENSE} best = ArgMax<axis = 1, keepdims = 0>(y)"
+        best = dense(self.ROWS).argmax(1)
+        assert (best != (np.maximum(self.ROWS @ W, 0) @ W).argmax(1)).any()
+        assert faults(judge(body, {"best": best}, x=self.ROWS)) == []
+        assert faults(judge(body, {"best": changed(best, slice(9), 0)}, x=self.ROWS))
+
+    def test_a_top_k_may_reorder_near_equal_scores(self, judge):
+        body = f"{DENSE} k = Constant<value = int64[1] {{5}}>() values, top = TopK(y, k)"
+        top = np.argsort(-dense(self.ROWS), kind="stable")[:, :5]
+        assert (top != np.argsort(-(np.maximum(self.ROWS @ W, 0) @ W))[:, :5]).any()
+        assert faults(judge(body, {"top": top}, x=self.ROWS)) == []
+        assert faults(judge(body, {"top": top[:, ::-1]}, x=self.ROWS))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_narrow_model_is_run_in_fp32(tmp_path, dtype):
+    body = f"h = Cast<to = {getattr(onnx.TensorProto, dtype.upper())}>(x) s = Mul(h, h)"
+    graph = f"(float[2] x) => (float[2] y) {{ {body} y = Cast<to = 1>(s) }}"
+    expected = CpuModel(Spec(graph).save(tmp_path / "m.onnx"), ()).exact(
+        {"x": np.float32([1001, 3])}
+    )
+    assert expected.outputs["y"].tolist() == [1002001, 9]
+    assert expected.precision == {"float16": "FP16", "bfloat16": "BF16"}[dtype]
+
+
+def test_external_weights_and_nodes_out_of_order(tmp_path):
+    model = onnx.load(
+        Spec(f"(float[64,128] x) => (float[] y) {{ {DENSE} }}", weights=W.shape).save(
+            tmp_path / "m.onnx"
+        )
+    )
+    model.graph.node.reverse()
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="größe.bin")
+    loaded = CpuModel(tmp_path / "m.onnx", ())
+    standard = Standard("FP16", envelopes=loaded.measure({"x": X}, "FP16", {}))
+    (result,) = compare({"y": dense()}, loaded.exact({"x": X}).outputs, standard)
+    assert 0.1 < result.envelopes < 1
+
+
+def test_envelopes_are_stored_whole_and_are_the_same_each_time(tmp_path):
+    path = Spec(f"(float[64,128] x) => (float[] y) {{ {DENSE} }}", weights=W.shape).save(
+        tmp_path / "m.onnx"
+    )
+    first, second = (
+        Expected({"y": X}, "digest", "FP16", CpuModel(path, ()).measure({"x": X}, "FP16", {})).dump(
+            compress=True
+        )
+        for _ in range(2)
+    )
+    (tmp_path / "g.npz").write_bytes(first)
+    stored = Expected.read(tmp_path / "g.npz")
+    assert (list(stored.outputs), stored.dump(compress=True), second) == (["y"], first, first)
