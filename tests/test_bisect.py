@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -108,13 +109,15 @@ def test_artifacts_of_a_batch_and_of_a_folder_that_cannot_be_written(repo):
     [
         (["m.txt"], "is not an ONNX model"),
         (["m.onnx", "--reference=absent.onnx"], "absent.onnx cannot be read"),
-        (["m.onnx", "--inputs=absent.npz"], "no such file"),
+        (["m.onnx", "--inputs=absent.npz"], "is not a file"),
         (["m.onnx", "-o", "m.txt"], "has to end in"),
+        (["cut.onnx"], "build-failed"),
         (["m.onnx"], "gpu-missing"),
     ],
 )
 def test_what_it_cannot_work_with(pytester, command, arguments, words):
     MODELS["chain"].save(pytester.path / "m.onnx")
+    (pytester.path / "cut.onnx").write_bytes((pytester.path / "m.onnx").read_bytes()[:99])
     (pytester.path / "m.txt").write_text("text")
     verdict = command("bisect", *arguments, text=True)
     assert (verdict.status, words in verdict.output) == (2, True), verdict.output
@@ -154,3 +157,11 @@ def test_a_cut_holds_every_tensor_that_is_still_needed(tmp_path):
     (tmp_path / "out").mkdir()
     written, added = cuts.write(["h2", "y"], tmp_path / "out")
     assert ([output.name for output in read(written).graph.output], added) == (["y", "h2"], 1)
+
+
+def test_nodes_that_the_reference_names_otherwise_are_not_taken_for_right(tmp_path):
+    spec = MODELS["chain"]
+    renamed = replace(spec, graph=spec.graph.replace("m3", "other")).save(tmp_path / "ref.onnx")
+    cuts = Cuts(spec.save(tmp_path / "m.onnx"), renamed)
+    assert cuts.unseen_before(cuts.position["t3"]) == ["node_of_m3"]
+    assert cuts.unseen_before(cuts.position["t4"]) == []

@@ -65,12 +65,30 @@ def test_one_at_the_threshold_may_come_and_go():
 def test_a_full_table_may_end_in_another_of_the_same_score():
     assert complaint(changed((-1, slice(4)), 300)) is None
     assert complaint(changed((-2, slice(4)), 300))
+    confident = changed((..., 4), 0.99 - ROWS[:, 4])
+    assert complaint(confident + np.float32([0, 0, 0, 0, 0, 1]), confident)
+    assert complaint(changed((0, 5), 1)[:1], ROWS[:1])
+
+
+def test_in_few_rows_boxes_and_classes_do_not_excuse_scores():
+    few = changed((..., 5), 20)[:3]
+    assert complaint(few * np.float32([1, 1, 1, 1, 0.9, 1]), few)
+    with pytest.raises(AssertionError):
+        assert_outputs_close({"y": few * np.float32([1, 1, 1, 1, 0.9, 1])}, {"y": few})
+
+
+def test_nan_and_an_impossible_count_are_never_excused():
+    assert "nan" in complaint(changed((-1, 0), np.nan))
+    full = plugin_outputs(ROWS, slots=12)
+    with pytest.raises(AssertionError, match="n differs"):
+        assert_outputs_close(full | {"n": np.int32([[999]])}, full)
 
 
 def test_a_few_may_be_their_neighbours_but_scores_and_boxes_count():
     assert complaint(changed((3, slice(4)), 8)) is None
     assert complaint(changed((..., slice(4)), 8))
     assert complaint(changed((3, 4), 0.1))
+    assert complaint(changed(3, [8, 8, 8, 8, -0.3, 0]))
 
 
 def test_boxes_as_centres_and_sizes():
@@ -159,6 +177,7 @@ def test_a_models_own_selection_needs_no_settings(tmp_path, selection):
         }
         exact, envelopes = model.exact(inputs).outputs, model.measure(inputs, "BF16", {})
         assert len(envelopes.detections) == 1
+        assert max(envelopes.extra.values()) < 20
         narrow = {
             name: np.float32(array.astype(ml_dtypes.bfloat16)) for name, array in inputs.items()
         }
@@ -170,3 +189,15 @@ def test_a_models_own_selection_needs_no_settings(tmp_path, selection):
         wrong = model.exact(inputs | {"features": inputs["features"][:, ::-1]}).outputs
         assert mismatches(wrong, exact, standard)
     assert reordered
+
+
+def test_a_classifiers_top_5_is_no_detection(tmp_path):
+    body = f"m = MatMul(x, w) {_NUMBER('k', 'int64', 5)} values, classes = TopK(m, k)"
+    spec = Spec(
+        f"(float[4,16] x) => (float[] values, int64[] classes) {{ {body} }}", weights=(16, 99)
+    )
+    model, inputs = (
+        CpuModel(spec.save(tmp_path / "m.onnx"), ()),
+        {"x": np.float32(RANDOM.random((4, 16)))},
+    )
+    assert model.measure(inputs, "FP16", {}).detections == {}

@@ -152,6 +152,19 @@ class TestDecisions:
         assert faults(judge(body, {"best": best}, x=self.ROWS)) == []
         assert faults(judge(body, {"best": changed(best, slice(9), 0)}, x=self.ROWS))
 
+    def test_what_can_flip_may_not_jump_much_further_than_rounding_takes_it(self, judge):
+        body = (
+            "k = Constant<value = float {300}>() m = MatMul(x, w) s = Mul(m, k) y = Cast<to = 7>(s)"
+        )
+        actual = half(half(half(X) @ half(W)) * 300).astype(np.int64)
+        assert [(each.fault, each.vague) for each in judge(body, {"y": actual})] == [("", False)]
+        assert faults(judge(body, {"y": 0 * actual}))
+
+    def test_a_size_that_rounding_decides_is_not_verified(self, judge):
+        body = f"{DENSE} z = Constant<value = float {{0}}>() g = Greater(y, z) found = NonZero(g)"
+        (result,) = judge(body, {"found": np.zeros((2, 5), np.int64)}, x=self.ROWS)
+        assert (result.fault, result.vague) == ("", True)
+
     def test_a_top_k_may_reorder_near_equal_scores(self, judge):
         body = f"{DENSE} k = Constant<value = int64[1] {{5}}>() values, top = TopK(y, k)"
         top = np.argsort(-dense(self.ROWS), kind="stable")[:, :5]

@@ -46,10 +46,10 @@ def test_other_weights_fail(pytester, check):
     assert (np.load(expected)["a"] == np.load("golden/m-profile0-min.npz")["a"]).all()
 
 
-def test_the_users_tolerance_and_an_update_let_them_pass(check):
+def test_the_users_tolerance_lets_them_pass_and_an_update_does_not(check):
     loose = "outputs = { a.absolute = 9, b.absolute = 9 }"
     assert check(MODELS["stale"], loose).errors == []
-    assert check(MODELS["stale"], "", "--trt-update").errors == []
+    assert check(MODELS["stale"], "", "--trt-update").errors == ["reference-mismatch"] * 2
 
 
 def test_a_model_with_a_plugin_is_not_verified(check):

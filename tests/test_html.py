@@ -121,6 +121,7 @@ def test_the_charts_of_a_wrong_answer_and_of_a_bisection(report, browse):
         dot["shown"] for view in (light, narrow) for chart in view["charts"] for dot in chart
     )
     assert [dot["text"] for dot in values] == ["1.01, not 1", "2.5, not 2", "4, not 4", "no number"]
+    assert "wrong, from " + MARKUP in light["text"]
     for chart in (errors, by_node):
         assert [dot["inBand"] for dot in chart] == [dot["kind"] == "actual" for dot in chart]
     assert [dot["text"] for dot in by_node] == ["first: 0.2", f"{MARKUP}: 40", "last: not finite"]

@@ -22,7 +22,7 @@ from pytest_trt.facts.events import Event, Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding, NodeError
 from pytest_trt.facts.text import count, quote
 
-# Takes the number of finished builds, about how many there will be, and what the next is for.
+# Takes the number of finished builds, about how many there will be or 0, and what the next is for.
 Progress = Callable[[int, int, str], object]
 
 
@@ -33,7 +33,7 @@ def bisect(
         folder = Path(name)
         with contextlib.closing(with_timing_cache(given, folder)) as session:
             session.file()
-            show(0, 1, "the model as it is")
+            show(0, 0, "the model as it is")
             model = OnnxModel(session, reference, session.project.label(reference))
             if failing := (yield from _first_failure(session, model, feeds)):
                 session.link.stop()  # The GPU may not have room for two engines.
@@ -41,6 +41,8 @@ def bisect(
                     session.content(), reference if failing[0].reference else session.content()
                 )
                 yield from _Bisection(failing[0], cuts, folder, show).run(failing[1])
+            else:
+                show(1, 1, "done")
 
 
 def _first_failure(

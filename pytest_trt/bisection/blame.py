@@ -28,6 +28,13 @@ _OTHER_RELEASE = (
 
 def blame_node(trial: Trial, cuts: Cuts, position: int, look: Look) -> Finding:
     node = cuts.nodes[position]
+    if unseen := cuts.unseen_before(position):
+        message = (
+            f"{title(node)} is wrong, and so may be any of {count(len(unseen), 'node')} before it: "
+            f"{names(unseen, 3)}.\nThe reference has no tensors of their names to compare with."
+        )
+        remedy = "Export both models in the same way, so that their tensors have the same names."
+        return RULES["node-at-fault"].finding(message, tensor=node.output[0], remedy=remedy)
     wrong = next(look.tensors[n] for n in cuts.outputs_of(position) if look.tensors[n].fault)
     name, values, reference = wrong.name, look.values[wrong.name], trial.reference
     finite = bool(np.isfinite(values.astype(np.float32)).all())

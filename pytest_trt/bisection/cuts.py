@@ -68,6 +68,20 @@ class Cuts:
     def outputs_of(self, position: int) -> list[str]:
         return self._tensors[position][1]
 
+    def unseen_before(self, position: int) -> list[str]:
+        """Return the nodes that lead to one, and whose outputs the reference does not name."""
+        needed, unseen = set(reads(self.nodes[position])), []
+        for node in reversed(self._model.graph.node):
+            if any(
+                n in needed and n in self._computed and n not in self.position for n in node.output
+            ):
+                needed.update(reads(node))
+                computes = node.op_type not in ("Cast", *_INSIDE_QUANTIZATION)
+                unseen += (
+                    [name_of(node)] if computes and any(map(self._is_float, node.output)) else []
+                )
+        return unseen[::-1]
+
     def readers(self, tensors: Collection[str]) -> Iterator[int]:
         return (at for at, node in enumerate(self.nodes) if not {*tensors}.isdisjoint(node.input))
 

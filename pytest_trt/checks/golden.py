@@ -35,7 +35,7 @@ from pytest_trt.rules.closeness import Standard
 from pytest_trt.rules.table import RULES
 
 _CHANGED = (
-    "Check the model's weights and its export. If the change is meant, run pytest with "
+    "Check the weights, the export and the precision. If the change is meant, run pytest with "
     "--trt-update on a GPU, and commit the files."
 )
 
@@ -48,11 +48,12 @@ def check(session: Session, place: Path, points: Sequence[Point]) -> Events:
         for feed, path, label in _cases(session, place, points):
             outputs, stored = feed.run(executor), _stored(feed, path, label)
             comparison = references.with_stored(session, feed, stored, label)
+            comparison = dataclasses.replace(comparison, remedy=_CHANGED)
             passed.append((yield from references.require_close(session, comparison, outputs)))
         yield Note(f"{count(len(passed), 'golden file')}, {describe(passed)}")
 
     dry_run(session, lambda dry: _read_files(dry, place, points))
-    if (dry := without_gpu(session)) and not session.options.update and (onnx := dry.own_onnx()):
+    if (dry := without_gpu(session)) and (onnx := dry.own_onnx()):
         yield from _against_onnx(dry, OnnxModel(dry, onnx, dry.project.label(onnx)), place, points)
     if session.options.update:
         executors = Executor.for_all_kernels(session)
@@ -105,6 +106,8 @@ def _against_onnx(
     passed = []
     try:
         for feed, path, label in _cases(session, place, points):
+            if session.options.update and not _is_for(feed, path, label):
+                continue
             stored, exact = _stored(feed, path, label), model.outputs(feed.arrays)
             declared = session.settings.precision
             precision = declared or coarsest((stored.precision, exact.precision)) or "FP32"
@@ -114,13 +117,18 @@ def _against_onnx(
             tolerance = Standard(precision, session.settings.outputs, source, guessed)
             measure = partial(references.envelopes_around, session, feed, stored)
             comparison = Comparison(
-                "reference-mismatch", quote(label), feed, stored.outputs, tolerance, measure
+                "reference-mismatch",
+                quote(label),
+                feed,
+                stored.outputs,
+                tolerance,
+                measure,
+                _CHANGED,
             )
             passed.append(comparison.of(exact.outputs, f"On the CPU, {quote(model.label)}'s "))
             yield from passed[-1].gaps
-            found = [replace(finding, remedy=_CHANGED) for finding in passed[-1].findings]
             arrays = {"inputs": feed.arrays, "expected": stored.outputs, "actual": exact.outputs}
-            require_none(with_evidence(session, found, None, **arrays))
+            require_none(with_evidence(session, passed[-1].findings, None, **arrays))
     except Blocked as blocked:
         if blocked.finding.rule not in ("reference-unusable", "hook-failed"):
             raise
@@ -128,6 +136,11 @@ def _against_onnx(
         yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
     else:
         yield Note(f"{quote(model.label)} matched {count(len(passed), 'golden file')} on the CPU")
+
+
+def _is_for(feed: Feed, path: Path, label: str) -> bool:
+    inputs = (None, digest(feed.arrays))
+    return path.exists() and references.read_expected(path, label).inputs in inputs
 
 
 def _is_users_own(path: Path, label: str) -> bool:

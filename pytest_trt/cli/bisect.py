@@ -22,6 +22,7 @@ from pytest_trt.selection.models import samples_of
 from pytest_trt.settings.options import absolute
 
 _BAR = 20
+_VERDICTS = ("node-at-fault", "fault-vanished")
 
 
 def bisect(arguments: Namespace, answer: Answer) -> None:
@@ -32,7 +33,7 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
         if importlib.util.find_spec(package) is None:
             raise UsageError(f"bisect needs {package}. Install pytest-trt's extra `onnx`.")
     if arguments.inputs and not arguments.inputs.is_file():
-        raise UsageError(f"--inputs={arguments.inputs}: there is no such file.")
+        raise UsageError(f"--inputs={arguments.inputs} is not a file. Name one .npz file.")
     for output in arguments.output:
         check_target(output, "-o ")
     remove_old(arguments.output)
@@ -49,6 +50,8 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
     with contextlib.closing(session):
         events = partial(bisection.bisect, session, reference or session.model.path, cases, _show)
         note = files.judge(session.name, events).note
+    # Whatever else went wrong, it stopped the search.
+    answer.checked &= not has_error(f for f in answer.findings if f.rule not in _VERDICTS)
     answer.after += [inert(note)] if note else []
     answer.data["note"] = note
     for output in arguments.output:
@@ -59,8 +62,9 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
 
 
 def _show(done: int, total: int, doing: str) -> None:
-    bar = ("#" * (_BAR * done // total)).ljust(_BAR, "-")
-    print(inert(f"[{bar}] {done} of about {total} builds: {doing}"), file=sys.stderr, flush=True)
+    bar = ("#" * (_BAR * done // max(total, 1))).ljust(_BAR, "-")
+    builds = f"{done} of about {total} builds" if total else "the first build"
+    print(inert(f"[{bar}] {builds}: {doing}"), file=sys.stderr, flush=True)
 
 
 def _report(session: Session, answer: Answer, note: str) -> Report:

@@ -77,25 +77,28 @@ class Comparison:
     expected: Arrays
     standard: Standard
     measure: Measuring = lambda precision: None
+    remedy: str | None = None  # In place of the rule's.
 
     def of(self, actual: Arrays, subject: str = "") -> Compared:
         """Compare outputs. Each finding's message starts with `subject`."""
         rule, gaps, remarks = self.rule, [], []
         standard, outputs = self._at(self.standard, actual)
         if standard.guessed and any(each.fault for each in outputs):
-            source = "since the engine does not tell its precision"
+            source = "since the engine's precision is not known"
             coarse = dataclasses.replace(standard, precision="FP16", source=source)
             coarse, second = self._at(coarse, actual)
             if any(each.fault for each in second):
                 standard, outputs = coarse, second
                 remarks = ["If the engine is coarser than FP16, declare its `precision`."]
-            elif all(each.envelopes is not None for each in outputs if each.fault):
+            elif coarse.envelopes and all(
+                o.name in coarse.envelopes.widths for o in outputs if o.fault
+            ):
                 standard, outputs = coarse, second
                 gaps.append(NotVerified(_UNTOLD))
             else:  # An estimate for FP16 is too wide to pass on a guess.
                 rule, remarks = "precision-unknown", ["It is within FP16's."]
-        if vague := [each.name for each in outputs if each.vague]:
-            wide = f"{standard.precision}'s rounding moves it too far to prove anything"
+        if vague := dict.fromkeys(each.name for each in outputs if each.vague):
+            wide = f"{standard.precision}'s rounding moves the values too far to prove anything"
             gaps.append(NotVerified(f"{names(vague)} in {self.feed}: {wide}"))
         remarks.append(f"In {self.feed}.{doubt(self.feed.facts)}")
         findings = []
@@ -103,7 +106,8 @@ class Comparison:
             headline = f"{subject}{quote(each.name)} differs from {self.against}{each.fault}."
             message = "\n".join((headline, *each.details, *remarks))
             finding = RULES[rule].finding(message, tensor=each.name, profile=self.feed.profile)
-            findings.append(replace(finding, excerpt=each.excerpt))
+            remedy = self.remedy if self.remedy and rule == self.rule else finding.remedy
+            findings.append(replace(finding, excerpt=each.excerpt, remedy=remedy))
         return Compared(findings, gaps, standard, outputs)
 
     def _at(self, standard: Standard, actual: Arrays) -> tuple[Standard, list[Closeness]]:

@@ -40,6 +40,8 @@ def with_evidence(
             lines.append(f"The arrays cannot be saved in {folder}: {error.strerror}.")
     if profile is not None and any(finding.rule in _CAN_BISECT for finding in findings):
         lines.append(f"Find the node with: {_bisect_command(session, profile, inputs)}")
+        if findings[0].rule == "reference-mismatch" and not session.reference_onnx():
+            lines.append("If the ONNX model has changed, add the earlier one with --reference.")
     return [replace(each, remedy="\n".join((each.remedy, *lines))) for each in findings]
 
 

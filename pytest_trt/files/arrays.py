@@ -59,18 +59,25 @@ def digest(arrays: Mapping[str, NDArray[Any]]) -> str:
 class Envelopes:
     """How far rounding in `precision` moves each element of a model's outputs.
 
-    A width is infinite where rounding can flip a decision. `detections` are by the name of their
+    A width is infinite where rounding can flip a decision. `jumps` has the farthest that any
+    element of an output moved, or None if its shape changed. `detections` are by the name of their
     boxes, and `extra` says how many more of them rounding can bring.
     """
 
     precision: Precision
     widths: Arrays
+    jumps: dict[str, float | None] = field(default_factory=dict)
     detections: dict[str, Detections] = field(default_factory=dict)
     extra: dict[str, int] = field(default_factory=dict)
+
+    def width(self, name: str, shape: tuple[int, ...]) -> NDArray[Any] | None:
+        found = self.widths.get(name)
+        return found if found is not None and found.shape == shape else None
 
 
 class _AboutEnvelopes(Record, frozen=True):
     precision: Precision
+    jumps: dict[str, float | None]
     detections: dict[str, Detections]
     extra: dict[str, int]
 
@@ -111,7 +118,11 @@ class Expected:
         named = [name for name in outputs if name.startswith(_ENVELOPE)]
         widths = {name.removeprefix(_ENVELOPE): outputs.pop(name) for name in named}
         more = about.envelopes
-        envelopes = Envelopes(more.precision, widths, more.detections, more.extra) if more else None
+        envelopes = (
+            Envelopes(more.precision, widths, more.jumps, more.detections, more.extra)
+            if more
+            else None
+        )
         return cls(outputs, about.inputs, about.precision, envelopes)
 
     def dump(self, *, compress: bool) -> bytes:
@@ -120,7 +131,11 @@ class Expected:
     def arrays(self) -> Arrays:
         """Return all of it as named arrays, which `of` takes."""
         given = self.envelopes
-        more = _AboutEnvelopes(given.precision, given.detections, given.extra) if given else None
+        more = (
+            _AboutEnvelopes(given.precision, given.jumps, given.detections, given.extra)
+            if given
+            else None
+        )
         about = _About(2 if given else 1, self.inputs, self.precision, more)
         arrays = {name: portable(array) for name, array in self.outputs.items()}
         arrays |= {_ENVELOPE + name: each for name, each in given.widths.items()} if given else {}

@@ -34,7 +34,7 @@ _SELECT = """
     start = Constant<value = int64 {{0}}>() step = Constant<value = int64 {{1}}>()
     end = Gather(classes, start) ids = Range(start, end, step)
     background = Constant<value = int64 {{{background_class}}}>() unwanted = Equal(ids, background)
-    never = Constant<value = float {{-1e30}}>() active = {activation}(raw)
+    never = Constant<value = float {{{never}}}>() active = {activation}(raw)
     wanted = Where(unwanted, never, active) ranked = Transpose<perm = [0, 2, 1]>(wanted)
     all = Mul(classes, count) rivals = Identity({rivals})
     box_rows = Concat<axis = 0>(rest, rivals, four) score_rows = Concat<axis = 0>(rest, one, rivals)
@@ -78,6 +78,7 @@ def spell_out(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     decode = _PLAIN if len(node.input) < 3 else _FROM_CENTRES if centres else _FROM_CORNERS
     select = _SELECT.format(
         **{key: given.get(key, default) for key, default in _DEFAULTS.items()},
+        never=-(2.0**60),  # Below any score, and a number that no rounding changes.
         activation="Sigmoid" if given.get("score_activation") else "Identity",
         rivals="all" if given.get("class_agnostic") else "count",
     )

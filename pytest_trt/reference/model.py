@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,12 +17,11 @@ from pytest_trt.graph.model import all_nodes
 from pytest_trt.reference import flow, rounding
 from pytest_trt.reference.exact import load_sorted, make_exact, precision_of_model
 from pytest_trt.rules import envelopes
-from pytest_trt.rules.detections import after_selection, find_detections
+from pytest_trt.rules.detections import after_nms, after_top_k, find_detections
 from pytest_trt.runtime.onnx_runtime import OnnxSession
 
 DRAWS = 8
 GAIN = 6  # What rounding errors are multiplied by, to find the decisions that they could flip.
-_WIDEST_TOP = 7  # A TopK selects detections if rows of up to so many numbers follow from it.
 
 
 class CpuModel:
@@ -88,11 +86,17 @@ class CpuModel:
         }
 
     def _selections(self, outputs: Arrays) -> dict[str, Detections]:
-        """Return the detections that the graph's last NonMaxSuppression or TopK selects."""
+        """Return the detections that the graph's NonMaxSuppression and TopK nodes select."""
         graph, found = self._model.graph, dict[str, Detections]()
-        for operator, widest in (("NonMaxSuppression", math.inf), ("TopK", _WIDEST_TOP)):
-            for node in reversed([n for n in all_nodes(graph) if n.op_type == operator]):
-                reached = flow.downstream(graph, node.output)
-                selected = [name for name in outputs if name in reached]
-                found = after_selection(outputs, selected, widest) | found
+
+        def following(tensors: Sequence[str]) -> list[str]:
+            reached = flow.downstream(graph, tensors)
+            return [name for name in outputs if name in reached]
+
+        for node in reversed(list(all_nodes(graph))):
+            if node.op_type == "NonMaxSuppression":
+                found = after_nms(outputs, following(node.output)) | found
+            elif node.op_type == "TopK":
+                selected, gathered = following(node.output), following(node.output[1:])
+                found = after_top_k(outputs, selected, gathered) | found
         return found

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pytest_trt.facts.findings import Excerpt, Finding, NodeError
 from pytest_trt.facts.text import dims
 
+_NAME = 50  # The characters of a node's name that an axis has room for.
 _Dot = tuple[float, float, str]
 
 
@@ -80,7 +81,7 @@ def _values(excerpt: Excerpt) -> Iterator[Chart]:
     expected = chart.line((i, e) for i, (e, _, _) in rows if e is not None)
     chart.series.append(_Series("expected", "expected", expected))
     chart.dots("actual", "actual", ((i, a, f"{a:.7g}, not {e:.7g}") for i, e, a, _ in known))
-    lost = ((i, chart.high, "no number") for i, (e, a, _) in rows if a is None and e is not None)
+    lost = [(i, chart.high, "no number") for i, (e, a, _) in rows if a is None and e is not None]
     chart.dots("wrong", "not finite or not compared", lost)
     yield chart
     # At the scale of the values, an error of a percent would not show.
@@ -92,6 +93,7 @@ def _values(excerpt: Excerpt) -> Iterator[Chart]:
     errors = [(i, a - e, f"{a - e:.3g}", d is None or abs(a - e) <= d) for i, e, a, d in known]
     chart.dots("actual", "inside", (row[:3] for row in errors if row[3]))
     chart.dots("wrong", "outside", (row[:3] for row in errors if not row[3]))
+    chart.dots("wrong", "", ((i, reach, text) for i, _, text in lost))
     if known:
         yield chart
 
@@ -101,7 +103,7 @@ def _nodes(nodes: Sequence[NodeError]) -> Chart:
     powers = {n: math.log10(max(n.error, 0.01)) for n in nodes if n.error is not None}
     high, first = math.ceil(max((1, *powers.values()))), nodes[0].position
     title = "The error after each node that was looked at, as a multiple of its limit"
-    ends = f"node {first}", f"node {nodes[-1].position}"
+    ends = nodes[0].node[-_NAME:], nodes[-1].node[-_NAME:]
     chart = Chart(
         title, ends, nodes[-1].position - first, -2, high, lambda power: f"{10**power:.2g}"
     )
@@ -109,7 +111,8 @@ def _nodes(nodes: Sequence[NodeError]) -> Chart:
     dots = [(n.position - first, powers.get(n, high), f"{n.node}: {_error(n)}") for n in nodes]
     chart.series.append(_Series("expected", "", chart.line(dot[:2] for dot in dots)))
     chart.dots("actual", "right", (dot for dot in dots if dot[1] <= 0))
-    chart.dots("wrong", "wrong", (dot for dot in dots if dot[1] > 0))
+    wrong = [dot for dot in dots if dot[1] > 0]
+    chart.dots("wrong", f"wrong, from {wrong[0][2]}" if wrong else "", wrong)
     return chart
 
 

@@ -33,7 +33,7 @@ def find_detections(
     taken = {name for name, given in settings.items() if given.detections is not None}
     for name, each in (*found.items(), *known.items(), *_of_efficient_nms(arrays).items()):
         members = {name, *each.outputs}
-        if members <= arrays.keys() and taken.isdisjoint(members):
+        if members <= arrays.keys() and arrays[name].ndim > 1 and taken.isdisjoint(members):
             found[name] = each
         taken |= members if found.get(name) is each else set()
     return found
@@ -55,19 +55,27 @@ def _of_efficient_nms(arrays: Arrays) -> dict[str, Detections]:
     return {}
 
 
-def after_selection(
-    arrays: Arrays, selected: Collection[str], widest: float
-) -> dict[str, Detections]:
-    """Return the set that the outputs `selected` by a model's NMS or TopK form, if any."""
+def after_nms(arrays: Arrays, selected: Collection[str]) -> dict[str, Detections]:
+    """Return the set that the outputs `selected` by a NonMaxSuppression form, if any."""
     tables = [name for name in selected if arrays[name].ndim > 1]
-    boxes = [
-        n for n in tables if arrays[n].dtype.kind == "f" and 4 <= arrays[n].shape[-1] <= widest
-    ]
-    indices = [n for n in tables if arrays[n].shape[1:] == (3,) and widest == math.inf]
-    if not (boxes or indices):
+    boxes = [n for n in tables if arrays[n].dtype.kind == "f" and arrays[n].shape[-1] >= 4]
+    indices = [n for n in tables if arrays[n].shape[1:] == (3,)]  # The operator's own output.
+    return _around(arrays, boxes or indices, selected)
+
+
+def after_top_k(
+    arrays: Arrays, selected: Collection[str], gathered: Collection[str]
+) -> dict[str, Detections]:
+    """Likewise for a TopK, if boxes are `gathered` by its indices: [batch, k, 4 to 7]."""
+    tables = [n for n in gathered if arrays[n].dtype.kind == "f" and arrays[n].ndim == 3]
+    return _around(arrays, [n for n in tables if 4 <= arrays[n].shape[-1] <= 7], selected)
+
+
+def _around(arrays: Arrays, boxes: list[str], selected: Collection[str]) -> dict[str, Detections]:
+    if not boxes:
         return {}
     # Scores of [batch, rows] can look like boxes too, and have fewer axes than these.
-    name = min(boxes or indices, key=lambda n: (-arrays[n].ndim, arrays[n].shape[-1]))
+    name = min(boxes, key=lambda n: (-arrays[n].ndim, arrays[n].shape[-1]))
     rows = arrays[name].shape[:-1]
     others = [n for n in selected if n != name and arrays[n].shape[: len(rows)] == rows]
     counts = (
@@ -112,6 +120,8 @@ class Rows:
             np.arange(length) < np.reshape(counts, (-1, 1)), (self.images, length)
         )
         self.boxes, self.scores = self.members[name], None
+        finite = (np.isfinite(table[self.used]).all() for table in self.members.values())
+        self.is_sound = all(finite) and bool(np.all((counts >= 0) & (counts <= length)))
         if isinstance(scores := detections.scores, int):
             self.scores = self.boxes[..., scores].astype(np.float64)
         elif scores is not None:
@@ -133,6 +143,7 @@ class Pairing:
     actual: Rows
     expected: Rows
     partners: NDArray[Any]
+    box: slice  # The columns of the boxes.
 
     @property
     def missing(self) -> NDArray[Any]:
@@ -157,7 +168,7 @@ class Pairing:
 
 
 def pair(name: str, detections: Detections, actual: Arrays, expected: Arrays) -> Pairing | None:
-    """Return the pairs, or None if the two sides differ in more than their number of rows."""
+    """Return the pairs, or None if the two sides differ in more than their detections."""
     axis = expected[name].ndim - 2
 
     def outline(arrays: Arrays) -> object:
@@ -169,6 +180,8 @@ def pair(name: str, detections: Detections, actual: Arrays, expected: Arrays) ->
     if outline(actual) != outline(expected):
         return None
     ours, theirs = Rows(name, detections, actual), Rows(name, detections, expected)
+    if theirs.is_sound and not ours.is_sound:
+        return None
     sides = ours.columns(), theirs.columns()
     both = np.concatenate((sides[0][ours.used], sides[1][theirs.used]))
     # A class is a field of whole numbers, beside the box or as an output of its own.
@@ -197,7 +210,7 @@ def pair(name: str, detections: Detections, actual: Arrays, expected: Arrays) ->
             if np.isfinite(distances[row]).any():
                 best = distances[row].argmin()
                 partners[image, wanted[row]], distances[:, best] = found[best], np.inf
-    return Pairing(ours, theirs, partners)
+    return Pairing(ours, theirs, partners, box)
 
 
 def _overlapping(boxes: NDArray[Any], box: NDArray[Any], *, centres: bool) -> NDArray[Any]:

@@ -51,39 +51,40 @@ class Errors:
         error[np.isnan(error)] = np.inf
         self._ours, self._theirs, self._error = ours, theirs, error
 
-    def in_envelopes(self, width: NDArray[Any], outliers: float, basis: str) -> Closeness:
-        """Judge the output, each slice and each element by how many envelopes they are off."""
+    def in_envelopes(
+        self, width: NDArray[Any], jump: float, outliers: float, basis: str
+    ) -> Closeness:
+        """Judge the output, each slice and each element by how many envelopes they are off.
+
+        An element of infinite width follows from a decision that can flip, and may `jump` so far.
+        """
         flips = np.isinf(width) & self._kept
         counted = self._kept & ~flips
         with np.errstate(all="ignore"):
             away = np.where(self._error > 0, self._error / width, 0)
-            away[np.isinf(self._error)] = np.inf
+            away[np.isinf(self._error) | (flips & (self._error > jump))] = np.inf
             # No measurement meets every tie, so a few more decisions may flip.
             spare = int(flips.sum()) // 100 + int(outliers * self._kept.sum())
             if spare and (outliers or np.isfinite(self._error).all()):
                 away.flat[np.argpartition(away, -spare, axis=None)[-spare:]] = 0
             tests = list(_tests(away, counted))
         whole, load = tests[0][0], max(value / limit for value, limit, _ in tests)
+        allowed = np.where(flips, jump, width * WHOLE)
         if load <= 1:
-            vague = self._is_vague(width, counted)
+            vague = self._is_vague(allowed, flips)
             return Closeness(self._name, envelopes=whole, load=load, vague=vague)
         if math.isfinite(whole):
             value, limit, where = next(test for test in tests if test[0] > test[1])
             fault = f" by {_round(value)} envelopes{where}, where {limit:g} are allowed"
         else:
             fault = f" in {self._share(away > ELEMENT)}"
-        details, excerpt = self._worst(away, width * WHOLE, basis)
+        details, excerpt = self._worst(away, allowed, basis)
         return Closeness(self._name, fault, details, excerpt, whole, load)
 
-    def _is_vague(self, width: NDArray[Any], counted: NDArray[Any]) -> bool:
-        """Return whether most of the output may flip, or may be off by half of its size."""
-        if 2 * counted.sum() < self._kept.sum():
-            return True
-        with np.errstate(all="ignore"):
-            sure = counted & np.isfinite(self._theirs) & (self._theirs != 0)
-            return bool(
-                2 * np.count_nonzero(sure & (2 * WHOLE * width > abs(self._theirs))) > sure.sum()
-            )
+    def _is_vague(self, allowed: NDArray[Any], flips: NDArray[Any]) -> bool:
+        """Return whether most of the output, but for its zeros, may be off by half of its size."""
+        telling = self._kept & np.isfinite(self._theirs) & ((self._theirs != 0) | flips)
+        return bool(2 * (telling & (allowed > abs(self._theirs) / 2)).sum() > telling.sum())
 
     def within(
         self, allowed: NDArray[Any] | float, basis: str, outliers: float = 0, *more: str

@@ -56,6 +56,7 @@ def measure(
 ) -> Envelopes:
     """Return the spread of the `rounded` outputs. What jumps in an `exaggerated` one can flip."""
     extra = dict.fromkeys(detections, 0)
+    jumps = dict.fromkeys(exact, 0.0)
 
     def changes(outputs: Arrays) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
         """Yield how far each element moved, and which ones are gone."""
@@ -70,13 +71,16 @@ def measure(
                     outputs[member] = moved
         for name, values in exact.items():
             if outputs[name].shape != values.shape:
+                jumps[name] = math.inf
                 yield name, np.zeros(values.shape, np.float32), np.ones(values.shape, bool)
                 continue
             change = abs(
                 np.ma.getdata(outputs[name]).astype(np.float32) - values.astype(np.float32)
             )
             gone = np.ma.getmaskarray(outputs[name])
-            yield name, np.where(np.isfinite(change) & ~gone, change, 0), gone
+            change = np.where(np.isfinite(change) & ~gone, change, 0)
+            jumps[name] = max(jumps[name], float(change.max(initial=0)))
+            yield name, change, gone
 
     squares = {name: np.zeros(values.shape) for name, values in exact.items()}
     stuck = {name: np.zeros(values.shape, bool) for name, values in exact.items()}
@@ -96,7 +100,8 @@ def measure(
             for name, change, gone in changes(outputs):
                 flips[name] |= gone | (change > ELEMENT * widths[name])
         widths = {n: np.where(flips[n], np.inf, w).astype(np.float32) for n, w in widths.items()}
-    return Envelopes(precision, widths, dict(detections), extra)
+    farthest = {name: jump if jump < math.inf else None for name, jump in jumps.items()}
+    return Envelopes(precision, widths, farthest, dict(detections), extra)
 
 
 def _width(
@@ -144,6 +149,11 @@ def estimate(values: NDArray[Any], precision: Precision) -> NDArray[Any]:
         if size.size // size.shape[axis] >= min(size.shape[axis], 64):
             scale = np.minimum(scale, np.maximum(size.max(others, keepdims=True), floor))
             labels = labels | whole.all(others, keepdims=True) & size.any(others, keepdims=True)
+    if size.ndim and size.size:  # Scores beside boxes, in too few rows for a slice.
+        rows = values.reshape(-1, values.shape[-1])
+        scores = ((rows >= 0) & (rows <= 1)).all(axis=0) & rows.any(axis=0)
+        if (scores.size <= 8 or scores.mean() > 0.5) and (rows >= 100).any():
+            scale = np.where(scores, 1, scale)
     of_scale, of_size = ESTIMATES[precision]
     allowed = of_scale * scale + of_size * size
     return np.asarray(np.where(labels, np.minimum(allowed, 0.49), allowed))
