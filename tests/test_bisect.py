@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from conftest import validator
-from support.faulty_models import MODELS
+from support.faulty_models import IN_FP32, MODELS
 
 from pytest_trt.bisection.cuts import Cuts, name_of
 from pytest_trt.bisection.search import Search
@@ -18,6 +18,7 @@ from pytest_trt.graph.model import read
 @pytest.fixture
 def bisect(repo, command):
     def run(model, *arguments, **keywords):
+        repo.require(MODELS[model].needs)
         repo.onnx(model, "m.onnx")
         flags = MODELS[model].flags_for(repo.library, quick=False)
         return command("bisect", "m.onnx", f"--build={flags}", *arguments, **keywords)
@@ -72,13 +73,17 @@ def test_a_nan_of_the_models_own(repo, command):
     assert finding["remedy"].startswith("The ONNX model itself gives that")
 
 
-def test_an_overflow_gets_its_remedy(repo, bisect):
+def test_an_overflow_in_a_strongly_typed_model_gets_the_casts_to_add(bisect):
     finding = bisect("chain-overflows").finding("node-at-fault")
     assert finding["message"].startswith("The node q (MatMul) is the first that is not finite.")
-    nodes = ["node_of_q", "node_of_r", "node_of_s"]
-    flag = "--layerPrecisions=" + ",".join(f"{node}:fp32" for node in nodes)
-    wanted = flag if repo.has("weak typing") else "a Cast to FLOAT before node_of_q"
-    assert wanted in finding["remedy"]
+    assert "a Cast to FLOAT before node_of_q, and a Cast back after node_of_s" in finding["remedy"]
+
+
+def test_an_overflow_under_fp16_gets_flags_that_fix_it(bisect):
+    finding = bisect("chain-forced").finding("node-at-fault")
+    assert finding["message"].startswith("The node q (MatMul) is the first that is not finite.")
+    assert f"--layerPrecisions={IN_FP32} --layerOutputTypes={IN_FP32}" in finding["remedy"]
+    assert bisect("chain-spared").status == 0
 
 
 def test_an_engine_file_is_bisected_through_its_reference(repo):

@@ -90,6 +90,22 @@ def test_fp32_allows_for_tf32_in_products_and_nowhere_else(judge):
     assert faults(judge("y = Exp(x)", {"y": half(np.exp(half(X)))})) == []
 
 
+def test_fp32_allows_for_kernels_that_truncate(tmp_path):
+    def cut(values):
+        return (np.float32(values).view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+    body = "a = MatMul(x, w) b = MatMul(a, w) c = MatMul(b, w) d = MatMul(c, w) y = MatMul(d, w)"
+    spec = Spec(f"(float[64,128] x) => (float[] y) {{ {body} }}", weights=W.shape)
+    model, actual = CpuModel(spec.save(tmp_path / "m.onnx"), ()), X
+    for _ in range(5):
+        actual = cut(actual) @ cut(W)
+    for truncating in (True, False):
+        envelopes = model.measure({"x": X}, "FP32", {}, truncating=truncating)
+        standard = Standard("FP32", envelopes=envelopes)
+        found = faults(compare({"y": actual}, model.exact({"x": X}).outputs, standard))
+        assert bool(found) != truncating
+
+
 def test_int8_allows_for_its_steps(judge):
     def steps(values):
         size = abs(values).max() / 127

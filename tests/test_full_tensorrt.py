@@ -129,6 +129,13 @@ def test_the_nms_plugins_other_modes(repo, model):
     assert (verdict.rules(), list(verdict.gaps)) == ([], ["m.engine::contract"]), verdict.output
 
 
+def test_non_max_suppression_may_list_its_boxes_in_another_order(repo):
+    repo.engine("nms"), repo.onnx("nms")
+    repo.configure('reference = "ref.onnx"')
+    verdict = repo.check()
+    assert (verdict.rules(), "matched in 3 cases" in note(verdict, "reference")) == ([], True)
+
+
 def test_a_missing_plugin_is_named(repo):
     repo.engine("detector-without-plugin")
     verdict = repo.gate()

@@ -10,7 +10,7 @@ class Entry(NamedTuple):
     inputs: dict  # Each input's shape, without the batch axis.
     settings: str = ""
     batch: int = 4  # The largest.
-    full_only: bool = False  # TensorRT-RTX lacks its plugin or its operator.
+    full_only: bool = False  # TensorRT-RTX lacks its plugin.
 
     @property
     def flags(self):
@@ -48,7 +48,6 @@ RANDOM = {
     "segmenter": _images(224),
     "lstm": Entry({"frames": (50, 40)}),
     "yolo-plugin": _images(320, full_only=True),
-    "yolo-nms": _images(320, batch=1, full_only=True),
 }
 ZOO = PRETRAINED | RANDOM
 

@@ -175,18 +175,6 @@ def yolo_plugin():
     return Model(body, head)
 
 
-def yolo_nms():
-    body, decode = _dense_detector()
-
-    def head(body, images):
-        boxes, scores = (each[0] for each in decode(body, images))
-        scores, classes = scores.max(-1)
-        kept = torchvision.ops.nms(boxes, scores, 0.5)[:100]
-        return {"boxes": boxes[kept], "scores": scores[kept], "classes": classes[kept]}
-
-    return Model(body, head)
-
-
 def write(folder, name):
     torch.manual_seed(0)
     model, inputs = globals()[name.replace("-", "_")]().eval(), ZOO[name].inputs

@@ -102,11 +102,17 @@ class OnnxModel:
         declared = {n: s for n, s in session.settings.outputs.items() if s.detections is not None}
         settings = declared if precision else {}
         files = session.once(("digest", self.path), self._digest)
-        parts = files, runtime_version(), METHOD, self._tensors, digest(inputs), precision, settings
+        # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.
+        found = session.known("environment")
+        truncating = precision == "FP32" and not (found and found.device and found.library.rtx)
+        asked = self._tensors, precision, settings, truncating
+        parts = files, runtime_version(), METHOD, digest(inputs), asked
         if stored := reference_cache.find(key := repr(parts)):
             self.cached += precision is None
             return stored
-        request = protocol.Refer(self.path, self._tensors, pack(inputs), precision, settings)
+        request = protocol.Refer(
+            self.path, self._tensors, pack(inputs), precision, settings, truncating
+        )
         doing = "measuring envelopes" if precision else "running ONNX Runtime"
         with blaming(self.label):
             reply = session.cpu.ask(request, protocol.Referred, doing, SECONDS)

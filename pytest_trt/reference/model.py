@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import onnx
@@ -47,15 +47,21 @@ class CpuModel:
         return Expected(self._session.run(self._feed(inputs)), precision=self._precision)
 
     def measure(
-        self, inputs: Arrays, precision: Precision, settings: Mapping[str, OutputSettings]
+        self,
+        inputs: Arrays,
+        precision: Precision,
+        settings: Mapping[str, OutputSettings],
+        *,
+        truncating: bool = False,
     ) -> Envelopes:
+        controls = partial(rounding.controls, truncating=truncating)
         feed, session = self._feed(inputs), self._rounding_session(precision)
         exact = self._session.run(feed)
         decides = not flow.decided(self._model.graph, self._types).isdisjoint(exact)
-        rounded = (session.run(feed | rounding.controls(draw, 1)) for draw in range(DRAWS))
+        rounded = (session.run(feed | controls(draw, 1)) for draw in range(DRAWS))
         # With its errors reversed too, each way of rounding meets both sides of a tie.
         ways = [(d, gain) for d in range(DRAWS // 2) for gain in (GAIN, -GAIN)] if decides else []
-        exaggerated = (session.run(feed | rounding.controls(*way)) for way in ways)
+        exaggerated = (session.run(feed | controls(*way)) for way in ways)
         detections = find_detections(exact, settings, self._selections(exact))
         return envelopes.measure(exact, rounded, exaggerated, precision, detections)
 

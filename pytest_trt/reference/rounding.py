@@ -54,12 +54,18 @@ _MOVES = {
 }
 _PREFIX = "pytest-trt/"
 _LARGEST = 1e30  # Beyond this, as in a mask, x * k would overflow.
+# What is left of a product, on average, if both factors are cut to TF32 and not rounded.
+_TRUNCATED = 0.9993
 
 
-def controls(draw: int, gain: float) -> Arrays:
-    """Return the added inputs for one way of rounding, with its errors multiplied by `gain`."""
+def controls(draw: int, gain: float, *, truncating: bool) -> Arrays:
+    """Return the added inputs for one way of rounding, with its errors multiplied by `gain`.
+
+    With `truncating`, the first two ways also shrink each FP32 product as truncation does.
+    """
     share = 1 + (draw * 0.618034 + 0.1) % 1 / 4
     values = {"gain": gain, "levels": 127 / share}
+    values["shrink"] = _TRUNCATED if truncating and draw < 2 else 1
     for bits in {bits for each in _BITS.values() for bits in each}:
         k = int(2 ** (23 - bits) * 1.41 * share) | 1
         values |= {f"k{bits}": k, f"less{bits}": k - 1}
@@ -77,7 +83,9 @@ def add_rounding(model: onnx.ModelProto, types: dict[str, int], precision: Preci
             rounder.add(node, types)
         replace_all(graph.node, rounder.nodes)
     scalar, graph = onnx.helper.make_tensor_value_info, model.graph
-    graph.input.extend(scalar(name, onnx.TensorProto.FLOAT, ()) for name in controls(0, 1))
+    graph.input.extend(
+        scalar(name, onnx.TensorProto.FLOAT, ()) for name in controls(0, 1, truncating=False)
+    )
     for name, limit in (("low", -_LARGEST), ("high", _LARGEST)):
         graph.initializer.append(onnx.numpy_helper.from_array(np.float32(limit), _PREFIX + name))
 
@@ -97,9 +105,14 @@ class _Rounder:
                 if (name, bits) not in self._rounded:
                     self._rounded[name, bits] = self._round(name, bits)
                 node.input[index] = self._rounded[name, bits]
-        self.nodes.append(node)
         result = node.output[0]
-        if operands and node.op_type in _PRODUCTS and types.get(result) == onnx.TensorProto.FLOAT:
+        product = (
+            operands and node.op_type in _PRODUCTS and types.get(result) == onnx.TensorProto.FLOAT
+        )
+        if product and self._precision == "FP32":
+            node.input[0] = self._step("Mul", node.input[0], f"{_PREFIX}shrink")
+        self.nodes.append(node)
+        if product:
             node.output[0] = f"{self._prefix}{len(self.nodes)}/sum"
             self._round(node.output[0], _BITS[self._precision].sums)
             self.nodes[-1].output[0] = result

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from pytest_trt.facts.base import RunError
@@ -74,9 +75,8 @@ class Server:
         if request.precision is None:
             expected = model.exact(inputs)
         else:
-            expected = Expected(
-                {}, envelopes=model.measure(inputs, request.precision, request.outputs)
-            )
+            measure = partial(model.measure, truncating=request.truncating)
+            expected = Expected({}, envelopes=measure(inputs, request.precision, request.outputs))
         return protocol.Referred(pack(expected.arrays()))
 
     def _prepare(self, trt: api.Module) -> None:

@@ -90,6 +90,7 @@ class Refer(Record, frozen=True, tag=True):
     arrays: dict[str, PackedArray]
     precision: Precision | None
     outputs: dict[str, OutputSettings]
+    truncating: bool  # Whether the engine's TF32 kernels may truncate.
 
 
 class Referred(Record, frozen=True, tag=True):

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from support import faults, full_models, zoo
+from support import faults, full_models, graphs, zoo
 from support.full_models import ALL_FP16
 from support.zoo import Spec, shapes
 
 ROWS = shapes("x:1x8", "x:2x8", "x:4x8")
 MANY = shapes("x:1x3", "x:2x3", "x:40x3")
 DETAILED = "--profilingVerbosity=detailed"
+IN_FP32 = "node_of_q:fp32,node_of_r:fp32,node_of_s:fp32"
+SPARED = f"{ALL_FP16},{IN_FP32} --layerOutputTypes={IN_FP32}"
 
 
 def _pair(body, flags=ROWS, **keywords):
@@ -118,7 +120,10 @@ MODELS = {
     "chain": _chain(f"{_number('c', 1)} k = Mul(t3, c)"),
     "chain-off": _chain(f"{_number('c', 1.05)} k = Mul(t3, c)"),
     "chain-nan": _chain(f"{_number('c', 2)} d = Sub(t3, c) k = Sqrt(d)"),
-    "chain-overflows": _chain(_normalized(10), 10, opset=17, weak_flags=ALL_FP16),
+    "chain-overflows": _chain(_normalized(10), 10, opset=17, needs="strong typing"),
+    "chain-forced": _chain(_normalized(1), opset=17, needs="weak typing", flags=ALL_FP16),
+    "chain-spared": _chain(_normalized(1), opset=17, needs="weak typing", flags=SPARED),
+    "nms": replace(graphs.DETECTORS["nms"], needs="full TensorRT"),
     "probabilities": Spec(
         "(float[N,3] x) => (float[N,3] scores) { scores = Softmax(x) }", zoo.BATCH
     ),
