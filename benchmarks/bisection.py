@@ -16,9 +16,8 @@ from zoo.cases import Case
 
 CASES = (
     *("resnet18-fp16-scaled", "resnet18-fp32-unbiased", "resnet18-fp16-overflow"),
-    *("minilm-fp32-scaled", "minilm-fp16-overflow", "dinov2-fp32-swapped"),
-    *("mobilenet-fp16-scaled", "convnext-fp32-scaled", "convnext-fp16-unbiased"),
-    *("lstm-fp32-scaled", "swin-fp32-unbiased", "whisper-fp32-scaled"),
+    *("minilm-fp32-scaled", "minilm-fp16-overflow", "mobilenet-fp16-scaled"),
+    *("convnext-fp32-scaled", "convnext-fp16-unbiased", "lstm-fp32-scaled", "swin-fp32-unbiased"),
 )
 
 

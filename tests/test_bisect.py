@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from conftest import validator
 from support.faulty_models import IN_FP32, MODELS
+from support.repo import rtx_or_real
 
 from pytest_trt.bisection.cuts import Cuts, name_of
 from pytest_trt.bisection.search import Search
@@ -61,6 +62,7 @@ def test_a_failed_reference_prints_the_command_that_names_the_node(repo, command
     assert "node_of_k" in (repo.path / "r.html").read_text()
 
 
+@rtx_or_real
 def test_a_nan_of_the_models_own(repo, command):
     failed = repo.build("chain-nan", "--trt-update", "--trt-artifacts=out")
     (folder,) = (repo.path / "out/m.onnx").iterdir()

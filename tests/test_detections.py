@@ -7,6 +7,7 @@ from support.zoo import Spec
 
 from pytest_trt import InputError, assert_outputs_close
 from pytest_trt.facts.expectations import OutputSettings
+from pytest_trt.facts.precision import Rounding
 from pytest_trt.reference.model import CpuModel
 from pytest_trt.rules.closeness import Standard, mismatches
 from pytest_trt.rules.envelopes import carried_over
@@ -175,7 +176,7 @@ def test_a_models_own_selection_needs_no_settings(tmp_path, selection):
             "boxes": np.float32(boxes),
             "features": np.float32(random.normal(0, 1, (1, 300, 16))),
         }
-        exact, envelopes = model.exact(inputs).outputs, model.measure(inputs, "BF16", {})
+        exact, envelopes = model.exact(inputs).outputs, model.measure(inputs, Rounding("BF16"), {})
         assert len(envelopes.detections) == 1
         assert max(envelopes.extra.values()) < 20
         narrow = {
@@ -200,4 +201,4 @@ def test_a_classifiers_top_5_is_no_detection(tmp_path):
         CpuModel(spec.save(tmp_path / "m.onnx"), ()),
         {"x": np.float32(RANDOM.random((4, 16)))},
     )
-    assert model.measure(inputs, "FP16", {}).detections == {}
+    assert model.measure(inputs, Rounding("FP16"), {}).detections == {}

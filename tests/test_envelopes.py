@@ -1,12 +1,16 @@
 """Measured envelopes, against models that really compute in FP16. No GPU is needed."""
 
+import struct
+
 import numpy as np
 import onnx
 import pytest
 from support.zoo import Spec
 
 from pytest_trt.facts.expectations import OutputSettings
+from pytest_trt.facts.precision import Rounding
 from pytest_trt.files.arrays import Expected
+from pytest_trt.files.calibration import read_scales
 from pytest_trt.reference.model import CpuModel
 from pytest_trt.rules.closeness import Standard, compare
 
@@ -35,7 +39,7 @@ def judge(tmp_path):
         )
         graph = f"(float{list(x.shape)} x) => ({outputs}) {{ {body} }}"
         model = CpuModel(Spec(graph, opset=opset, weights=W.shape).save(tmp_path / "m.onnx"), ())
-        envelopes = model.measure({"x": x}, precision, settings or {})
+        envelopes = model.measure({"x": x}, Rounding(precision), settings or {})
         standard = Standard(precision, settings or {}, envelopes=envelopes)
         return list(compare(actual, model.exact({"x": x}).outputs, standard))
 
@@ -100,7 +104,7 @@ def test_fp32_allows_for_kernels_that_truncate(tmp_path):
     for _ in range(5):
         actual = cut(actual) @ cut(W)
     for truncating in (True, False):
-        envelopes = model.measure({"x": X}, "FP32", {}, truncating=truncating)
+        envelopes = model.measure({"x": X}, Rounding("FP32", truncating), {})
         standard = Standard("FP32", envelopes=envelopes)
         found = faults(compare({"y": actual}, model.exact({"x": X}).outputs, standard))
         assert bool(found) != truncating
@@ -114,7 +118,23 @@ def test_int8_allows_for_its_steps(judge):
     actual = {"y": np.maximum(steps(X) @ steps(W), 0)}
     assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, "INT8")) == []
     assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, "FP16"))
-    assert faults(judge("m = MatMul(x, w) y = Relu(m)", {"y": actual["y"] * 1.2}, "INT8"))
+    assert faults(judge("m = MatMul(x, w) y = Relu(m)", {"y": actual["y"] * 1.5}, "INT8"))
+
+
+def test_int8_takes_the_steps_of_a_calibration_cache(tmp_path):
+    """The calibration data was 20 times as large as these inputs."""
+    scale = np.float32(20 * abs(X).max() / 127)
+    text = (
+        f"TRT-8503-MinMaxCalibration\nx: {struct.pack('>f', scale).hex()}\nbad line\nnothing: 0\n"
+    )
+    (tmp_path / "cache").write_text(text, "utf-8-sig", newline="\r\n")
+    assert read_scales(tmp_path / "cache") == {"x": scale}
+    spec = Spec("(float[64,128] x) => (float[] y) { y = MatMul(x, w) }", weights=W.shape)
+    model, actual = CpuModel(spec.save(tmp_path / "m.onnx"), ()), np.round(X / scale) * scale @ W
+    for scales in ({"x": float(scale)}, {}):
+        envelopes = model.measure({"x": X}, Rounding("INT8", scales=scales), {})
+        found = faults(compare({"y": actual}, {"y": X @ W}, Standard("INT8", envelopes=envelopes)))
+        assert bool(found) != bool(scales)
 
 
 def test_what_a_relu_held_at_zero_may_come_out_a_little_above(judge):
@@ -209,7 +229,7 @@ def test_external_weights_and_nodes_out_of_order(tmp_path):
     model.graph.node.reverse()
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="größe.bin")
     loaded = CpuModel(tmp_path / "m.onnx", ())
-    standard = Standard("FP16", envelopes=loaded.measure({"x": X}, "FP16", {}))
+    standard = Standard("FP16", envelopes=loaded.measure({"x": X}, Rounding("FP16"), {}))
     (result,) = compare({"y": dense()}, loaded.exact({"x": X}).outputs, standard)
     assert 0.1 < result.envelopes < 1
 
@@ -219,9 +239,9 @@ def test_envelopes_are_stored_whole_and_are_the_same_each_time(tmp_path):
         tmp_path / "m.onnx"
     )
     first, second = (
-        Expected({"y": X}, "digest", "FP16", CpuModel(path, ()).measure({"x": X}, "FP16", {})).dump(
-            compress=True
-        )
+        Expected(
+            {"y": X}, "digest", "FP16", CpuModel(path, ()).measure({"x": X}, Rounding("FP16"), {})
+        ).dump(compress=True)
         for _ in range(2)
     )
     (tmp_path / "g.npz").write_bytes(first)

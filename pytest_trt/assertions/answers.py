@@ -157,7 +157,7 @@ def assert_matches_reference(
     path, label = Path(reference), os.fspath(reference)
     if path.suffix.lower() != ".npz":
         given = Reference(label, () if inputs else POINTS)
-        _assert(subject, inputs, options, lambda session: against_model(session, given))
+        _assert(subject, inputs, options, lambda s: against_model(s, given), reference=given)
         return
     if inputs is None:
         raise UsageError("An .npz file holds the outputs of certain inputs. Pass those too.")

@@ -12,10 +12,11 @@ from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import InputError
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.findings import Blocked
-from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.precision import Precision, Rounding
 from pytest_trt.facts.text import quote
 from pytest_trt.files import reference_cache
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.files.calibration import read_scales
 from pytest_trt.files.engine_cache import external_data, file_digest
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.onnx_graph import read_external_data
@@ -86,7 +87,7 @@ class OnnxModel:
         return self._get(inputs, None)
 
     def envelopes(self, inputs: Arrays, precision: Precision) -> Envelopes | None:
-        return self._get(inputs, precision).envelopes
+        return self._get(inputs, self._rounding(precision)).envelopes
 
     def envelopes_of(
         self, outputs: Arrays, inputs: Arrays, precision: Precision
@@ -97,23 +98,25 @@ class OnnxModel:
                 return carried_over(measured, self.outputs(inputs).outputs, outputs)
         return None
 
-    def _get(self, inputs: Arrays, precision: Precision | None) -> Expected:
+    def _rounding(self, precision: Precision) -> Rounding:
+        # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.
+        found = self._session.known("environment")
+        truncating = precision == "FP32" and not (found and found.device and found.library.rtx)
+        cache = Path(self._session.model.build.calibration_cache or "")
+        scales = read_scales(cache) if precision == "INT8" and cache.is_file() else {}
+        return Rounding(precision, truncating, scales)
+
+    def _get(self, inputs: Arrays, rounding: Rounding | None) -> Expected:
         session = self._session
         declared = {n: s for n, s in session.settings.outputs.items() if s.detections is not None}
-        settings = declared if precision else {}
+        settings = declared if rounding else {}
         files = session.once(("digest", self.path), self._digest)
-        # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.
-        found = session.known("environment")
-        truncating = precision == "FP32" and not (found and found.device and found.library.rtx)
-        asked = self._tensors, precision, settings, truncating
-        parts = files, runtime_version(), METHOD, digest(inputs), asked
+        parts = files, runtime_version(), METHOD, self._tensors, digest(inputs), rounding, settings
         if stored := reference_cache.find(key := repr(parts)):
-            self.cached += precision is None
+            self.cached += rounding is None
             return stored
-        request = protocol.Refer(
-            self.path, self._tensors, pack(inputs), precision, settings, truncating
-        )
-        doing = "measuring envelopes" if precision else "running ONNX Runtime"
+        request = protocol.Refer(self.path, self._tensors, pack(inputs), rounding, settings)
+        doing = "measuring envelopes" if rounding else "running ONNX Runtime"
         with blaming(self.label):
             reply = session.cpu.ask(request, protocol.Referred, doing, SECONDS)
         if isinstance(reply, Failure):

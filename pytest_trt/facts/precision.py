@@ -29,6 +29,14 @@ def coarsest(precisions: Iterable[Precision | None]) -> Precision | None:
     return max(filter(None, precisions), key=PRECISIONS.index, default=None)
 
 
+class Rounding(Record, frozen=True):
+    """How an engine rounds. `scales` are those of its INT8 tensors, by name, where known."""
+
+    precision: Precision
+    truncating: bool = False  # Whether its TF32 kernels may truncate.
+    scales: dict[str, float] = {}  # noqa: RUF012
+
+
 class LayerPrecisions(Record, frozen=True, tag=True):
     """How many layers compute in each precision. Empty without DETAILED profiling verbosity."""
 

@@ -13,7 +13,14 @@ _BOXES = """
 """
 _PLAIN = "found = Identity(given)"
 _PRIORS = "tall = Constant<value = int64[4] {0, -1, 1, 4}>() priors = Reshape(anchors, tall)"
-_FROM_CORNERS = f"{_PRIORS} found = Add(given, priors)"
+_ORDERED = """
+    {0}_first = Slice({0}, zero, two, rest) {0}_second = Slice({0}, two, four, rest)
+    {0}_low = Min({0}_first, {0}_second) {0}_high = Max({0}_first, {0}_second)
+    {0}_ordered = Concat<axis = 3>({0}_low, {0}_high)
+""".format
+_FROM_CORNERS = f"""{_PRIORS} {_ORDERED("given")} {_ORDERED("priors")}
+    found = Add(given_ordered, priors_ordered)
+"""
 _FROM_CENTRES = f"""{_PRIORS}
     shift = Slice(given, zero, two, rest) growth = Slice(given, two, four, rest)
     middle = Slice(priors, zero, two, rest) extent = Slice(priors, two, four, rest)

@@ -10,7 +10,7 @@ import onnx
 
 from pytest_trt.facts.base import RunError
 from pytest_trt.facts.expectations import Detections, OutputSettings
-from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.precision import Rounding
 from pytest_trt.facts.text import names
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, portable
 from pytest_trt.graph.model import all_nodes
@@ -41,21 +41,16 @@ class CpuModel:
         self._taken = {
             v.name: as_numpy(v.type.tensor_type.elem_type) for v in self._model.graph.input
         }
-        self._rounding: tuple[Precision, OnnxSession] | None = None
+        self._rounding: tuple[Rounding, OnnxSession] | None = None
 
     def exact(self, inputs: Arrays) -> Expected:
         return Expected(self._session.run(self._feed(inputs)), precision=self._precision)
 
     def measure(
-        self,
-        inputs: Arrays,
-        precision: Precision,
-        settings: Mapping[str, OutputSettings],
-        *,
-        truncating: bool = False,
+        self, inputs: Arrays, how: Rounding, settings: Mapping[str, OutputSettings]
     ) -> Envelopes:
-        controls = partial(rounding.controls, truncating=truncating)
-        feed, session = self._feed(inputs), self._rounding_session(precision)
+        controls = partial(rounding.controls, truncating=how.truncating)
+        feed, session = self._feed(inputs), self._rounding_session(how)
         exact = self._session.run(feed)
         decides = not flow.decided(self._model.graph, self._types).isdisjoint(exact)
         rounded = (session.run(feed | controls(draw, 1)) for draw in range(DRAWS))
@@ -63,7 +58,7 @@ class CpuModel:
         ways = [(d, gain) for d in range(DRAWS // 2) for gain in (GAIN, -GAIN)] if decides else []
         exaggerated = (session.run(feed | controls(*way)) for way in ways)
         detections = find_detections(exact, settings, self._selections(exact))
-        return envelopes.measure(exact, rounded, exaggerated, precision, detections)
+        return envelopes.measure(exact, rounded, exaggerated, how.precision, detections)
 
     @cached_property
     def _session(self) -> OnnxSession:
@@ -73,13 +68,13 @@ class CpuModel:
     def _types(self) -> dict[str, int]:
         return flow.element_types(self._model)
 
-    def _rounding_session(self, precision: Precision) -> OnnxSession:
-        if self._rounding is None or self._rounding[0] != precision:
+    def _rounding_session(self, how: Rounding) -> OnnxSession:
+        if self._rounding is None or self._rounding[0] != how:
             self._rounding, model = None, onnx.ModelProto()
             model.CopyFrom(self._model)
-            rounding.add_rounding(model, self._types, precision)
+            rounding.add_rounding(model, self._types, how)
             session = OnnxSession(model.SerializeToString(), self.subject[0].parent)
-            self._rounding = precision, session
+            self._rounding = how, session
         return self._rounding[1]
 
     def _feed(self, inputs: Arrays) -> Arrays:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.precision import Precision, Rounding
 from pytest_trt.files.arrays import Arrays
 from pytest_trt.graph.model import all_nodes, replace_all
 from pytest_trt.reference.exact import QUANTIZERS
@@ -23,7 +23,7 @@ from pytest_trt.reference.flow import all_graphs, computed
 class _Bits(NamedTuple):
     """How many significant bits are kept."""
 
-    factors: int  # Of the operands of a product, such as a convolution.
+    factors: int | None  # Of the operands of a product, such as a convolution. None: even steps.
     sums: int  # Of its result. An FP16 product may add its many terms up in FP16.
     others: int
 
@@ -34,7 +34,7 @@ _BITS: dict[Precision, _Bits] = {
     "FP16": _Bits(11, 9, 11),
     "BF16": _Bits(8, 8, 8),
     "FP8": _Bits(4, 9, 11),
-    "INT8": _Bits(6, 9, 11),  # 6 for weights, which have a scale per channel. See `_quantized`.
+    "INT8": _Bits(None, 9, 11),
     "FP4": _Bits(2, 9, 11),
     "INT4": _Bits(3, 9, 11),
 }
@@ -56,6 +56,9 @@ _PREFIX = "pytest-trt/"
 _LARGEST = 1e30  # Beyond this, as in a mask, x * k would overflow.
 # What is left of a product, on average, if both factors are cut to TF32 and not rounded.
 _TRUNCATED = 0.9993
+# An INT8 tensor's range has to hold all calibration data, and so is wider than one input needs.
+_HEADROOM = 3
+_ONE = onnx.numpy_helper.from_array(np.array([1], np.int64))
 
 
 def controls(draw: int, gain: float, *, truncating: bool) -> Arrays:
@@ -66,19 +69,20 @@ def controls(draw: int, gain: float, *, truncating: bool) -> Arrays:
     share = 1 + (draw * 0.618034 + 0.1) % 1 / 4
     values = {"gain": gain, "levels": 127 / share}
     values["shrink"] = _TRUNCATED if truncating and draw < 2 else 1
-    for bits in {bits for each in _BITS.values() for bits in each}:
+    for bits in {bits for each in _BITS.values() for bits in each if bits}:
         k = int(2 ** (23 - bits) * 1.41 * share) | 1
         values |= {f"k{bits}": k, f"less{bits}": k - 1}
     return {_PREFIX + name: np.array(value, np.float32) for name, value in values.items()}
 
 
-def add_rounding(model: onnx.ModelProto, types: dict[str, int], precision: Precision) -> None:
+def add_rounding(model: onnx.ModelProto, types: dict[str, int], rounding: Rounding) -> None:
     """Rewrite an exact model. It then takes `controls` as further inputs."""
+    precision = rounding.precision
     if any(node.op_type in QUANTIZERS for node in all_nodes(model.graph)):
         precision = "BF16" if precision == "BF16" else "FP16"  # It has the coarse steps itself.
     values = computed(model.graph)
     for index, graph in reversed(list(enumerate(all_graphs(model.graph)))):
-        rounder = _Rounder(f"{_PREFIX}{index}/", precision, values)
+        rounder = _Rounder(f"{_PREFIX}{index}/", precision, rounding.scales, values)
         for node in graph.node:
             rounder.add(node, types)
         replace_all(graph.node, rounder.nodes)
@@ -93,8 +97,11 @@ def add_rounding(model: onnx.ModelProto, types: dict[str, int], precision: Preci
 class _Rounder:
     """Collects one graph's nodes, each after the nodes that round its operands."""
 
-    def __init__(self, prefix: str, precision: Precision, values: set[str]) -> None:
+    def __init__(
+        self, prefix: str, precision: Precision, scales: dict[str, float], values: set[str]
+    ) -> None:
         self.nodes: list[onnx.NodeProto] = []
+        self._scales = scales
         self._prefix, self._precision, self._values = prefix, precision, values
         self._rounded: dict[tuple[str, int | None], str] = {}
 
@@ -103,7 +110,7 @@ class _Rounder:
         for index, bits in operands:
             if types.get(name := node.input[index]) == onnx.TensorProto.FLOAT:
                 if (name, bits) not in self._rounded:
-                    self._rounded[name, bits] = self._round(name, bits)
+                    self._rounded[name, bits] = self._round(name, bits, node)
                 node.input[index] = self._rounded[name, bits]
         result = node.output[0]
         product = (
@@ -114,7 +121,7 @@ class _Rounder:
         self.nodes.append(node)
         if product:
             node.output[0] = f"{self._prefix}{len(self.nodes)}/sum"
-            self._round(node.output[0], _BITS[self._precision].sums)
+            self._round(node.output[0], _BITS[self._precision].sums, node)
             self.nodes[-1].output[0] = result
 
     def _operands(self, node: onnx.NodeProto) -> Iterator[tuple[int, int | None]]:
@@ -124,28 +131,52 @@ class _Rounder:
         product, _, other = _BITS[self._precision]
         for index, name in enumerate(node.input):
             if node.op_type in _PRODUCTS and (index < 2 or node.op_type not in ("Conv", "Gemm")):
-                yield index, None if self._precision == "INT8" and name in self._values else product
+                yield index, product
             elif name in self._values or node.op_type in _WEIGHTED:
                 yield index, other
 
-    def _round(self, x: str, bits: int | None) -> str:
+    def _round(self, x: str, bits: int | None, reader: onnx.NodeProto) -> str:
         step = self._step
         finite = step("Min", step("Max", x, f"{_PREFIX}low"), f"{_PREFIX}high")
-        if bits is None:
-            rounded = self._quantized(finite)
+        if bits is None and x in self._values:
+            rounded = self._quantized(finite, self._scales.get(x))
+        elif bits is None:
+            rounded = self._quantized_weights(finite, reader)
         else:
             more, less = (step("Mul", finite, f"{_PREFIX}{k}{bits}") for k in ("k", "less"))
             rounded = step("Sub", more, less)
         return step("Add", x, step("Mul", step("Sub", rounded, finite), f"{_PREFIX}gain"))
 
-    def _quantized(self, x: str) -> str:
-        """Round to even steps, of which about 127 reach the tensor's largest size."""
+    def _quantized(self, x: str, scale: float | None) -> str:
+        """Round to INT8's even steps, of about the calibrated `scale` if that is known."""
         step = self._step
-        largest = step("ReduceMax", step("Abs", x), keepdims=0)
-        size = step(
-            "Max", step("Div", largest, f"{_PREFIX}levels"), step("Reciprocal", f"{_PREFIX}high")
+        if scale is None:
+            largest = step("ReduceMax", step("Abs", x), keepdims=0)
+            return self._in_steps(x, step("Mul", largest, self._number(_HEADROOM)))
+        largest = self._number(127 * scale)
+        return self._in_steps(step("Min", step("Max", x, step("Neg", largest)), largest), largest)
+
+    def _quantized_weights(self, weights: str, reader: onnx.NodeProto) -> str:
+        """Round to steps of their own for each output channel: a row or a column of the weights."""
+        step = self._step
+        transposed = any(each.name == "transB" and each.i for each in reader.attribute)
+        columns = reader.op_type in ("Gemm", "MatMul") and not transposed
+        table = step("Flatten", weights, axis=-1 if columns else 1)
+        # ReduceMax would take its axis in another way in each opset.
+        largest = step(
+            "TopK", step("Abs", table), step("Constant", value=_ONE), axis=int(not columns)
         )
+        self.nodes[-1].output.append(f"{largest}/index")
+        return step("Reshape", self._in_steps(table, largest), step("Shape", weights))
+
+    def _in_steps(self, x: str, largest: str) -> str:
+        """Round to even steps, of which about 127 reach `largest`."""
+        step = self._step
+        size = step("Max", step("Div", largest, f"{_PREFIX}levels"), self._number(1 / _LARGEST))
         return step("Mul", step("Round", step("Div", x, size)), size)
+
+    def _number(self, value: float) -> str:
+        return self._step("Constant", value=onnx.numpy_helper.from_array(np.float32(value)))
 
     def _step(self, operator: str, *inputs: str, **attributes: Any) -> str:
         output = f"{self._prefix}{len(self.nodes)}"

@@ -10,7 +10,6 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from pytest_trt.facts.base import RunError
@@ -72,11 +71,11 @@ class Server:
         if self._reference is None or self._reference.subject != (request.onnx, request.tensors):
             self._reference = CpuModel(request.onnx, request.tensors)
         inputs, model = unpack(request.arrays), self._reference
-        if request.precision is None:
+        if request.rounding is None:
             expected = model.exact(inputs)
         else:
-            measure = partial(model.measure, truncating=request.truncating)
-            expected = Expected({}, envelopes=measure(inputs, request.precision, request.outputs))
+            envelopes = model.measure(inputs, request.rounding, request.outputs)
+            expected = Expected({}, envelopes=envelopes)
         return protocol.Referred(pack(expected.arrays()))
 
     def _prepare(self, trt: api.Module) -> None:

@@ -14,7 +14,7 @@ from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingC
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Measured
 from pytest_trt.facts.expectations import OutputSettings
-from pytest_trt.facts.precision import LayerPrecisions, Precision
+from pytest_trt.facts.precision import LayerPrecisions, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, Setup
 from pytest_trt.facts.tactics import TacticRecord
 
@@ -82,15 +82,14 @@ class Measure(Record, frozen=True, tag=True):
 class Refer(Record, frozen=True, tag=True):
     """Run an ONNX model in ONNX Runtime, up to any `tensors`. TensorRT need not be started.
 
-    With a `precision`, the reply has the outputs' envelopes in their place.
+    With a `rounding`, the reply has the outputs' envelopes in their place.
     """
 
     onnx: Path
     tensors: tuple[str, ...]
     arrays: dict[str, PackedArray]
-    precision: Precision | None
+    rounding: Rounding | None
     outputs: dict[str, OutputSettings]
-    truncating: bool  # Whether the engine's TF32 kernels may truncate.
 
 
 class Referred(Record, frozen=True, tag=True):

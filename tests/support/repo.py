@@ -125,6 +125,8 @@ def _open(request, pytester, gate, monkeypatch):
 
 
 _REAL = pytest.param("real", marks=[pytest.mark.gpu, pytest.mark.builder])
+# For a test that has no recording of full TensorRT.
+rtx_or_real = pytest.mark.parametrize("repo", [RTX, _REAL], indirect=True)
 
 
 @pytest.fixture(params=[RTX, FULL, _REAL])
