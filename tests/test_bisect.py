@@ -12,8 +12,10 @@ from support.faulty_models import IN_FP32, MODELS
 from support.repo import rtx_or_real
 
 from pytest_trt.bisection.cuts import Cuts, name_of
+from pytest_trt.bisection.looks import Look, Trial
 from pytest_trt.bisection.search import Search
 from pytest_trt.graph.model import read
+from pytest_trt.rules.elements import Closeness
 
 
 @pytest.fixture
@@ -86,6 +88,36 @@ def test_an_overflow_under_fp16_gets_flags_that_fix_it(bisect):
     assert finding["message"].startswith("The node q (MatMul) is the first that is not finite.")
     assert f"--layerPrecisions={IN_FP32} --layerOutputTypes={IN_FP32}" in finding["remedy"]
     assert bisect("chain-spared").status == 0
+
+
+@pytest.mark.parametrize(
+    ("hiding", "rule", "words"),
+    [
+        (
+            {"m3", "t3"},
+            "fault-vanished",
+            "lies in 3 nodes, from node_of_m3 to node_of_k, and vanishes",
+        ),
+        ({"k"}, "fault-vanished", "lies in 2 nodes, from node_of_k to node_of_h4"),
+        (None, "node-at-fault", "A node near the outputs is at fault"),
+    ],
+)
+def test_a_fault_that_vanishes_or_that_no_tensor_shows(
+    repo, bisect, monkeypatch, hiding, rule, words
+):
+    """No engine at hand has such a fault, so only the first build is real."""
+
+    def look_at(trial, tensors, cuts, folder):
+        if hiding and hiding & {*tensors}:
+            return Look([], {}, {})
+        wrong = {name: hiding and cuts.position[name] >= cuts.position["k"] for name in tensors}
+        judged = {name: Closeness(name, " much" if bad else "") for name, bad in wrong.items()}
+        return Look(["still wrong"], {}, judged)
+
+    monkeypatch.setattr(Trial, "look_at", look_at)
+    repo.onnx("chain")
+    verdict = bisect("chain-off", "--reference=ref.onnx")
+    assert (verdict.status, words in verdict.finding(rule)["message"]) == (1, True), verdict.output
 
 
 def test_an_engine_file_is_bisected_through_its_reference(repo):
