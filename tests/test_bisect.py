@@ -12,7 +12,7 @@ from support.faulty_models import IN_FP32, MODELS
 from support.repo import rtx_or_real
 
 from pytest_trt.bisection.cuts import Cuts, name_of
-from pytest_trt.bisection.looks import Look, Trial
+from pytest_trt.bisection.looks import Look, Reproduction
 from pytest_trt.bisection.search import Search
 from pytest_trt.graph.model import read
 from pytest_trt.rules.elements import Closeness
@@ -107,14 +107,14 @@ def test_a_fault_that_vanishes_or_that_no_tensor_shows(
 ):
     """No engine at hand has such a fault, so only the first build is real."""
 
-    def look_at(trial, tensors, cuts, folder):
+    def look_at(case, tensors, cuts, folder):
         if hiding and hiding & {*tensors}:
             return Look([], {}, {})
         wrong = {name: hiding and cuts.position[name] >= cuts.position["k"] for name in tensors}
         judged = {name: Closeness(name, " much" if bad else "") for name, bad in wrong.items()}
         return Look(["still wrong"], {}, judged)
 
-    monkeypatch.setattr(Trial, "look_at", look_at)
+    monkeypatch.setattr(Reproduction, "look_at", look_at)
     repo.onnx("chain")
     verdict = bisect("chain-off", "--reference=ref.onnx")
     assert (verdict.status, words in verdict.finding(rule)["message"]) == (1, True), verdict.output

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pytest_trt.bisection import blame
 from pytest_trt.bisection.cuts import Cuts, name_of
-from pytest_trt.bisection.looks import Look, Trial, with_timing_cache
+from pytest_trt.bisection.looks import Look, Reproduction, with_timing_cache
 from pytest_trt.bisection.search import Search
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed
@@ -23,11 +23,11 @@ from pytest_trt.facts.findings import Blocked, Finding, NodeError
 from pytest_trt.facts.text import count, quote
 
 # Takes the number of finished builds, about how many there will be or 0, and what the next is for.
-Progress = Callable[[int, int, str], object]
+ShowProgress = Callable[[int, int, str], object]
 
 
 def bisect(
-    given: Session, reference: Path, feeds: Callable[[Session], Iterator[Feed]], show: Progress
+    given: Session, reference: Path, feeds: Callable[[Session], Iterator[Feed]], show: ShowProgress
 ) -> Events:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -47,21 +47,21 @@ def bisect(
 
 def _first_failure(
     session: Session, reference: OnnxModel, feeds: Callable[[Session], Iterator[Feed]]
-) -> Generator[Event, None, tuple[Trial, Finding] | None]:
+) -> Generator[Event, None, tuple[Reproduction, Finding] | None]:
     runs = 0
     for executor in Executor.for_all_kernels(session):
         for feed in feeds(session):
             runs += 1
-            trial = Trial(session, feed, executor.kernels, reference)
+            case = Reproduction(session, feed, executor.kernels, reference)
             try:
                 reference.outputs(feed.arrays)
             except Blocked as unusable:  # A NaN can be traced without it.
-                trial = Trial(session, feed, executor.kernels, None)
-                if not trial.look().faults:
+                case = Reproduction(session, feed, executor.kernels, None)
+                if not case.look().faults:
                     raise
                 yield NotVerified(f"any finite value. {unusable.finding.message}")
-            if faults := trial.look().faults:
-                return trial, faults[0]
+            if faults := case.look().faults:
+                return case, faults[0]
     yield Note(
         f"There is no fault to find: in {count(runs, 'run')}, the outputs are finite and match "
         f"{quote(reference.label)}. If other inputs fail, pass them with --inputs."
@@ -70,8 +70,8 @@ def _first_failure(
 
 
 class _Bisection:
-    def __init__(self, trial: Trial, cuts: Cuts, folder: Path, show: Progress) -> None:
-        self._trial, self._cuts, self._folder, self._show = trial, cuts, folder, show
+    def __init__(self, case: Reproduction, cuts: Cuts, folder: Path, show: ShowProgress) -> None:
+        self._case, self._cuts, self._folder, self._show = case, cuts, folder, show
         self._search = Search(bad=len(cuts.nodes))  # That position stands for the outputs.
         self._builds = 1
         self._errors: dict[int, float] = {}
@@ -83,8 +83,8 @@ class _Bisection:
             while (position := search.next()) is not None:
                 self._look_after(position, cuts.across(position))
             finding = self._confirm()
-        kernels = f", on {self._trial.kernels} kernels" if self._trial.kernels else ""
-        context = f"It shows as: {symptom.headline}\nIn {self._trial.feed}{kernels}."
+        kernels = f", on {self._case.kernels} kernels" if self._case.kernels else ""
+        context = f"It shows as: {symptom.headline}\nIn {self._case.feed}{kernels}."
         nodes = (
             NodeError(name_of(cuts.nodes[at]), at, error if math.isfinite(error) else None)
             for at, error in sorted(self._errors.items())
@@ -97,7 +97,7 @@ class _Bisection:
         search, cuts = self._search, self._cuts
         doing = f"after {quote(name_of(cuts.nodes[position]))}"
         self._show(self._builds, self._builds + search.steps_left + 1, doing)
-        look = self._trial.look_at(tensors, cuts, self._folder)
+        look = self._case.look_at(tensors, cuts, self._folder)
         self._builds += 1
         self._errors |= {cuts.position[name]: each.load for name, each in look.tensors.items()}
         if not look.faults:
@@ -110,10 +110,10 @@ class _Bisection:
 
     def _confirm(self) -> Finding | None:
         """Look at the suspect's inputs and outputs in one engine. Return None to search on."""
-        search, cuts, trial = self._search, self._cuts, self._trial
+        search, cuts, case = self._search, self._cuts, self._case
         suspect = search.bad
         if suspect - search.good > 1:
-            return blame.blame_fusion(trial, cuts, range(search.good + 1, suspect + 1))
+            return blame.blame_fusion(case, cuts, range(search.good + 1, suspect + 1))
         if suspect == len(cuts.nodes):
             return blame.blame_tail(cuts)
         inputs = [name for name in cuts.nodes[suspect].input if name in cuts.position]
@@ -121,5 +121,5 @@ class _Bisection:
         if search.bad < suspect:
             return None
         if any(each.fault for each in look.tensors.values()):
-            return blame.blame_node(trial, cuts, suspect, look)
-        return blame.blame_fusion(trial, cuts, range(suspect, suspect + 1))
+            return blame.blame_node(case, cuts, suspect, look)
+        return blame.blame_fusion(case, cuts, range(suspect, suspect + 1))

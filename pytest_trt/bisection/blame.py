@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pytest_trt.bisection.cuts import Cuts, name_of
-from pytest_trt.bisection.looks import LARGEST_FP16, Look, Trial
+from pytest_trt.bisection.looks import LARGEST_FP16, Look, Reproduction
 from pytest_trt.engine.comparison import standard
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import count, names, quote
@@ -26,7 +26,7 @@ _OTHER_RELEASE = (
 )
 
 
-def blame_node(trial: Trial, cuts: Cuts, position: int, look: Look) -> Finding:
+def blame_node(case: Reproduction, cuts: Cuts, position: int, look: Look) -> Finding:
     node = cuts.nodes[position]
     if unseen := cuts.unseen_before(position):
         message = (
@@ -36,7 +36,7 @@ def blame_node(trial: Trial, cuts: Cuts, position: int, look: Look) -> Finding:
         remedy = "Export both models in the same way, so that their tensors have the same names."
         return RULES["node-at-fault"].finding(message, tensor=node.output[0], remedy=remedy)
     wrong = next(look.tensors[n] for n in cuts.outputs_of(position) if look.tensors[n].fault)
-    name, values, reference = wrong.name, look.values[wrong.name], trial.reference
+    name, values, reference = wrong.name, look.values[wrong.name], case.reference
     finite = bool(np.isfinite(values.astype(np.float32)).all())
     lines = [
         f"{title(node)} is the first that {'leaves its envelope' if finite else 'is not finite'}."
@@ -44,7 +44,7 @@ def blame_node(trial: Trial, cuts: Cuts, position: int, look: Look) -> Finding:
     lines.append(f"Its output {quote(name)} holds {_range(values)}.")
     exact = None
     if reference is not None:
-        exact = trial.on_cpu(reference.path, [name])[name]
+        exact = case.on_cpu(reference.path, [name])[name]
         lines.append(f"In {quote(reference.label)} on the CPU, it holds {_range(exact)}.")
         lines += [f"It differs{wrong.fault}."] if finite else []
     lines += (
@@ -52,7 +52,7 @@ def blame_node(trial: Trial, cuts: Cuts, position: int, look: Look) -> Finding:
         for each in dict.fromkeys(node.input)
         if each in look.values
     )
-    remedy = _remedy(trial, cuts, position, name, exact)
+    remedy = _remedy(case, cuts, position, name, exact)
     finding = RULES["node-at-fault"].finding("\n".join(lines), tensor=name, remedy=remedy)
     return replace(finding, excerpt=wrong.excerpt)
 
@@ -66,7 +66,7 @@ def blame_tail(cuts: Cuts) -> Finding:
     return RULES["node-at-fault"].finding(message, remedy="Check the settings of those nodes.")
 
 
-def blame_fusion(trial: Trial, cuts: Cuts, positions: range) -> Finding:
+def blame_fusion(case: Reproduction, cuts: Cuts, positions: range) -> Finding:
     nodes = [name_of(cuts.nodes[at]) for at in positions if at < len(cuts.nodes)]
     message = (
         f"The fault lies in {count(len(nodes), 'node')}, from {quote(nodes[0])} to "
@@ -74,45 +74,47 @@ def blame_fusion(trial: Trial, cuts: Cuts, positions: range) -> Finding:
         "An output stops TensorRT from fusing the layers around it, and can change their precision."
     )
     remedy = "As a way around it, make one of those tensors an output. Or try another TensorRT."
-    if len(nodes) <= _MOST_NODES and standard(trial.session).precision != "FP32":
-        remedy = f"{_keep_in_fp32(trial, nodes)}\n{remedy}"
+    if len(nodes) <= _MOST_NODES and standard(case.session).precision != "FP32":
+        remedy = f"{_keep_in_fp32(case, nodes)}\n{remedy}"
     return RULES["fault-vanished"].finding(message, remedy=remedy)
 
 
-def _remedy(trial: Trial, cuts: Cuts, position: int, name: str, exact: NDArray[Any] | None) -> str:
-    own, node = trial.session.content(), name_of(cuts.nodes[position])
+def _remedy(
+    case: Reproduction, cuts: Cuts, position: int, name: str, exact: NDArray[Any] | None
+) -> str:
+    own, node = case.session.content(), name_of(cuts.nodes[position])
     if exact is not None and not np.isfinite(exact).all():
         return "The ONNX model itself gives that for these inputs. Fix the model, or the inputs."
-    if trial.reference is not None and trial.reference.path != own:
+    if case.reference is not None and case.reference.path != own:
         with contextlib.suppress(Blocked):  # Its own model may hold a plugin.
-            if trial.judge(trial.on_cpu(own, [name]))[name].fault:
+            if case.judge(case.on_cpu(own, [name]))[name].fault:
                 return (
                     "The two ONNX models differ there on the CPU too, so the engine is not at "
                     "fault. Compare the node's weights and attributes in both."
                 )
-    if standard(trial.session).precision == "FP32":
+    if standard(case.session).precision == "FP32":
         return _OTHER_RELEASE
     if exact is None or abs(exact).max(initial=0) <= LARGEST_FP16:
-        return _keep_in_fp32(trial, [node])
-    nodes = [name_of(cuts.nodes[at]) for at in _overflowing(trial, cuts, position)]
-    return f"FP16 ends at {LARGEST_FP16:,}. {_keep_in_fp32(trial, nodes)}"
+        return _keep_in_fp32(case, [node])
+    nodes = [name_of(cuts.nodes[at]) for at in _overflowing(case, cuts, position)]
+    return f"FP16 ends at {LARGEST_FP16:,}. {_keep_in_fp32(case, nodes)}"
 
 
-def _overflowing(trial: Trial, cuts: Cuts, position: int) -> list[int]:
+def _overflowing(case: Reproduction, cuts: Cuts, position: int) -> list[int]:
     """Return a node, and those after it as far as the values are too large for FP16."""
-    assert trial.reference is not None
+    assert case.reference is not None
     found, newest = {position}, {position}
     while newest and len(found) < _MOST_NODES:
         tensors = [name for at in sorted(newest) for name in cuts.outputs_of(at)]
-        values = trial.on_cpu(trial.reference.path, tensors)
+        values = case.on_cpu(case.reference.path, tensors)
         large = [name for name in tensors if abs(values[name]).max(initial=0) > LARGEST_FP16]
         newest = set(cuts.readers(large)) - found
         found |= newest
     return sorted(found)
 
 
-def _keep_in_fp32(trial: Trial, nodes: Sequence[str]) -> str:
-    session = trial.session
+def _keep_in_fp32(case: Reproduction, nodes: Sequence[str]) -> str:
+    session = case.session
     library, options = session.environment().library, session.model.build
     assert library is not None
     if library.rtx or options.strongly_typed or version_parts(library.version)[0] > 10:

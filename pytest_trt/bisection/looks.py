@@ -53,8 +53,8 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Inputs and a kind of kernel. With no `reference`, only NaN and infinity are faults."""
+class Reproduction:
+    """The inputs and kernels to look with. With no `reference`, only NaN and inf are faults."""
 
     session: Session
     feed: Feed

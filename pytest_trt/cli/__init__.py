@@ -31,6 +31,11 @@ def parser() -> argparse.ArgumentParser:
     model.add_argument("--plugin", action="append", default=[], type=Path, metavar="LIB.so")
     model.add_argument("--allow-host-code", action="store_true", help="load embedded native code")
     model.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit for each step")
+    reports = argparse.ArgumentParser(add_help=False)
+    reports.add_argument(
+        "-o", "--output", type=Path, action="append", default=[], metavar="OUT",
+        help="also write the report as .html, .md or .json (repeatable)",
+    )  # fmt: skip
     add = top.add_subparsers(required=True, metavar="COMMAND").add_parser
 
     command = add("init", parents=[output], help="find a repository's models, and set up the gate")
@@ -59,15 +64,11 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(command=diff.diff)
 
     command = add(
-        "bisect", parents=[output, model], help="find the node where an engine goes wrong"
+        "bisect", parents=[output, model, reports], help="find the node where an engine goes wrong"
     )
     command.add_argument("file", type=Path, help="an ONNX model")
     command.add_argument("--reference", type=Path, metavar="ONNX", help="the model that is right")
     command.add_argument("--inputs", type=Path, metavar="NPZ", help="the inputs that fail")
-    command.add_argument(
-        "-o", "--output", type=Path, action="append", default=[], metavar="OUT",
-        help="also write a report as .html, .md or .json (repeatable)",
-    )  # fmt: skip
     command.set_defaults(command=bisect.bisect)
 
     actions = add("cache", help="work on timing caches").add_subparsers(
@@ -112,12 +113,8 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("snapshot", type=Path, help=snapshot)
     command.set_defaults(command=consumers.deepstream_check)
 
-    command = add("report", parents=[output], help="merge the JSON reports of a CI matrix")
+    command = add("report", parents=[output, reports], help="merge the JSON reports of a CI matrix")
     command.add_argument("files", type=Path, nargs="+", metavar="FILE")
-    command.add_argument(
-        "-o", "--output", type=Path, action="append", default=[], metavar="OUT",
-        help="also write it as .html, .md or .json (repeatable)",
-    )  # fmt: skip
     command.set_defaults(command=report.report)
 
     add("rules", parents=[output], help="list the rules").set_defaults(command=commands.rules)
