@@ -122,6 +122,17 @@ class TestOnnxReference:
         repo.configure('reference = "old.plan"\nprecision = "FP16"')
         assert repo.check().errors == []
 
+    def test_a_model_that_runs_and_cannot_be_measured(self, repo, monkeypatch):
+        def envelopes(model, inputs, precision):
+            raise onnx_model.unusable(model.label, "It ran out of memory")
+
+        monkeypatch.setattr(onnx_model.OnnxModel, "envelopes", envelopes)
+        repo.engine("chain"), repo.onnx("chain")
+        reason = "small faults, since no envelope was measured. It ran out of memory"
+        assert gaps(repo.check()) == [reason]
+        repo.engine("stale"), repo.onnx("pair")
+        assert set(repo.check().errors) == {"reference-mismatch"}
+
     def test_a_new_onnx_runtime_does_not_use_the_old_ones_results(self, repo, monkeypatch):
         repo.engine("pair"), repo.onnx("pair")
         repo.check()

@@ -140,6 +140,7 @@ _HEAD = f"""(float[1,300,4] boxes, float[1,300,16] features) => (OUTPUTS) {{
     {_NUMBER("overlap", "float", 0.5)} {_NUMBER("least", "float", 0.6)} {_NUMBER("two", "int64", 2)}
     by_class = Transpose<perm = [0, 2, 1]>(scores)"""
 _NMS = "picked = NonMaxSuppression(boxes, by_class, most, overlap, least)"
+_BRANCH = f"g () => (int64[] picked) {{ {_NMS} }}"
 SELECTIONS = {
     "indices": ("int64[] picked", _NMS),
     "gathered": (
@@ -147,6 +148,11 @@ SELECTIONS = {
         f"{_NMS} third = Constant<value = int64 {{2}}>() which = Gather<axis = 1>(picked, third)"
         " kept = Gather<axis = 1>(boxes, which) flat = Flatten(scores)"
         " score = Gather<axis = 1>(flat, which)",
+    ),
+    "in-a-branch": (  # As torchvision exports it.
+        "int64[] found",
+        f"yes = Constant<value = bool {{1}}>() found = If <then_branch = {_BRANCH}, "
+        f"else_branch = {_BRANCH}> (yes)",
     ),
     "top": (
         "float[] kept, float[] score",

@@ -171,6 +171,23 @@ def test_a_tolerance_of_the_users_own_wins(judge):
     assert faults(judge(DENSE, {"y": spiked}, settings={"y": OutputSettings(outliers=0.001)})) == []
 
 
+@pytest.mark.parametrize("opset", [7, 9, 11, 13, 18, 21])
+@pytest.mark.parametrize("precision", ["FP16", "INT8"])
+def test_any_opset(judge, opset, precision):
+    assert faults(judge(DENSE, {"y": dense()}, precision, opset=opset)) == []
+    assert faults(judge(DENSE, {"y": -dense()}, precision, opset=opset))
+
+
+def test_doubles_and_declared_shapes_that_are_out_of_date(tmp_path):
+    graph = (
+        "(float[64,128] x) => (float[1,1] y) <double[9] d> { d = Cast<to = 11>(x)"
+        " v = Cast<to = 11>(w) m = MatMul(d, v) r = Relu(m) n = MatMul(r, v) y = Cast<to = 1>(n) }"
+    )
+    model = CpuModel(Spec(graph, weights=W.shape).save(tmp_path / "m.onnx"), ())
+    standard = Standard("FP16", envelopes=model.measure({"x": X}, Rounding("FP16"), {}))
+    assert faults(compare({"y": dense()}, model.exact({"x": X}).outputs, standard)) == []
+
+
 def test_a_branch_rounds_too(judge):
     branch = f"g () => (float[] y) {{ {DENSE} }}"
     branches = f"<then_branch = {branch}, else_branch = {branch}>"

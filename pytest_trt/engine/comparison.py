@@ -13,7 +13,7 @@ from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import Feed
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
-from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
 from pytest_trt.facts.text import names, quote
 from pytest_trt.files.arrays import Arrays, Envelopes
@@ -81,12 +81,12 @@ class Comparison:
 
     def of(self, actual: Arrays, subject: str = "") -> Compared:
         """Compare outputs. Each finding's message starts with `subject`."""
-        rule, gaps, remarks = self.rule, [], []
-        standard, outputs = self._at(self.standard, actual)
+        rule, gaps, remarks = self.rule, list[NotVerified](), []
+        standard, outputs = self._at(self.standard, actual, gaps)
         if standard.guessed and any(each.fault for each in outputs):
             source = "since the engine's precision is not known"
             coarse = dataclasses.replace(standard, precision="FP16", source=source)
-            coarse, second = self._at(coarse, actual)
+            coarse, second = self._at(coarse, actual, gaps)
             if any(each.fault for each in second):
                 standard, outputs = coarse, second
                 remarks = ["If the engine is coarser than FP16, declare its `precision`."]
@@ -110,11 +110,18 @@ class Comparison:
             findings.append(replace(finding, excerpt=each.excerpt, remedy=remedy))
         return Compared(findings, gaps, standard, outputs)
 
-    def _at(self, standard: Standard, actual: Arrays) -> tuple[Standard, list[Closeness]]:
-        open_ = [n for n in actual if standard.of(n).compare and not standard.of(n).has_tolerance]
-        sides = ({n: side[n] for n in open_ if n in side} for side in (actual, self.expected))
+    def _at(
+        self, standard: Standard, actual: Arrays, gaps: list[NotVerified]
+    ) -> tuple[Standard, list[Closeness]]:
+        """Compare at one precision. Envelopes are measured only if an output needs them."""
+        judged = [n for n in actual if standard.of(n).compare and not standard.of(n).has_tolerance]
+        sides = ({n: side[n] for n in judged if n in side} for side in (actual, self.expected))
         if standard.precision and not _equal(*sides):
-            standard = dataclasses.replace(standard, envelopes=self.measure(standard.precision))
+            try:
+                standard = dataclasses.replace(standard, envelopes=self.measure(standard.precision))
+            except Blocked as blocked:
+                reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
+                gaps.append(NotVerified(f"small faults, since no envelope was measured. {reason}"))
         return standard, list(compare(actual, self.expected, standard))
 
 

@@ -122,7 +122,7 @@ class OnnxModel:
         if isinstance(reply, Failure):
             if reply.kind == "options":
                 raise InputError(reply.summary)
-            if reply.kind == "internal":
+            if reply.kind == "internal" and not rounding:
                 raise Blocked(judge_failure(reply, f"While {doing}."))
             raise unusable(self.label, reply.summary)
         return reference_cache.keep(key, Expected.of(unpack(reply.expected)))

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
 import onnx.inliner
+import onnx.version_converter
 
 from pytest_trt.facts.precision import Precision, coarsest
 from pytest_trt.graph.model import all_nodes, read, replace_all, sort_nodes
 from pytest_trt.reference.efficient_nms import spell_out
 from pytest_trt.reference.flow import all_graphs
 
+_OPSET = 11  # The first that has all the nodes that we add.
 _FLOAT = onnx.TensorProto.FLOAT
-_HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+_OTHER_FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16, onnx.TensorProto.DOUBLE)
 _PRECISIONS: dict[str, Precision] = {
     "FLOAT16": "FP16",
     "BFLOAT16": "BF16",
@@ -41,9 +44,13 @@ def load_sorted(path: Path) -> onnx.ModelProto:
 
 
 def make_exact(model: onnx.ModelProto) -> None:
+    opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), _OPSET)
+    if opset < _OPSET:
+        with contextlib.suppress(RuntimeError):  # ONNX Runtime may still run it as it is.
+            model.CopyFrom(onnx.version_converter.convert_version(model, _OPSET))
     for graph in list(all_graphs(model.graph))[::-1]:
         replace_all(graph.node, [new for node in graph.node for new in spell_out(node)])
-        _widen(graph)
+        _to_fp32(graph)
 
 
 def precision_of_model(model: onnx.ModelProto) -> Precision:
@@ -57,27 +64,27 @@ def precision_of_model(model: onnx.ModelProto) -> Precision:
     return coarsest((*named, "INT8" if quantized else None)) or "FP32"
 
 
-def _widen(graph: onnx.GraphProto) -> None:
-    """Make every FP16 and BF16 tensor FP32. Weights get a Cast, so that none is read here."""
+def _to_fp32(graph: onnx.GraphProto) -> None:
+    """Make every floating-point tensor FP32. Weights get a Cast, so that none is read here."""
 
     def cast(name: str) -> onnx.NodeProto:
-        return onnx.helper.make_node("Cast", [f"{name}/narrow"], [name], to=_FLOAT)
+        return onnx.helper.make_node("Cast", [f"{name}/given"], [name], to=_FLOAT)
 
     def nodes() -> Iterator[onnx.NodeProto]:
         for tensor in graph.initializer:
-            if tensor.data_type in _HALVES:
+            if tensor.data_type in _OTHER_FLOATS:
                 yield cast(tensor.name)
-                tensor.name += "/narrow"
+                tensor.name += "/given"
         for node in graph.node:
             yield node
             for attribute in node.attribute:
-                if attribute.name in _TYPE_ATTRIBUTES and attribute.i in _HALVES:
+                if attribute.name in _TYPE_ATTRIBUTES and attribute.i in _OTHER_FLOATS:
                     attribute.i = _FLOAT
-                elif attribute.t.data_type in _HALVES:
+                elif attribute.t.data_type in _OTHER_FLOATS:
                     yield cast(node.output[0])
-                    node.output[0] += "/narrow"
+                    node.output[0] += "/given"
 
     replace_all(graph.node, list(nodes()))
     for value in (*graph.input, *graph.output, *graph.value_info):
-        if value.type.tensor_type.elem_type in _HALVES:
+        if value.type.tensor_type.elem_type in _OTHER_FLOATS:
             value.type.tensor_type.elem_type = _FLOAT

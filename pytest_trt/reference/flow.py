@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import onnx
 
@@ -26,14 +26,20 @@ def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 def element_types(model: onnx.ModelProto) -> dict[str, int]:
     """Return the type of each tensor that has a known one. The nodes have to be in order."""
     graph = model.graph
-    # Inference copies the model, so it gets the weights as inputs.
-    weights = (
-        onnx.helper.make_tensor_value_info(each.name, each.data_type, each.dims)
-        for each in graph.initializer
+    declared = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    given = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    # Inference copies the model, so it gets the weights as inputs. It gets no shapes, since it
+    # would give up at one that is out of date.
+    given |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    inputs, others = (
+        [
+            onnx.helper.make_tensor_value_info(name, dtype, None)
+            for name, dtype in each.items()
+            if dtype
+        ]
+        for each in (given, declared)
     )
-    bare = onnx.helper.make_graph(
-        graph.node, "bare", [*graph.input, *weights], graph.output, value_info=graph.value_info
-    )
+    bare = onnx.helper.make_graph(graph.node, "bare", inputs, [], value_info=others)
     inferred = onnx.shape_inference.infer_shapes(
         onnx.helper.make_model(bare, opset_imports=model.opset_import)
     )
@@ -48,10 +54,19 @@ def element_types(model: onnx.ModelProto) -> dict[str, int]:
 def downstream(graph: onnx.GraphProto, sources: Collection[str]) -> set[str]:
     """Return `sources` and the tensors that depend on their values, and not just their shapes."""
     reached = set(sources)
-    for node in all_nodes(graph):
-        if node.op_type not in ("Shape", "Size") and not reached.isdisjoint(reads(node)):
-            reached.update(node.output)
-            reached.update(value.name for branch in branches(node) for value in branch.input)
+
+    def follow(nodes: Iterable[onnx.NodeProto]) -> None:
+        for node in nodes:
+            depends = node.op_type not in ("Shape", "Size") and not reached.isdisjoint(node.input)
+            for branch in branches(node):
+                if not reached.isdisjoint(reads(node)):  # A loop's state may come to hold it.
+                    reached.update(value.name for value in branch.input)
+                follow(branch.node)
+                depends |= any(value.name in reached for value in branch.output)
+            if depends:
+                reached.update(node.output)
+
+    follow(graph.node)
     return reached
 
 
