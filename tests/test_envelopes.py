@@ -163,6 +163,13 @@ def test_an_envelope_that_proves_nothing_says_so(judge):
     assert (result.fault, result.vague) == ("", True)
 
 
+def test_a_softmax_is_verified_though_most_of_it_is_next_to_zero(judge):
+    body = "k = Constant<value = float {8}>() m = MatMul(x, w) s = Mul(m, k) y = Softmax(s)"
+    powers = np.exp(8 * half(half(X) @ half(W)))
+    (result,) = judge(body, {"y": half(powers / powers.sum(1, keepdims=True))})
+    assert (result.fault, result.vague) == ("", False)
+
+
 def test_a_tolerance_of_the_users_own_wins(judge):
     loose, tight = ({"y": OutputSettings(absolute=limit)} for limit in (1, 1e-6))
     assert faults(judge(DENSE, {"y": dense() * 1.1}, settings=loose)) == []

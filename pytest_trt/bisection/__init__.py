@@ -36,11 +36,10 @@ def bisect(
             show(0, 0, "the model as it is")
             model = OnnxModel(session, reference, session.project.label(reference))
             if failing := (yield from _first_failure(session, model, feeds)):
+                case, symptom = failing
                 session.link.stop()  # The GPU may not have room for two engines.
-                cuts = Cuts(
-                    session.content(), reference if failing[0].reference else session.content()
-                )
-                yield from _Bisection(failing[0], cuts, folder, show).run(failing[1])
+                cuts = Cuts(session.content(), reference if case.reference else session.content())
+                yield from _Bisection(case, cuts, folder, show).run(symptom)
             else:
                 show(1, 1, "done")
 

@@ -6,12 +6,14 @@ import contextlib
 import dataclasses
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from pytest_trt.bisection.cuts import Cuts
 from pytest_trt.engine.executor import Executor
@@ -27,6 +29,7 @@ from pytest_trt.rules.elements import Closeness
 from pytest_trt.worker.wire import pack, unpack
 
 LARGEST_FP16 = 65504
+_Odd = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def with_timing_cache(session: Session, folder: Path) -> Session:
@@ -36,10 +39,8 @@ def with_timing_cache(session: Session, folder: Path) -> Session:
         shutil.copyfile(model.build.timing_cache or "", cache)  # The user's own stays as it is.
     flags = {k: v for k, v in model.build.flags.items() if k != "ERROR_ON_TIMING_CACHE_MISS"}
     options = replace(model.build, timing_cache=str(cache), flags=flags)
-    line, settings = (
-        dataclasses.replace(model.line, options=options),
-        replace(model.settings, tactics=None),
-    )
+    line = dataclasses.replace(model.line, options=options)
+    settings = replace(model.settings, tactics=None)
     return Session(dataclasses.replace(model, line=line, settings=settings), session.options)
 
 
@@ -77,8 +78,8 @@ class Reproduction:
     def on_cpu(self, path: Path, tensors: Sequence[str]) -> Arrays:
         return self._model(path, tensors).outputs(self.feed.arrays).outputs
 
-    def judge(self, values: Arrays, *, finite: bool = False) -> dict[str, Closeness]:
-        """Judge tensors from inside the model. With `finite`, the reference's NaN excuses none."""
+    def judge(self, values: Arrays, odd: _Odd | None = None) -> dict[str, Closeness]:
+        """Judge tensors from inside the model. What is `odd` is a fault in the reference too."""
         judged = {name: Closeness(name) for name in values}
         if self.reference is not None and values:
             comparison = with_onnx(
@@ -92,8 +93,8 @@ class Reproduction:
                 for name, array in values.items()
             }
             judged |= {each.name: each for each in comparison.of(unmasked).outputs}
-        for name, array in values.items() if finite else ():
-            if not (array.astype(np.float32) < np.inf).all() and not judged[name].fault:
+        for name, array in values.items():
+            if odd and odd(array.astype(np.float32)).any() and not judged[name].fault:
                 judged[name] = Closeness(name, " in not being finite", load=math.inf)
         return judged
 
@@ -105,15 +106,19 @@ class Reproduction:
             raise Blocked(*findings)
         values = unpack(executed.outputs)
         faults = [f for f in findings if f.rule == "output-not-finite" and f.tensor in own]
+        odd = _odd_like([values[fault.tensor] for fault in faults if fault.tensor])
         if self.reference is not None and not faults:
-            faults = (
-                with_onnx(self.session, feed, self.reference)
-                .of({n: values[n] for n in own})
-                .findings
-            )
-        finite = any(fault.rule == "output-not-finite" for fault in faults)
+            comparison = with_onnx(self.session, feed, self.reference)
+            faults = comparison.of({name: values[name] for name in own}).findings
         marked = {name: values[name] for name in tensors}
-        return Look(faults, marked, self.judge(marked, finite=finite) if faults else {})
+        return Look(faults, marked, self.judge(marked, odd) if faults else {})
 
     def _model(self, path: Path, tensors: Sequence[str]) -> OnnxModel:
         return OnnxModel(self.session, path, self.session.project.label(path), tensors)
+
+
+def _odd_like(outputs: Sequence[NDArray[Any]]) -> _Odd | None:
+    """Return what finds the start of outputs that are not finite. Masks are -inf by design."""
+    if any(np.isneginf(each.astype(np.float32)).any() for each in outputs):
+        return lambda values: ~np.isfinite(values)
+    return (lambda values: ~(values < np.inf)) if outputs else None

@@ -14,7 +14,8 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.text import dims, names
 from pytest_trt.files.arrays import Arrays, Envelopes
 from pytest_trt.rules import elements
-from pytest_trt.rules.detections import Pairing, find_detections, pair
+from pytest_trt.rules.detection_pairs import Pairing, pair
+from pytest_trt.rules.detections import find_detections
 from pytest_trt.rules.elements import Closeness
 from pytest_trt.rules.envelopes import WHOLE
 from pytest_trt.rules.unpaired import SetJudge

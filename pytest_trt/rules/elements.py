@@ -82,9 +82,11 @@ class Errors:
         return Closeness(self._name, fault, details, excerpt, whole, load)
 
     def _is_vague(self, allowed: NDArray[Any], flips: NDArray[Any]) -> bool:
-        """Return whether most of the output, but for its zeros, may be off by half of its size."""
+        """Return whether most of the output, by count and by size, may be off by half."""
         telling = self._kept & np.isfinite(self._theirs) & ((self._theirs != 0) | flips)
-        return bool(2 * (telling & (allowed > abs(self._theirs) / 2)).sum() > telling.sum())
+        sizes = abs(self._theirs[telling]).astype(np.float64)
+        loose = allowed[telling] > sizes / 2
+        return bool(2 * loose.sum() > loose.size and 2 * sizes[loose].sum() >= sizes.sum())
 
     def within(
         self, allowed: NDArray[Any] | float, basis: str, outliers: float = 0, *more: str

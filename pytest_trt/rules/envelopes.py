@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pytest_trt.facts.expectations import Detections
 from pytest_trt.facts.precision import Precision
 from pytest_trt.files.arrays import Arrays, Envelopes
-from pytest_trt.rules.detections import pair
+from pytest_trt.rules.detection_pairs import pair
 
 # How many envelopes an output may be off: its root mean square, that of a slice, and any element.
 WHOLE, SLICE, ELEMENT = 3.0, 6.0, 30.0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pytest_trt.facts.expectations import Detections
 from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.text import count, dims
-from pytest_trt.rules.detections import OVERLAP, Pairing, Rows
+from pytest_trt.rules.detection_pairs import OVERLAP, Pairing, Rows
 from pytest_trt.rules.elements import Closeness
 from pytest_trt.rules.envelopes import ELEMENT, ESTIMATES, estimate
 
