@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote still open whole. Each folder is named after its commit."""
+"""Files that earlier releases wrote still open whole. Each is named by commit or format."""
 
 import json
 import shutil
@@ -35,3 +35,12 @@ def test_golden_files_still_judge_an_engine(repo):
     assert repo.check().errors == []
     repo.engine("stale")
     assert set(repo.check().errors) == {"reference-mismatch"}
+
+
+def test_golden_files_of_format_2_still_have_their_envelopes(repo):
+    shutil.copytree(STORED / "golden-2", repo.path / "golden")
+    repo.configure('reference = "golden"\nprecision = "FP32"')
+    repo.engine("chain")
+    assert repo.check().errors == []
+    repo.engine("chain-off")
+    assert " envelopes" in repo.check().finding("reference-mismatch")["message"]
