@@ -89,7 +89,8 @@ class Evaluator:
         # An error says already that the snapshot differs.
         if has_error(f for f in findings if f.rule != "snapshot-outdated"):
             findings = [f for f in findings if f.rule != "snapshot-outdated"]
-        allowed = self._gpu_optional and all(f.rule == "gpu-missing" for f in stopped_by)
+        excuses = ("needs-own-runtime", "gpu-missing" if self._gpu_optional else None)
+        allowed = all(finding.rule in excuses for finding in stopped_by)
         if required and stopped_by and not allowed and not has_error(findings):
             findings += Policy(titles=self._policy.titles).apply(
                 model, [_not_judged(stopped_by[0])]

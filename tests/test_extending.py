@@ -7,8 +7,9 @@ import pytest
 from support.plans import ROOT
 from support.replay import stand_in
 
+from pytest_trt import wrappers
+from pytest_trt.facts.wrapped import Wrapped
 from pytest_trt.reports import formats
-from pytest_trt.selection import sources
 
 EXAMPLE = ROOT / "examples/own-check/conftest.py"
 
@@ -129,16 +130,19 @@ def test_a_check_in_a_nested_conftest_is_not_lost(pytester, gate):
 
 
 def test_a_new_kind_of_source(pytester, gate, monkeypatch):
-    def unpack(path, target):
-        target.write_bytes(gzip.decompress(path.read_bytes()))
+    def read(path):
+        def extract(target):
+            target.write_bytes(gzip.decompress(path.read_bytes()))
+            return target
 
-    monkeypatch.setattr(
-        sources, "KINDS", [*sources.KINDS, sources.SourceKind("engine", (".gz",), unpack)]
-    )
+        return [Wrapped("a gzip archive", extract)]
+
+    gzipped = wrappers.WrapperKind((".gz",), (b"\x1f\x8b",), read)
+    monkeypatch.setattr(wrappers, "KINDS", [*wrappers.KINDS, gzipped])
     plan = stand_in(pytester.path / "plan", "relu").read_bytes()
     (pytester.mkdir("engines") / "m.gz").write_bytes(gzip.compress(plan))
     verdict = gate("--trt-engine=engines", "--trt-update", replay=True)
-    assert (verdict.data["verdict"], len(verdict.ids("passed"))) == ("passed", 6)
+    assert (verdict.data["verdict"], len(verdict.ids("passed"))) == ("passed", 7)
 
 
 def test_a_new_report_format(pytester, gate, monkeypatch):

@@ -50,7 +50,17 @@ def imports(path):
 
 # Each may import only what stands before it.
 LAYERS = [
-    *("facts", "trtexec", "files", "settings", "rules", "reports", "consumers", "runtime"),
+    *(
+        "facts",
+        "trtexec",
+        "files",
+        "settings",
+        "rules",
+        "reports",
+        "wrappers",
+        "consumers",
+        "runtime",
+    ),
     *("graph", "reference", "worker", "selection", "engine", "checks", "evaluate", "gate"),
     *("bisection", "assertions", "cli", "hookspecs", "plugin", "public", "__init__", "__main__"),
 ]

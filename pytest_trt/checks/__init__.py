@@ -45,6 +45,7 @@ BUILT_IN = (
     _check("file"),
     _check("build", lambda s: s.model.source == "onnx"),
     _check("load"),
+    _check("wrapper", lambda s: s.model.wrapped),
     _check("contract"),
     _check("accepts", lambda s: s.settings.accepts),
     _check("target", lambda s: s.settings.target != Target()),

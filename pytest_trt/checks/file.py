@@ -8,5 +8,6 @@ from pytest_trt.rules.file import judge_prefix
 
 
 def check(session: Session) -> Events:
-    yield Note(str(session.file()))
+    wrapped = session.model.wrapped
+    yield Note(f"{session.file()}{f', in {wrapped.wrapper}' if wrapped else ''}")
     yield from judge_prefix(session.model.id, session.file(), consumer=session.model.consumer)

@@ -17,7 +17,7 @@ from pytest_trt.facts.events import Events
 from pytest_trt.facts.expectations import Reference
 from pytest_trt.facts.text import dims, names, quote
 from pytest_trt.files.onnx_graph import read_graph
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
 
 
@@ -25,13 +25,13 @@ def check(session: Session) -> Events:
     reference = session.settings.full_reference
     assert reference is not None
     path = absolute(session.project.root, reference.path)
-    if kind_of(path) and not path.exists():  # Which shows without a GPU too.
+    if selector_of(path) and not path.exists():  # Which shows without a GPU too.
         raise unusable(reference.path, "There is no such file")
-    if kind_of(path, "engine") and path.samefile(session.model.path):
+    if selector_of(path) == "engine" and path.samefile(session.model.path):
         raise unusable(reference.path, "It is the very file that is being checked")
     if not (reference.points or session.model.samples):
         raise unusable(reference.path, "With no `points`, it needs `samples`")
-    if kind_of(path):
+    if selector_of(path):
         dry_run(session, lambda dry: _read_model(dry, path, reference))
         return against_model(session, reference)
     if path.suffix.lower() not in ("", ".npz") and not path.is_dir():

@@ -24,7 +24,7 @@ from pytest_trt.facts.expectations import Sweep
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.text import count, named_dims, trtexec_shape
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
 
 MAX_SHRINK_RUNS = 100
@@ -41,7 +41,7 @@ def sweep(session: Session, only: Shapes | None, replay: Callable[[Shapes], str]
     def run(executor: Executor) -> Events:
         with contextlib.ExitStack() as stack:
             reference, model = session.settings.full_reference, None
-            if reference and kind_of(absolute(session.project.root, reference.path)):
+            if reference and selector_of(absolute(session.project.root, reference.path)):
                 model = ReferenceModel(executor, reference.path)
                 stack.callback(model.close)
             sweeper = _Sweeper(executor, model, replay)
@@ -75,7 +75,7 @@ def _command(session: Session, shapes: Shapes) -> str:
     model, options = session.model, session.options
     inside = model.path.is_relative_to(options.start)
     path = model.path.relative_to(options.start) if inside else model.path
-    words = ["pytest", f"--trt-{model.source}={model.name}={path}"]
+    words = ["pytest", f"--trt-{model.source}={model.whole}={path}{model.fragment}"]
     words += [f"--trt-build={redact(options.build)}"] if options.build else []
     words += [f"--trt-plugin={plugin}" for plugin in options.plugins]
     words += ["--trt-allow-host-code"] if options.allow_host_code else []

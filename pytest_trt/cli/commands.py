@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import contextlib
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_trt.checks import file, load
+from pytest_trt.checks import file, load, wrapper
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind, judge_model
+from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Blocked, Gap
 from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import count, nearest, quote
+from pytest_trt.facts.text import count, names, nearest, quote
+from pytest_trt.facts.wrapped import Claims
 from pytest_trt.files import snapshots
+from pytest_trt.files.headers import read_header
 from pytest_trt.reports.text import inert, render_bindings
 from pytest_trt.rules import contract
 from pytest_trt.rules.labels import for_bare_plan
@@ -24,30 +28,60 @@ from pytest_trt.rules.table import GROUPS, RULES
 
 
 def inspect(arguments: Namespace, answer: Answer) -> None:
-    def events() -> Events:
-        header = answer.data["file"] = session.header()
-        answer.before.append(inert(f"{arguments.file}: {header}, {count(header.size, 'byte')}"))
-        yield from file.check(session)
-        if arguments.header_only:
-            return
-        try:
-            bindings = answer.data["bindings"] = session.bindings()
-        except Blocked as blocked:
-            if blocked.finding.rule != "gpu-missing":
-                raise
-            remedy = "Run on a GPU machine, or pass --header-only."
-            raise Blocked(replace(blocked.finding, remedy=remedy)) from None
-        answer.before.append(render_bindings(bindings))
-        yield from map(NotVerified, bindings.diagnostics)
-        if built := not session.derived() and session.built():
-            answer.data["builder_config"] = built.config
-            answer.before.append(inert(str(built.config)))
-        yield from judge_model(session)
-        yield from load.check(session) if bindings.source == "engine" else ()
-
     files = Files("inspect", arguments, answer, arguments.file)
-    with contextlib.closing(files.open(arguments.file, arguments.build)) as session:
-        files.judge(session.name, events)
+    plans = []
+    for path in files.plans(arguments.file):
+        data: dict[str, object] = {}
+        with contextlib.closing(files.open(path, arguments.build)) as session:
+            events = partial(_inspect, session, path, answer.before, data, arguments.header_only)
+            files.judge(session.name, events)
+        plans.append(data)
+    answer.data |= plans[0] if len(plans) == 1 else {"plans": plans}
+
+
+def _inspect(
+    session: Session, path: Path, lines: list[str], data: dict[str, object], header_only: bool
+) -> Events:
+    if session.model.wrapped and session.model.path.is_file():  # For when no plan is found in it.
+        data["file"] = read_header(session.model.path)
+    header = data["file"] = session.header()
+    lines.append(inert(f"{path}: {header}, {count(header.size, 'byte')}"))
+    if wrapped := session.model.wrapped:
+        data["claims"] = wrapped.claims
+        lines.append(inert(f"It is in {wrapped.wrapper}{_said(wrapped.claims)}."))
+    yield from file.check(session)
+    yield from wrapper.judge_files(session)
+    if header_only:
+        return
+    try:
+        bindings = data["bindings"] = session.bindings()
+    except Blocked as blocked:
+        if blocked.finding.rule != "gpu-missing":
+            raise
+        remedy = "Run on a GPU machine, or pass --header-only."
+        raise Blocked(replace(blocked.finding, remedy=remedy)) from None
+    lines.append(render_bindings(bindings))
+    yield from map(NotVerified, bindings.diagnostics)
+    if built := not session.derived() and session.built():
+        data["builder_config"] = built.config
+        lines.append(inert(str(built.config)))
+    yield from judge_model(session)
+    if bindings.source == "engine":
+        yield from load.check(session)
+        yield from wrapper.judge_loaded(session)
+
+
+def _said(claims: Claims) -> str:
+    parts = (
+        claims.inputs and f"inputs {names(claims.inputs)}",
+        claims.outputs and f"outputs {names(claims.outputs)}",
+        claims.compute_capability and f"compute capability {claims.compute_capability}",
+        claims.hardware_compatible and "hardware-compatible",
+        claims.platform,
+        claims.tensorrt and f"version {claims.tensorrt}",
+    )
+    said = "; ".join(str(part) for part in parts if part)
+    return f", which says: {said}" if said else ""
 
 
 def snapshot(arguments: Namespace, answer: Answer) -> None:

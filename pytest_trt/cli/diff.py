@@ -37,7 +37,7 @@ def diff(arguments: Namespace, answer: Answer) -> None:
     old, new = Side.parse(arguments.old), Side.parse(arguments.new)
     one_model = old.is_file or new.is_file
     try:
-        changes = (_of_one_model if one_model else _of_a_release)(old, new, arguments, answer)
+        changes = (_of_files if one_model else _of_a_release)(old, new, arguments, answer)
     except SnapshotError as error:
         answer.findings.append(RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy))
         return
@@ -50,17 +50,38 @@ def diff(arguments: Namespace, answer: Answer) -> None:
     if arguments.format == "markdown":
         answer.markdown = render_release_notes(changes, answer.gaps)
     answer.after += [""] if found else []
-    if not one_model:
+    if len(changes) > 1 or not one_model:
         answer.after += (inert(f"{quote(name)}: {step}") for name, step in bumps.items())
     total = count(len(found), "change") if found else "No change"
     answer.after.append(f"{total}. Version bump: {bump}.")
 
 
-def _of_one_model(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Changes:
+def _on_disk(*sides: Side) -> dict[Side, Path]:
+    return {side: side.path for side in sides if side.path and not side.ref}
+
+
+def _of_files(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Changes:
+    """Compare two files. The plans of wrappers that have several are paired in their order."""
     if any(side.path and not side.is_file for side in (old, new)):
         raise UsageError("Give two files or two folders. git:REF can stand for either.")
-    on_disk = {side: side.path for side in (old, new) if side.path and not side.ref}
+    on_disk = _on_disk(old, new)
     files = Files("diff", arguments, answer, *on_disk.values())
+    plans = {side: list(map(Side, files.plans(path))) for side, path in on_disk.items()}
+    most = max(map(len, plans.values()), default=1)
+    before, after = (plans.get(side, [side] * (1 if side.path else most)) for side in (old, new))
+    if len(before) != len(after):
+        message = (
+            f"{arguments.old} has {count(len(before), 'plan')}, and {arguments.new} {len(after)}."
+        )
+        finding = RULES["model-removed"].finding(message, change=f"{len(before)} -> {len(after)}")
+        name = Path(arguments.new).stem
+        return {name: files.judge(name, lambda: [finding]).findings}
+    pairs = [_of_one_model(*pair, files, arguments) for pair in zip(before, after, strict=True)]
+    return {name: found for pair in pairs for name, found in pair.items()} if all(pairs) else {}
+
+
+def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _Changes:
+    on_disk = _on_disk(old, new)
     old_build = arguments.build if arguments.old_build is None else arguments.old_build
     # A bare git:REF stands for the snapshot of the other side's model.
     stored = old.path or new.path or Path()

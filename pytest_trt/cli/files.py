@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pytest_trt.checks import build
+from pytest_trt.checks import build, wrapper
 from pytest_trt.cli.answer import Answer
 from pytest_trt.engine.building import NotBuilt
 from pytest_trt.engine.session import Session
@@ -22,11 +23,13 @@ from pytest_trt.files.headers import read_header
 from pytest_trt.rules.file import judge_prefix
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
-from pytest_trt.selection.models import complete, owner
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.choice import models_at
+from pytest_trt.selection.models import Model, complete
+from pytest_trt.selection.sources import selector_of, split_part
 from pytest_trt.settings.monorepo import Projects
-from pytest_trt.settings.options import Options, Selector, absolute
+from pytest_trt.settings.options import Options, absolute
 from pytest_trt.settings.project import Project, load_project
+from pytest_trt.wrappers import plans_in, tensorrt_llm
 
 
 def policy_of(project: Project) -> Policy:
@@ -42,7 +45,10 @@ def policy_of(project: Project) -> Policy:
 
 def file_kind(path: Path) -> str:
     """Return `engine`, `onnx` or `snapshot`: by content where that tells, else by name."""
+    path = Path(split_part(str(path), Path.cwd())[0])
     try:
+        if tensorrt_llm.is_folder(path) or (path.exists() and plans_in(path)):
+            return "engine"
         if path.is_dir():
             raise UsageError(f"{path} is a folder. Name one file.")
         if path.exists() and not path.is_file():  # A pipe, as in <(git show main:model.json).
@@ -54,11 +60,7 @@ def file_kind(path: Path) -> str:
         return header.kind
     if path.suffix.lower() == ".json" or header.description == "JSON text":
         return "snapshot"
-    return kind.selector if (kind := kind_of(path)) else "engine"
-
-
-def _selector(path: Path) -> Selector:
-    return "onnx" if file_kind(path) == "onnx" else "engine"
+    return selector_of(path) or "engine"
 
 
 class Files:
@@ -81,21 +83,32 @@ class Files:
         """Return the outcome at the levels of a folder's own project, and do not report it."""
         return Evaluator(policy_of(self._projects.nearest(folder))).evaluate(lambda: events, model)
 
+    def plans(self, path: Path) -> list[Path]:
+        """Return a path for each plan of a wrapper that has several, and else the path itself."""
+        models = [] if file_kind(path) == "snapshot" else self._models(path)
+        if len(models) < 2:
+            return [path]
+        return [Path(os.path.relpath(model.path) + model.fragment) for model in models]
+
     def open(self, path: Path, flags: str | None) -> Session:
+        if len(plans := self.plans(path)) > 1:
+            raise UsageError(f"{path} holds {len(plans)} plans. Name one, such as {plans[0]}.")
         options = Options(
             build=flags,
             plugins=tuple(plugin.absolute() for plugin in self._arguments.plugin),
             allow_host_code=self._arguments.allow_host_code,
             timeout=self._arguments.timeout,
         )
-        model = complete(owner(self._projects, path, _selector(path)), options, to_run=False)
-        return Session(model, options)
+        return Session(complete(self._models(path)[0], options, to_run=False), options)
+
+    def _models(self, path: Path) -> list[Model]:
+        return models_at(self._projects, path, "onnx" if file_kind(path) == "onnx" else "engine")
 
     def _project_of(self, path: Path) -> Project:
         """Return the project whose levels and waivers apply to a file."""
         if file_kind(path) == "snapshot":
             return self._projects.nearest(absolute(Path.cwd(), path).parent)
-        return owner(self._projects, path, _selector(path)).project
+        return self._models(path)[0].project
 
     def contract(
         self, path: Path, flags: str | None, consumer: str | None = None
@@ -113,7 +126,9 @@ class Files:
         def events() -> Events:
             yield from judge_prefix(path.name, session.file(), consumer=consumer)
             yield from judge_model(session)
+            yield from wrapper.judge_files(session)
             session.contract()
+            yield from wrapper.judge_loaded(session) if session.model.wrapped else ()
 
         with contextlib.closing(self.open(path, flags)) as session:
             stopped = self.judge(session.name, events).skipped

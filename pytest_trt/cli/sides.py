@@ -12,9 +12,10 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.monorepo import walk
 from pytest_trt.settings.options import absolute
+from pytest_trt.wrappers import tensorrt_llm
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Side:
                 raise UsageError(f"There is no file or folder {text}. Write a ref as git:{text}.")
             return cls(Path(text))
         name, _, path = text.removeprefix("git:").partition(":")
-        if kind_of(Path(path)):
+        if selector_of(Path(path)):
             raise UsageError(f"{text}: only snapshots are read from git. Write git:{name}.")
         return cls(absolute(Path.cwd(), path) if path else None, Ref(name, Path.cwd(), "git:"))
 
@@ -39,7 +40,9 @@ class Side:
     def is_file(self) -> bool:
         if self.path is None:
             return False
-        return self.path in self.ref.files if self.ref else not self.path.is_dir()
+        if self.ref:
+            return self.path in self.ref.files
+        return not self.path.is_dir() or tensorrt_llm.is_folder(self.path)
 
     def read(self, path: Path) -> Snapshot:
         """Return a snapshot of this side, or raise a SnapshotError."""

@@ -20,6 +20,7 @@ from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.rules.run import judge_failure, judge_run, judge_settings
 from pytest_trt.rules.table import RULES
+from pytest_trt.rules.wrapped import needs_runtime
 from pytest_trt.worker import protocol
 
 if TYPE_CHECKING:  # The default gate does without NumPy in pytest's own process.
@@ -62,6 +63,9 @@ class Executor:
         if finding := judge_settings(contract, self.session.settings):
             raise Blocked(finding)
         self.require_sound()
+        wrapped = self.session.model.wrapped
+        if wrapped and wrapped.runtime and not self.session.model.samples:
+            raise Blocked(needs_runtime(wrapped, "make the inputs of a model with no `samples`"))
         return contract
 
     def require_sound(self) -> None:

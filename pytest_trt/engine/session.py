@@ -33,14 +33,15 @@ from pytest_trt.rules.labels import judge_label_file
 from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
 from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
+from pytest_trt.rules.wrapped import needs_runtime
 from pytest_trt.runtime import releases
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model
-from pytest_trt.selection.sources import kind_of
 from pytest_trt.settings.options import Options, absolute
 from pytest_trt.trtexec import Line
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
+from pytest_trt.wrappers import plans_in
 
 _T = TypeVar("_T")
 
@@ -177,7 +178,7 @@ class Session:
         if self.model.source == "onnx":
             return self.content()
         path = absolute(self.project.root, self.settings.onnx or "")
-        return path if path.is_file() else None
+        return path if path.is_file() and path != self.model.path else None
 
     def reference_onnx(self) -> Path | None:
         """Return the model's `reference`, if that is an ONNX model."""
@@ -256,8 +257,10 @@ class Session:
 
     def for_plan(self, path: Path) -> Session:
         """Return a session on another plan, with this model's plugins, hooks and time limit."""
+        plans = plans_in(path) or (None,)
+        wrapped = plans[min(self.model.part or 0, len(plans) - 1)]
         model = dataclasses.replace(
-            self.model, path=path, source="engine", id=path.name, line=Line()
+            self.model, path=path, source="engine", id=path.name, line=Line(), wrapped=wrapped
         )
         return Session(model, dataclasses.replace(self.options, library=None))
 
@@ -292,10 +295,18 @@ class Session:
     def load(self) -> Loaded:
         """Load the engine into the worker."""
         self.plan()
+        wrapped = self.model.wrapped
+        if wrapped and not wrapped.loads_alone:
+            self.file()
+            raise Blocked(needs_runtime(wrapped, "load one rank of several"))
         environment = self._require_gpu()
         reply = self.link.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
         if isinstance(reply, Failure):
-            raise Blocked(judge_load(reply, None if self.plan() else self.file(), environment))
+            finding = judge_load(reply, None if self.plan() else self.file(), environment)
+            if wrapped and wrapped.runtime and finding.rule == "plugin-missing":
+                given = self.setup().plugins or self.setup().preparers
+                finding = finding if given else needs_runtime(wrapped, "supply the plan's plugins")
+            raise Blocked(finding)
         return reply
 
     def _require_gpu(self) -> Environment:
@@ -305,15 +316,17 @@ class Session:
         return environment
 
     def content(self) -> Path:
-        """Return the selected file or, if that is a wrapper, a copy of what it holds."""
-        kind = kind_of(self.model.path, self.model.source)
-        if kind is None or (unpack := kind.unpack) is None:
+        """Return the selected file or, if that is a wrapper, the plan that it holds."""
+        if (wrapped := self.model.wrapped) is None:
             return self.model.path
 
         def unpacked() -> Path:
             folder = self._resources.enter_context(tempfile.TemporaryDirectory())
-            unpack(self.model.path, path := Path(folder, self.model.path.stem))
-            return path
+            try:
+                return wrapped.extract(Path(folder, f"{self.model.path.stem}.engine"))
+            except ValueError as error:
+                message = f"The plan in {quote(self.model.id)} cannot be unpacked: {error}."
+                raise Blocked(RULES["wrapper-invalid"].finding(message)) from None
 
         return self.once("content", unpacked)
 

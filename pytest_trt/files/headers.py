@@ -21,7 +21,7 @@ _CALIBRATION = re.compile(rb"TRT-\d+-\w*Calibration")
 # A ModelProto starts with its IR version, and then the tag of one of its later fields.
 _ONNX = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 _LOOKALIKES = {
-    b"PK\x03\x04": "a zip archive, such as a PyTorch or Torch-TensorRT file",
+    b"PK\x03\x04": "a zip archive with no engine of Torch-TensorRT or torch2trt",
     b"\x1f\x8b": "a gzip archive",
     b"NLYM": "a safety engine, which only TensorRT's safety runtime loads",
     b"TR01": "a Torch-TensorRT ExecuTorch blob",

@@ -55,6 +55,16 @@ class Node:
 
 
 @dataclass(frozen=True)
+class AttributedNode:
+    """A node with its attributes: integers, and strings as their places in the file."""
+
+    inputs: list[str]
+    outputs: list[str]
+    numbers: dict[str, int]
+    strings: dict[str, range]
+
+
+@dataclass(frozen=True)
 class Graph:
     """`nodes` and `constants` include those of subgraphs."""
 
@@ -63,12 +73,19 @@ class Graph:
     nodes: list[Node]
     constants: list[Constant]
     axis_names: dict[str, list[str]]  # Of the inputs and outputs. An axis with none has "".
+    element_types: dict[str, int]  # Their TensorProto.DataType.
 
 
 def read_graph(path: Path) -> Graph:
     """Return the graph of an ONNX file, or raise a ValueError if it is cut short or damaged."""
     with _reading(path) as reader:
         return reader.read()
+
+
+def read_nodes(path: Path, operator: str) -> list[AttributedNode]:
+    """Return the main graph's nodes of one operator, or raise as `read_graph` does."""
+    with _reading(path) as reader:
+        return list(reader.nodes_of(operator))
 
 
 def read_metadata(path: Path) -> dict[str, str]:
@@ -110,6 +127,7 @@ class _Reader:
         self._nodes: list[Node] = []
         self._constants: list[Constant] = []
         self._axis_names: dict[str, list[str]] = {}
+        self._element_types: dict[str, int] = {}
 
     def read(self) -> Graph:
         graph = self._message(self._message([range(len(self._data))])[7])
@@ -119,7 +137,22 @@ class _Reader:
         weights = {constant.name for constant in self._constants}  # Old models list them as inputs.
         values = map(self._value, graph[11])
         inputs = {name: shape for name, shape in values if name not in weights}
-        return Graph(inputs, outputs, self._nodes, self._constants, self._axis_names)
+        return Graph(
+            inputs, outputs, self._nodes, self._constants, self._axis_names, self._element_types
+        )
+
+    def nodes_of(self, operator: str) -> Iterator[AttributedNode]:
+        spans = self._message(self._message([range(len(self._data))])[7])[1]
+        # A search is much faster than reading each node.
+        likely = (s for s in spans if self._data.find(operator.encode(), s.start, s.stop) >= 0)
+        for node in self._messages(likely):
+            if self._text(node[4]) == operator:
+                attributes = {self._text(each[1]): each for each in self._messages(node[5])}
+                yield AttributedNode(
+                    *self._ends(node),
+                    {name: sum(self._numbers(each[3])) for name, each in attributes.items()},
+                    {name: each[4][-1] for name, each in attributes.items() if each[4]},
+                )
 
     def metadata(self) -> dict[str, str]:
         return self._entries(self._message([range(len(self._data))])[14])
@@ -135,8 +168,11 @@ class _Reader:
             self._nodes.append(self._node(node))
         return [self._value(span)[0] for span in graph[12]]
 
+    def _ends(self, node: _Message) -> tuple[list[str], list[str]]:
+        return [self._text([span]) for span in node[1]], [self._text([span]) for span in node[2]]
+
     def _node(self, node: _Message) -> Node:
-        inputs, outputs = ([self._text([span]) for span in node[field]] for field in (1, 2))
+        inputs, outputs = self._ends(node)
         operator, branch_outputs = self._text(node[4]), list[str]()
         name = outputs[0] if outputs else ""
         for attribute in self._messages(node[5]):
@@ -163,7 +199,9 @@ class _Reader:
     def _value(self, span: range) -> tuple[str, Shape | None]:
         """Return the name and the shape of a graph's input or output."""
         value = self._message([span])
-        shape = self._message(self._message(value[2])[1])[2]  # type.tensor_type.shape
+        tensor_type = self._message(self._message(value[2])[1])
+        self._element_types[self._text(value[1])] = sum(self._numbers(tensor_type[1]))
+        shape = tensor_type[2]
         axes = list(self._messages(self._message(shape)[1]))
         self._axis_names[self._text(value[1])] = [self._text(axis[2]) for axis in axes]
         numbers = (self._numbers(axis[1]) for axis in axes)

@@ -24,7 +24,8 @@ from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
 from pytest_trt.rules.policy import check_rule_ids
 from pytest_trt.rules.table import RULES
-from pytest_trt.selection.models import Model, select
+from pytest_trt.selection.choice import select
+from pytest_trt.selection.models import Model
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project

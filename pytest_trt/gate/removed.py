@@ -16,7 +16,7 @@ from pytest_trt.gate.scope import Scope
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.patterns import expand
-from pytest_trt.selection.sources import kind_of, suffixes_of
+from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
 
 _LOST = "The selected files should include it, and do not."
@@ -42,10 +42,10 @@ def lost_models(scope: Scope, stray: Collection[str]) -> Events:
     for model, settings in scope.project.settings.models.items():
         if model in scope.names or not (pattern := settings.pattern):
             continue
-        root, suffixes = scope.project.root, suffixes_of("engine" if settings.engine else "onnx")
-        folders = (folder for folder in scope.folders if folder.suffixes == suffixes)
+        root = scope.project.root
+        folders = (folder for folder in scope.folders if folder.selector == settings.selector)
         inside = any(folder.reaches(absolute(root, pattern)) for folder in folders)
-        if inside and not expand(root, pattern, suffixes):
+        if inside and not expand(root, pattern, settings.selector):
             yield NotVerified(f"{quote(model)}, whose file {quote(pattern)} is not there")
             if strict:
                 yield _removed(model, f"{quote(pattern)} is not there.", "Build or fetch it.")
@@ -54,7 +54,7 @@ def lost_models(scope: Scope, stray: Collection[str]) -> Events:
 def removed_models(scope: Scope, base: BaseRef, claimed: Collection[Path]) -> Events:
     """Yield the ref's models that are gone. `claimed` are the ref's snapshots of selected ones."""
     project, ref, unselected = scope.project, base.ref, []
-    deleted = {file.stem: file for file in ref.files if kind_of(file) and not file.exists()}
+    deleted = {file.stem: file for file in ref.files if selector_of(file) and not file.exists()}
     for path in (path for path in _released(scope, base) if path not in claimed):
         model, now = path.stem, project.snapshot_path(path.stem)
         owner = (

@@ -18,7 +18,7 @@ from pytest_trt.gate.scope import Scope
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.weakening import Weakening, weakenings
 from pytest_trt.selection.base_ref import BaseRef
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, line_of
 
@@ -80,9 +80,9 @@ def _settings(scope: Scope, model: str) -> ModelSettings:
 
 def _is_another_reference(was: Path, now: Path, old_root: Path, scope: Scope) -> bool:
     """An ONNX reference changes with the model, and golden files are compared one by one."""
-    kind = kind_of(was)
+    kind = selector_of(was)
     moved = was != now and absolute(old_root, was) != absolute(scope.project.root, now)
-    return kind != kind_of(now) or (kind is not None and kind.selector == "engine" and moved)
+    return kind != selector_of(now) or (kind == "engine" and moved)
 
 
 def _weakened(scope: Scope, base: BaseRef, weakening: Weakening, *within: str) -> Finding:
@@ -96,8 +96,8 @@ def _weakened(scope: Scope, base: BaseRef, weakening: Weakening, *within: str) -
 
 def _golden(base: BaseRef, model: str, old: Path, new: Path) -> dict[Path, Path]:
     """Return the files of a `reference` at the ref, and where each is read from now."""
-    if kind_of(old) or kind_of(new):
-        return {old: new} if old in base.ref.files and kind_of(old, "engine") else {}
+    if selector_of(old) or selector_of(new):
+        return {old: new} if old in base.ref.files and selector_of(old) == "engine" else {}
     pattern = golden_path(old, model, "\0")
     before, _, after = pattern.name.partition("\0")
     # The names of the cases tell these from the files of a model called NAME-large.

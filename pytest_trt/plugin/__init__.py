@@ -14,6 +14,7 @@ from pytest_trt import hookspecs
 from pytest_trt.plugin.fixtures import *  # noqa: F403
 
 RUN = "trt-session"  # The name of the plugin object of a run that has selected models.
+_SUFFIXES = (".engine", ".plan", ".trt", ".onnx", ".ts", ".ep", ".pt2", ".pt", ".pth")
 _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
 # The other options also serve the fixtures that need no selected model.
 _ACTIVATING = (
@@ -119,7 +120,7 @@ def pytest_configure(config: pytest.Config) -> None:
     asked = any(config.getoption(name) not in (None, False) for name in _ACTIVATING)
     # A check's id, such as model.engine::load, is a request too.
     files = [str(word).partition("::")[0] for word in config.args if "::" in str(word)]
-    named = any(file.lower().endswith((".engine", ".plan", ".trt", ".onnx")) for file in files)
+    named = any(file.partition("#")[0].lower().endswith(_SUFFIXES) for file in files)
     if (asked or named) and not config.option.help:
         from pytest_trt.plugin.run import activate
 

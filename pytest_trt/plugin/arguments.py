@@ -11,7 +11,7 @@ import pytest
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import nearest
 from pytest_trt.gate import Job
-from pytest_trt.selection.sources import kind_of
+from pytest_trt.selection.sources import selector_of, split_part
 from pytest_trt.settings.options import Selector, absolute
 
 
@@ -19,14 +19,15 @@ def patterns_in_ids(config: pytest.Config, root: Path) -> Iterator[tuple[Selecto
     """With no option, an id such as model.engine::load selects its own file."""
     for argument in map(str, config.args):
         file, separator, _ = argument.partition("::")
-        if separator and (kind := kind_of(Path(file))):
+        file, part = split_part(file, root)
+        if separator and (selector := selector_of(Path(file))):
             # An id starts at the project's root, and pytest prints it as if at its rootdir.
             typed = absolute(config.invocation_params.dir, file)
             places = (typed, root / file, root / os.path.relpath(typed, config.rootpath))
             if (path := next((place for place in places if place.exists()), None)) is None:
-                option = f"--trt-{kind.selector}=PATH"
+                option = f"--trt-{selector}=PATH"
                 raise UsageError(f"{file} is not in the project. Add {option} to the id.")
-            yield kind.selector, str(path)
+            yield selector, str(path) if part is None else f"{path}#{part}"
 
 
 def split_arguments(config: pytest.Config, jobs: Sequence[Job]) -> tuple[set[str], list[str]]:
@@ -44,7 +45,7 @@ def split_arguments(config: pytest.Config, jobs: Sequence[Job]) -> tuple[set[str
         named = {job.id for job in own if name in ("", job.name, job.name.partition("[")[0])}
         if own and not named:
             raise UsageError(f"{argument} is not a check. {nearest(name, [j.name for j in own])}")
-        if not own and kind_of(path):
+        if not own and selector_of(path):
             raise UsageError(
                 f"{file} is not selected. Repeat the option for it, or quote the glob."
             )

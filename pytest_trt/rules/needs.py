@@ -8,6 +8,7 @@ from pytest_trt.facts.captured import Environment, FileFacts, Loaded
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Request, Snapshot
 from pytest_trt.facts.text import named_dims
+from pytest_trt.facts.wrapped import Claims
 from pytest_trt.rules.load import same_release, version_parts
 from pytest_trt.rules.table import RULES
 
@@ -77,3 +78,31 @@ def judge_compute_capability(
         message = f"{here}, and its hardware compatibility does not cover a Jetson ({target})."
         return RULES["target-unverified"].finding(message)
     return None
+
+
+def judge_claimed_gpu(target: str, claims: Claims) -> Finding | None:
+    """Judge the target's GPU by what a wrapper says, which its own loader goes by."""
+    if claims.allows_gpu(target):
+        return None
+    claimed = claims.compute_capability or "8.0 and later"
+    message = f"The wrapper is for compute capability {claimed}, and the target has {target}."
+    return RULES["device-mismatch"].finding(message)
+
+
+def judge_stated_platform(target: str, stated: str, source: str) -> Finding | None:
+    if stated == target:
+        return None
+    remedy = f"Build it on {target}."
+    message = f"{source} that the plan is for {stated}, and the target is {target}."
+    return RULES["device-mismatch"].finding(message, remedy=remedy)
+
+
+def judge_platform(target: str, runner: str, *, portable: bool) -> Finding | None:
+    """Judge the target's platform by an engine that has loaded on the runner's.
+
+    It is `portable` if that leaves the question open, as for a model that is built anew there.
+    """
+    if portable and runner != target:
+        message = f"The engine loads on {runner}, which does not show that it runs on {target}."
+        return RULES["target-unverified"].finding(message)
+    return judge_stated_platform(target, runner, "Loading it here shows")

@@ -51,6 +51,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
         # Another version is an upgrade. Only a shorter one matches more.
         if was and (not now or _digits(now) == _digits(was)[: len(_digits(now))] != _digits(was)):
             yield _of(old.target, new.target, key, "target")
+    if old.target.platform and not new.target.platform:
+        yield _of(old.target, new.target, "platform", "target")
     for name, was in old.inputs.items():
         if (
             (now := new.inputs.get(name))

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import glob
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_trt.selection.patterns import expand
-from pytest_trt.selection.sources import kind_of, suffixes_of
-from pytest_trt.settings.options import Options, absolute
+from pytest_trt.selection.sources import SUFFIXES, selector_of
+from pytest_trt.settings.options import Options, Selector, absolute
 
 
 @dataclass(frozen=True)
 class Folder:
     start: Path  # The part before any wildcard.
     rest: tuple[str, ...]  # The other parts, of a glob.
-    suffixes: tuple[str, ...]
+    selector: Selector
 
     def reaches(self, path: Path) -> bool:
         """Return whether `path` is selected, or is a folder on the way to what is."""
@@ -30,19 +31,22 @@ class Folder:
 
     def could_hold(self, model: str) -> bool:
         """Return whether a file or a Triton folder with this model's name would be selected."""
-        if not self.rest or kind_of(Path(self.rest[-1])) is None:
+        if not self.rest or selector_of(Path(self.rest[-1])) is None:
             return True
-        names = [model + suffix for suffix in ("", *self.suffixes)]
+        suffixes = ("", Path(self.rest[-1]).suffix, *SUFFIXES[self.selector])
+        # The plans of one file are called NAME.0, NAME.1 and so on.
+        stems = (model, re.sub(r"\.[0-9]+$", "", model))
+        names = [stem + suffix for stem in stems for suffix in suffixes]
         return any(fnmatchcase(n, part) for n in names for part in self.rest if part != "**")
 
 
 def selected_folders(options: Options) -> Iterator[Folder]:
     for selector, value in options.patterns:
-        path, suffixes = absolute(options.start, value), suffixes_of(selector)
+        path = absolute(options.start, value)
         if path.is_dir():
-            yield Folder(path, (), suffixes)
+            yield Folder(path, (), selector)
         # What matches nothing as a whole is NAME=PATH, whose files are all one model.
-        elif not path.exists() and glob.has_magic(value) and expand(options.start, value, suffixes):
+        elif not path.exists() and glob.has_magic(value) and expand(options.start, value, selector):
             parts = Path(value).parts
             first = next(index for index, part in enumerate(parts) if glob.has_magic(part))
-            yield Folder(absolute(options.start, Path(*parts[:first])), parts[first:], suffixes)
+            yield Folder(absolute(options.start, Path(*parts[:first])), parts[first:], selector)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from pytest_trt.consumers.triton.names import FILE, PLAN
 from pytest_trt.facts.base import UsageError
 from pytest_trt.selection import triton
-from pytest_trt.selection.sources import suffixes_of
+from pytest_trt.selection.sources import files_for
 from pytest_trt.settings.options import Selector, absolute
 from pytest_trt.settings.project import Project
 
@@ -18,9 +19,16 @@ from pytest_trt.settings.project import Project
 _Matches = dict[Path, list[Path] | None]
 
 
-def expand(base: Path, pattern: str, suffixes: tuple[str, ...]) -> list[Path]:
-    """Return the files that a pattern stands for. A broken link counts as a file."""
-    return _files(_matches(base, pattern), suffixes)
+def expand(base: Path, pattern: str, selector: Selector) -> list[Path]:
+    """Return the models' files that a pattern stands for. A broken link counts as a file."""
+    return _files(_matches(base, pattern), partial(files_for, selector))
+
+
+def expand_samples(base: Path, pattern: str) -> list[Path]:
+    def samples(paths: Iterable[Path]) -> set[Path]:
+        return {path for path in paths if path.suffix.lower() == ".npz" and not path.is_dir()}
+
+    return _files(_matches(base, pattern), samples)
 
 
 def find(project: Project, base: Path, pattern: str, selector: Selector) -> dict[Path, Path | None]:
@@ -28,7 +36,7 @@ def find(project: Project, base: Path, pattern: str, selector: Selector) -> dict
     matches = _matches(base, pattern)
     below = [path for inside in matches.values() for path in inside or ()]
     _refuse_unreadable(base, pattern, (*matches, *below))
-    files = _files(matches, suffixes_of(selector))
+    files = _files(matches, partial(files_for, selector))
     if selector == "engine" and any(path.name in (FILE, PLAN) for path in below):
         return triton.select_served(project, matches, files)
     return dict.fromkeys(files)
@@ -51,9 +59,8 @@ def _matches(base: Path, pattern: str) -> _Matches:
     }
 
 
-def _files(matches: _Matches, suffixes: tuple[str, ...]) -> list[Path]:
-    below = (path for inside in matches.values() for path in inside or ())
-    found = {path for path in below if path.suffix.lower() in suffixes and not path.is_dir()}
+def _files(matches: _Matches, choose: Callable[[Iterable[Path]], set[Path]]) -> list[Path]:
+    found = choose(path for inside in matches.values() for path in inside or ())
     return sorted(found | {path for path, inside in matches.items() if inside is None})
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from pytest_trt.consumers.triton.names import FILE, PLAN
@@ -13,6 +13,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, Project
+from pytest_trt.wrappers import plans_in
 
 
 def model_folder(path: Path) -> Path | None:
@@ -55,7 +56,7 @@ def stored_contract(project: Project, stored: Path, folder: Path) -> Snapshot | 
 
 
 def select_served(
-    project: Project, matches: Mapping[Path, list[Path] | None], files: Iterable[Path]
+    project: Project, matches: Mapping[Path, list[Path] | None], files: Collection[Path]
 ) -> dict[Path, Path | None]:
     """Return `files`, with those below a Triton model replaced by the ones that Triton serves."""
     from pytest_trt.consumers.triton.discovery import model_folders, served_files
@@ -69,6 +70,10 @@ def select_served(
     claimed = {absolute(project.root, model.triton) for model in models if model.triton}
     for folder in folders:
         served = served_files(folder)
+        if served is None:  # PyTorch's and ONNX Runtime's backends load wrappers.
+            found |= {
+                path: None for path in files if model_folder(path) == folder and plans_in(path)
+            }
         # A model with no plan must still fail, unless its engine is checked from elsewhere.
         if served == [] and claimed.isdisjoint((folder, folder / FILE)):
             served = [folder / "1" / PLAN]

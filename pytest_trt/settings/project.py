@@ -24,6 +24,7 @@ from pytest_trt.facts.requests import Kernels, ValueRange
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.git import work_tree
 from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.settings.options import Selector
 
 MAX_BYTES = 4 << 20
 OWN_FILE, SHARED_FILE = "pytest-trt.toml", "pyproject.toml"
@@ -36,6 +37,7 @@ class Target(Record, frozen=True, rename="kebab"):
 
     tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}(\.x)?$")] | None = None
     compute_capability: Annotated[str, Meta(pattern=r"^\d+\.\d$")] | None = None
+    platform: Literal["linux-x86_64", "linux-aarch64", "windows-x86_64"] | None = None
 
     @property
     def major(self) -> int | None:
@@ -70,6 +72,10 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     @property
     def pattern(self) -> str | None:
         return self.onnx or self.engine
+
+    @property
+    def selector(self) -> Selector:
+        return "onnx" if self.onnx else "engine"
 
     @property
     def full_reference(self) -> Reference | None:

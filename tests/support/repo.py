@@ -25,6 +25,7 @@ class Repo:
     def __init__(self, pytester, gate, recording):
         self.path, self._gate, self._recording = pytester.path, gate, recording
         self.library = recordings.library(recording) if recording else machine.installed()
+        self.is_recorded = recording is not None
         self.asked = Counter()
         self.heard = defaultdict(list)
         self._models = {}  # By the digest of their plans.

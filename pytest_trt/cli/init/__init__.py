@@ -22,12 +22,13 @@ from pytest_trt.files import snapshots
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.git import work_tree
 from pytest_trt.reports.text import inert
-from pytest_trt.selection.models import select
+from pytest_trt.selection.choice import select
 from pytest_trt.selection.patterns import expand
-from pytest_trt.selection.sources import suffixes_of
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, absolute
 from pytest_trt.settings.project import OWN_FILE, Project, Settings, load_project
+
+_UPDATE = "pytest --trt --trt-update"
 
 
 def init(arguments: Namespace, answer: Answer) -> None:
@@ -58,12 +59,11 @@ def init(arguments: Namespace, answer: Answer) -> None:
 
 
 def _configured_files(project: Project) -> set[Path]:
-    suffixes = (*suffixes_of("onnx"), *suffixes_of("engine"))
-    patterns = filter(None, (each.pattern for each in project.settings.models.values()))
     return {
         path
-        for pattern in patterns
-        for path in (absolute(project.root, pattern), *expand(project.root, pattern, suffixes))
+        for each in project.settings.models.values()
+        if (pattern := each.pattern)
+        for path in (absolute(project.root, pattern), *expand(project.root, pattern, each.selector))
     }
 
 
@@ -102,6 +102,11 @@ class _Setup:
         project = self._project
         options = Options(models=(glob.escape(name),), gpu_optional=True)
         model = next(m for m in select(Projects(project), options) if m.project is project)
+        if os.path.lexists(project.snapshot_path(model.name)):
+            return
+        if model.part is not None:
+            self.steps.append(f"{quote(name)} has several plans. With a GPU, run: {_UPDATE}")
+            return
 
         def events() -> Events:
             yield from judge_model(session)
@@ -116,7 +121,7 @@ class _Setup:
         for error in errors:
             remedy = f"{error.remedy} Then run this command again."
             if error.rule == "gpu-missing":
-                remedy = "Where there is a GPU and the file, run: pytest --trt --trt-update"
+                remedy = f"Where there is a GPU and the file, run: {_UPDATE}"
             elif error.rule == "build-options-invalid" and not model.settings.script:
                 remedy = (
                     'Give the model build = "--minShapes=NAME:1x3x8x8 --maxShapes=NAME:4x3x8x8", '

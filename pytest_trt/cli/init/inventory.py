@@ -23,12 +23,13 @@ from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.rules.witness import shape_flag
-from pytest_trt.selection.sources import ONNX, kind_of
+from pytest_trt.selection.sources import files_for
 from pytest_trt.selection.triton import model_folder
 from pytest_trt.settings.monorepo import Projects, walk
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project
 from pytest_trt.trtexec import Line, parse_words, scripts
+from pytest_trt.wrappers import tensorrt_llm
 
 _GENERIC = re.compile(r"models?|onnx|weights|export|best|\d+", re.IGNORECASE)
 _NVINFER = re.compile(rb"^\s*(onnx-file|model-engine-file)\s*[=:]", re.MULTILINE)
@@ -56,10 +57,10 @@ class Inventory:
         inside = walk(project.root, lambda folder: projects.nearest(folder) is project)
         files = [folder / name for folder, names in inside for name in names]
         files = [path for path in files if escaped(path) == str(path)]
-        kinds = {path: kind for path in files if (kind := kind_of(path))}
-        onnx = [path for path, kind in kinds.items() if kind is ONNX]
+        engines = files_for("engine", files)
+        onnx = sorted(files_for("onnx", files) - engines)
         served = {path.parent for path in files if path.name == FILE}
-        served |= {folder for path in kinds if (folder := model_folder(path))}
+        served |= {folder for path in (*onnx, *engines) if (folder := model_folder(path))}
 
         self._add_scripted(filter(scripts.is_script, files), onnx)
         for path in onnx:  # In a Triton model, an ONNX file is ONNX Runtime's.
@@ -67,7 +68,10 @@ class Inventory:
                 self._add(_plain_name(path), path, "onnx")
         for folder in sorted(served):
             self._add_triton(folder)
-        for path in (path for path, kind in kinds.items() if kind is not ONNX):
+        llms = {path.parent for path in engines if tensorrt_llm.read(path)}
+        for folder in sorted(llms):
+            self._add(folder.name, folder, "engine")
+        for path in sorted(path for path in engines if path.parent not in llms):
             self._add_engine(path)
         for path in filter(_may_be_for_nvinfer, files):
             self._add_nvinfer(path)

@@ -1,0 +1,160 @@
+"""Which files are checked, and which ids their checks get."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.text import count, escaped, nearest, quote
+from pytest_trt.selection import triton
+from pytest_trt.selection.models import Model, complete
+from pytest_trt.selection.owners import Owners, found
+from pytest_trt.selection.patterns import expand, find, no_match
+from pytest_trt.selection.sources import SUFFIXES, split_part
+from pytest_trt.settings.monorepo import Projects
+from pytest_trt.settings.options import Options, Selector, absolute
+from pytest_trt.settings.project import Project
+
+
+def select(projects: Projects, options: Options) -> list[Model]:
+    """Return the files that the options match and, with `--trt`, every configured model's."""
+    root = projects.working.root
+    models = [m for pattern in options.patterns for m in _match(projects, options.start, *pattern)]
+    if options.configured or options.models:
+        given = {(model.project.root, model.whole) for model in models if model.named}
+        for project, name in _wanted(projects, options.models):
+            models += [] if (project.root, name) in given else _configured(project, name, options)
+    models = list({(m.project.root, m.name, m.path): m for m in models}.values())
+    _refuse_clashes(models)
+    homes = Counter(name for _, name in {(model.project.root, model.name) for model in models})
+    for index, model in enumerate(models):
+        if homes[model.name] > 1 and model.project.root != root:
+            models[index] = replace(model, prefix=f"{model.project.label(model.project.root)}/")
+    return [
+        replace(complete(model, options, to_run=True), id=escaped(id))
+        for model, id in zip(models, _ids(models, root), strict=True)
+    ]
+
+
+def _wanted(projects: Projects, patterns: Sequence[str]) -> list[tuple[Project, str]]:
+    """Return the configured models that some pattern names, or all if there is no pattern."""
+    working = projects.working
+    configured = {
+        (project.root / name).relative_to(working.root).as_posix(): (project, name)
+        for project in projects.below(working.root)
+        for name in project.settings.models
+        if not _is_for_one_plan(project, name)
+    }
+    if not configured:
+        where = working.file or "pyproject.toml or pytest-trt.toml"
+        option = "--trt-model" if patterns else "--trt"
+        raise UsageError(f"{option} checks configured models, and {where} lists none.")
+    chosen = set[str]()
+    for pattern in patterns or ("*",):
+        matching = {
+            title
+            for title, (_, name) in configured.items()
+            if any(each == pattern or fnmatchcase(each, pattern) for each in (name, title))
+        }
+        if not matching:
+            hint = nearest(pattern, (name for _, name in configured.values()))
+            raise UsageError(f"--trt-model={pattern} is no configured model. {hint}")
+        chosen |= matching
+    return [model for title, model in configured.items() if title in chosen]
+
+
+def _is_for_one_plan(project: Project, name: str) -> bool:
+    """Return whether a table only has the settings of one plan of a configured wrapper."""
+    models, (whole, _, part) = project.settings.models, name.rpartition(".")
+    return part.isdecimal() and whole in models and not models[name].pattern
+
+
+def models_at(projects: Projects, path: Path, source: Selector) -> list[Model]:
+    """Return the plans or the ONNX model at a path that a command is given."""
+    file, part = split_part(str(path), Path.cwd())
+    path = Path(os.path.abspath(file))
+    files = expand(path, ".", source) if path.is_dir() else [path]
+    owners = map(Owners(projects, source).of, (f for f in files if path in (f, f.parent)))
+    return _only([m for models in owners for m in models if m.whole == models[0].whole], part)
+
+
+def _only(models: list[Model], part: int | None) -> list[Model]:
+    chosen = [model for model in models if part is None or model.fragment == f"#{part}"]
+    if not chosen:
+        plans = count(models[0].plans_in_file, "plan")
+        raise UsageError(f"{models[0].path} holds {plans}, and none of them is #{part}.")
+    return chosen
+
+
+def _match(projects: Projects, start: Path, source: Selector, value: str) -> list[Model]:
+    name, _, rest = value.partition("=")
+    for given, text in ((None, value), (name, rest)):
+        pattern, part = split_part(text, start)
+        # An unset shell variable must not mean "every engine below the working folder".
+        if pattern and (files := find(projects.working, start, pattern, source)):
+            owners = Owners(projects, source)
+            return _only([m for path in files for m in owners.of(path, given, files[path])], part)
+    raise no_match(f"--trt-{source}={value}", SUFFIXES[source])
+
+
+def _configured(project: Project, name: str, options: Options) -> list[Model]:
+    settings = project.settings.models[name]
+    source = settings.selector
+    where = f"{project.file}: models.{quote(name)}"
+    if not (pattern := settings.pattern):
+        raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
+    files = find(project, project.root, pattern, source)
+    optional = source == "engine" and options.gpu_optional
+    if not files and not optional:
+        raise no_match(f"{where}.{source} = {pattern!r}", SUFFIXES[source])
+    return [
+        replace(model, unbuilt=optional and not (files and os.path.lexists(path)))
+        for path, folder in (files or {absolute(project.root, pattern): None}).items()
+        for model in found(project, name, path, source, folder)
+    ]
+
+
+def _refuse_clashes(models: list[Model]) -> None:
+    groups: dict[tuple[Path, str], list[Model]] = defaultdict(list)
+    for model in models:
+        if not re.fullmatch(r"[^/\\]+", model.name) or not model.name.isprintable():
+            raise UsageError(f"{model.name!r} cannot name a model: it names the snapshot's file.")
+        # Some file systems ignore case.
+        groups[model.project.snapshots, model.name.casefold()].append(model)
+    for group in groups.values():
+        folders = {model.triton for model in group}
+        related = (
+            all(model.named for model in group)
+            or (len(folders) == 1 and None not in folders)
+            # An engine and its ONNX model, or its wrapper.
+            or len({(m.source, m.wrapped and m.wrapped.wrapper) for m in group}) == len(group)
+        )
+        if not related or len({(model.project.root, model.name) for model in group}) > 1:
+            files = " and ".join(str(model.path) for model in group[:4])
+            raise UsageError(
+                f"{files} would share the snapshot of {quote(group[0].name)}. Name each with "
+                f"--trt-{group[0].source}=NAME=PATH: different names for different models, "
+                "one name for versions or per-GPU files of one model."
+            )
+
+
+def _ids(models: list[Model], root: Path) -> list[str]:
+    """Return ids that are unique, and hold no folder that depends on the machine if they can."""
+    owners = dict.fromkeys(model.path for model in models)
+    ids = {path: path.relative_to(root).as_posix() for path in owners if path.is_relative_to(root)}
+    lengths = {path: 3 if triton.model_folder(path) else 1 for path in owners if path not in ids}
+    clashing = list(lengths)
+    while clashing:
+        ids |= {path: Path(*path.parts[-lengths[path] :]).as_posix() for path in clashing}
+        uses = Counter(ids.values())
+        clashing = [path for path in lengths if uses[ids[path]] > 1]
+        lengths |= {path: lengths[path] + 1 for path in clashing}
+    plain = [ids[model.path] + model.fragment for model in models]
+    uses = Counter(plain)
+    return [id if uses[id] == 1 else f"{m.title}@{id}" for m, id in zip(models, plain, strict=True)]
