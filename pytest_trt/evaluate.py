@@ -79,6 +79,7 @@ class Evaluator:
                     _take(event, outcome)
         except Blocked as blocked:
             stopped_by += blocked.findings
+            model, file = blocked.owner or (model, file)
         except Exception as error:
             if self._raising:
                 raise

@@ -20,7 +20,7 @@ FileKind = Literal[
     "engine", "timing-cache", "calibration-cache", "onnx", "lfs-pointer", "empty", "unknown"
 ]
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-Origin = Literal["generated", "range", "sample", "fitted sample", "hook", "profile"]
+Origin = Literal["generated", "range", "sample", "fitted sample", "hook", "profile", "link"]
 
 
 class FileFacts(Record, frozen=True):

@@ -70,6 +70,8 @@ class Finding(Record, frozen=True, omit_defaults=True):
 class Blocked(TrtError):
     """A check cannot go on, for the reasons that `findings` give."""
 
+    owner: tuple[str, str] | None = None  # The model and the file at fault, if not the check's.
+
     def __init__(self, *findings: Finding) -> None:
         super().__init__(str(findings[0]))
         self.findings = findings

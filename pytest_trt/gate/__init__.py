@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Event, Events, Skipped
 from pytest_trt.facts.findings import Rule
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate.removed import removed_models
 from pytest_trt.gate.saving import save_paths
@@ -35,13 +35,14 @@ _REQUIRED = ("contract", "removed-models")
 
 @dataclass(frozen=True)
 class Job:
-    """One case of one check on one file. Only the search for removed models has no session."""
+    """One case of one check on one file. A pipeline's, or a whole project's, has no session."""
 
     file: str
     name: str
     session: Session | None
     events: Callable[[], Iterable[Event]]
     scope: Scope
+    pipeline: str | None = None
 
     @property
     def id(self) -> str:
@@ -51,8 +52,9 @@ class Job:
         model = self.session.model if self.session else None
         # A Triton model with no plan has this one check, in place of its contract's.
         required = self.name in _REQUIRED or bool(model and model.absent)
+        name = model.name if model else self.pipeline
         return self.scope.evaluator.evaluate(
-            self.events, model.name if model else None, self.file, self.id, required=required
+            self.events, name, self.file, self.id, required=required
         )
 
 
@@ -81,6 +83,7 @@ class Gate:
             for check in (*BUILT_IN, *checks)
             for job in _jobs(check, session, self.scope_of(session.model))
         ]
+        self.jobs += (job for scope in self.scopes for job in _pipeline_jobs(scope, self.sessions))
         bases = {scope: scope.base for scope in self.scopes if scope.base}
         claimed = {path for base in bases.values() for path in base.located.values()}
         for scope, base in bases.items():
@@ -120,6 +123,30 @@ def _jobs(check: Check, session: Session, scope: Scope) -> Iterator[Job]:
         yield Job(session.model.id, check.name, session, events, scope)
     for case in cases or ():
         yield Job(session.model.id, f"{check.name}[{case}]", session, partial(events, case), scope)
+
+
+def _pipeline_jobs(scope: Scope, sessions: Mapping[str, Session]) -> Iterator[Job]:
+    """Yield the jobs of each pipeline that has a selected model."""
+    project = scope.project
+    for name, pipeline in project.settings.pipelines.items():
+        from pytest_trt.checks.pipeline import PipelineCheck
+
+        files: dict[str, list[Session]] = {model: [] for model in pipeline.models()}
+        for model in scope.models:
+            if model.name in files and not model.absent:
+                files[model.name].append(sessions[model.id])
+        if not any(files.values()) and not scope.options.configured:
+            continue
+        stored = (path.stem for path in project.snapshots.glob("*.json"))
+        known = {*scope.names, *project.settings.models, *stored}
+        for stray in sorted(files.keys() - known):
+            where = f"{project.file}: pipelines.{quote(name)}"
+            raise UsageError(
+                f"{where}: {quote(stray)} is no model. {nearest(stray, sorted(known))}"
+            )
+        check = PipelineCheck(pipeline, project, files)
+        yield Job(scope.pipeline_id(name), "links", None, check.links, scope, name)
+        yield Job(scope.pipeline_id(name), "chain", None, check.chain, scope, name)
 
 
 def _rules(checks: Sequence[Check], rules: Sequence[Rule]) -> dict[str, Rule]:

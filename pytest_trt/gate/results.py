@@ -24,6 +24,8 @@ from pytest_trt.gate.review import review
 from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES
 
+_AT_TWO_ENDS = ("triton-ensemble-mismatch", "link-broken")
+
 
 class Result(msgspec.Struct):
     """What a job found. Under xdist, this travels from a worker to the controller."""
@@ -166,7 +168,7 @@ def _once(findings: Iterable[Finding]) -> Iterator[Finding]:
     for finding in findings:
         if finding.message not in met:
             yield finding
-        if finding.rule == "triton-ensemble-mismatch" and finding.level == "error":
+        if finding.rule in _AT_TWO_ENDS and finding.level == "error" and finding.file:
             met.add(finding.message)
 
 

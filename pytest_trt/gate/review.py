@@ -14,7 +14,12 @@ from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate import Gate
 from pytest_trt.gate.removed import lost_models, stray_snapshots
 from pytest_trt.gate.scope import Scope
-from pytest_trt.gate.weakening import changed_baselines, lowered_levels, weaker_settings
+from pytest_trt.gate.weakening import (
+    changed_baselines,
+    lowered_levels,
+    weaker_pipelines,
+    weaker_settings,
+)
 from pytest_trt.rules.table import GROUPS, RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project, Waiver, line_of
@@ -43,6 +48,7 @@ def _events(gate: Gate, scope: Scope) -> Events:
     project, base = scope.project, scope.base
     if base is not None:
         yield from weaker_settings(scope, base)
+        yield from weaker_pipelines(scope, base)
         yield from lowered_levels(scope, base, gate.rules)
         yield from changed_baselines(scope, base)
         for rule, level in project.settings.rules.items():
@@ -93,6 +99,8 @@ def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[str, boo
     """Return whether the checks that a waiver is for have run, so that it can be called unused."""
     if waiver.model is None or waiver.rule in _NEED_A_REF:
         return scope.base is not None
+    if waiver.model in scope.project.settings.pipelines and waiver.model not in scope.names:
+        return finished.get(f"{scope.pipeline_id(waiver.model)}::links", False)
     if waiver.model not in scope.names:
         # Under --trt, a name that is not selected is that of no model at all.
         known = waiver.model in scope.project.settings.models

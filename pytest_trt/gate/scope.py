@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_trt.evaluate import Evaluator
+from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import Ref
 from pytest_trt.rules.policy import Policy
 from pytest_trt.selection.base_ref import BaseRef
@@ -38,6 +39,10 @@ class Scope:
             titles={model.name: model.title for model in models},
         )
         self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
+
+    def pipeline_id(self, name: str) -> str:
+        """Return what stands in the place of a file in the ids of a pipeline's checks."""
+        return self.project.label(self.project.root / "pipelines") + f".{escaped(name)}"
 
 
 def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> list[Scope]:

@@ -16,7 +16,7 @@ from pytest_trt.facts.text import count, names
 from pytest_trt.files.golden import golden_path
 from pytest_trt.gate.scope import Scope
 from pytest_trt.rules.table import RULES
-from pytest_trt.rules.weakening import Weakening, weakenings
+from pytest_trt.rules.weakening import Weakening, pipeline_weakenings, weakenings
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
@@ -39,6 +39,15 @@ def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             found.append(Weakening(("reference",), was.path, now.path))
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)
+
+
+def weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+    old = base.projects[0]
+    if old.root != scope.project.root and not base.located:  # It is another project.
+        return
+    for name, was in old.settings.pipelines.items():
+        for each in pipeline_weakenings(was, scope.project.settings.pipelines.get(name)):
+            yield replace(_weakened(scope, base, each, "pipelines", name), model=name)
 
 
 def lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:

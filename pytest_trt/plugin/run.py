@@ -105,9 +105,10 @@ class GateRun:
                 )
         # Added before any other plugin looks, so that -k, -m, --deselect and --lf apply to them.
         ours: list[pytest.Item] = []
-        for owner, jobs in itertools.groupby(self._gate.jobs, lambda job: job.session):
-            path = owner.model.path if owner else self._gate.project.snapshots
-            checks = Checks.from_parent(session, path=path, jobs=list(jobs), run=self._run_job)
+        for _, group in itertools.groupby(self._gate.jobs, lambda job: job.file):
+            jobs = list(group)
+            path = jobs[0].session.model.path if jobs[0].session else self._gate.project.snapshots
+            checks = Checks.from_parent(session, path=path, jobs=jobs, run=self._run_job)
             ours += session.genitems(checks)
         if self._wanted:
             unwanted = [item for item in ours if item.nodeid not in self._wanted]

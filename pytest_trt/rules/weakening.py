@@ -10,6 +10,7 @@ import msgspec
 
 from pytest_trt.facts.costs import Limit
 from pytest_trt.facts.expectations import Budget, OutputSettings, Sweep
+from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
 from pytest_trt.settings.project import ModelSettings
@@ -64,6 +65,13 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     yield from _sweep(_full_sweep(old), _full_sweep(new))
     yield from _outputs(old, new)
     yield from _budget(old.budget, new.budget)
+
+
+def pipeline_weakenings(old: Pipeline, new: Pipeline | None) -> Iterator[Weakening]:
+    kept = new.parsed() if new else []
+    yield from (Weakening(("links",), link, None) for link in old.parsed() if link not in kept)
+    if new and (new.steps or 0) < (old.steps or 0):
+        yield _of(old, new, "steps")
 
 
 def _of(old: object, new: object, key: str, *within: str) -> Weakening:

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
@@ -75,6 +76,11 @@ class BaseRef:
         settings = convert(kept, self.ref.label(file) if file else self.ref.name)
         if isinstance(table.get("models"), dict):
             settings.models.update((name, _valid_part(t)) for name, t in table["models"].items())
+        pipelines = table.get("pipelines")
+        for name, each in pipelines.items() if isinstance(pipelines, dict) else ():
+            with contextlib.suppress(msgspec.ValidationError, ValueError):
+                (pipeline := msgspec.convert(each, Pipeline)).parsed()
+                settings.pipelines[name] = pipeline
         return Project(file.parent if file else self.ref.root, file, settings)
 
     def _other_projects(self) -> Iterator[Project]:

@@ -19,6 +19,7 @@ from msgspec import Meta, field
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Sweep, SweepCount
 from pytest_trt.facts.findings import Level
+from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.requests import Kernels, ValueRange
 from pytest_trt.facts.text import nearest, quote
@@ -102,6 +103,7 @@ class Settings(Record, frozen=True):
     rules: dict[str, Level] = field(default_factory=dict)
     models: dict[str, ModelSettings] = field(default_factory=dict)
     waivers: tuple[Waiver, ...] = ()
+    pipelines: dict[str, Pipeline] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,14 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
             model.budget.checks()
         except ValueError as error:
             raise UsageError(f"{file}: models.{quote(name)}.budget.{error}") from None
+    for name, pipeline in settings.pipelines.items():
+        try:
+            links = pipeline.parsed()
+        except ValueError as error:
+            raise UsageError(f"{file}: pipelines.{quote(name)}.links: {error}") from None
+        if pipeline.steps and all(link.producer != link.consumer for link in links):
+            message = "`steps` needs a link from a model to itself."
+            raise UsageError(f"{file}: pipelines.{quote(name)}: {message}")
     return Project(file.parent, file, settings, snapshot_dir)
 
 

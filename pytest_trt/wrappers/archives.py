@@ -59,7 +59,7 @@ def parts_of(path: Path) -> list[ArchivePart]:
         with archive.open() as stream:
             entries = zipfile.ZipFile(stream).infolist()
         # With its own end cut off, an archive passes for the last archive inside it.
-        if entries and min(entry.header_offset for entry in entries):
+        if min((entry.header_offset for entry in entries), default=0) > 0:
             raise ValueError("is cut short or damaged")
         for entry in entries:
             part = ArchivePart(path, (*archive.names, entry.filename))

@@ -128,6 +128,7 @@ MODELS = {
         "(float[N,3] x) => (float[N,3] scores) { scores = Softmax(x) }", zoo.BATCH
     ),
     "logits": Spec("(float[N,3] x) => (float[N,3] scores) { scores = Neg(x) }", zoo.BATCH),
+    "root": _single("y = Sqrt(x)"),
     "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),
     "mixes-rows": _single(f"k = {zoo.INT % 0} m = ReduceMean(x, k) y = Add(x, m)"),

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, permutations
+
+from msgspec.structs import replace
 
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Document, Entry, Step
@@ -21,8 +23,10 @@ from pytest_trt.consumers.triton.wiring import (
 )
 from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.pipelines import PipelineLink
 from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.rules.links import Handover, Stage
 
 RULE = "triton-ensemble-mismatch"
 
@@ -34,7 +38,7 @@ class Member:
     config: Config
     versions: list[int]
     is_complete: bool  # Whether a side that lists nothing has nothing.
-    has_engine: bool = False
+    stage: Stage | None = None  # Its engine, in the profiles that the config selects.
 
     @cached_property
     def entries(self) -> dict[str, dict[str, Entry]]:
@@ -97,7 +101,8 @@ class EnsembleCheck:
         if faults:
             return
         for tensor, ends in self._ends.items():
-            yield from self._tensor(tensor, ends)
+            events = list(self._tensor(tensor, ends))
+            yield from events or self._between_engines(ends)
         decoupled = {i for i, _, m in known if m.config.model_transaction_policy.decoupled}
         yield from (self._finding(*fault) for fault in stream_faults(config, decoupled))
 
@@ -176,6 +181,45 @@ class EnsembleCheck:
                 yield self._mismatch(tensor, {types[one]: one, types[other]: other})
                 return
 
+    def _between_engines(self, ends: list[End]) -> Iterator[Finding | NotVerified]:
+        """Judge the sizes that the configs leave open with -1. Triton loads the ensemble anyway."""
+        steps = [(end, self._member_at(end)) for end in ends]
+        plain = [(end, m.stage, e) for end, m in steps if m and m.stage and (e := _plain(m, end))]
+        for (writer, producer, entry), (reader, consumer, _) in permutations(plain, 2):
+            if not writer.writes or reader.writes:
+                continue
+            link = PipelineLink(writer.model, writer.name, reader.model, reader.name)
+            rank = len(producer.tensors[writer.name].shape)
+            # Batch sizes are judged by max_batch_size.
+            is_open = [size == DYNAMIC for size in entry.dims]
+            is_open = [False] * (rank - len(is_open)) + is_open
+            is_open[0] &= self.ensemble.config.max_batch_size <= 0
+            settled = [(link, index) for index in range(rank) if not is_open[index]]
+            for event in Handover(producer, consumer, [link]).judge(settled):
+                if isinstance(event, NotVerified):
+                    yield event
+                elif isinstance(event, Finding) and self._is_narrowed(writer, producer):
+                    yield NotVerified(f"whether the ensemble allows this: {event.headline}")
+                elif isinstance(event, Finding):
+                    placed = self._finding(reader.place, event.message, event.remedy, event.tensor)
+                    yield replace(placed, rule=event.rule, witness=event.witness)
+
+    def _member_at(self, end: End) -> Member | None:
+        return None if end.step is None else self.members(end.model)
+
+    def _is_narrowed(self, end: End, stage: Stage) -> bool:
+        """Return whether some config fixes an input's size that this step's engine leaves open."""
+        step = self.ensemble.config.steps[end.step or 0]
+        return any(
+            declared == DYNAMIC != size
+            for name, tensor in step.input_map.items()
+            if name in stage.tensors
+            for stated in filter(None, map(self._type, self._ends[tensor]))
+            for declared, size in zip(
+                stage.tensors[name].shape[::-1], stated.dims[::-1], strict=False
+            )
+        )
+
     def _mismatch(self, tensor: str, types: dict[End, _Type]) -> Finding:
         """The message is the same in the checks of the models at both ends."""
         (first, one), (second, other) = types.items()
@@ -192,4 +236,14 @@ class EnsembleCheck:
     def _certainty(self, end: End) -> tuple[bool, ...]:
         """An end that an engine confirms is right, and else a model's is likelier to be."""
         member = self.members(end.model) if end.step is not None else None
-        return end.model == self.model, bool(member and member.has_engine), member is not None
+        return end.model == self.model, bool(member and member.stage), member is not None
+
+
+def _plain(member: Member, end: End) -> Entry | None:
+    """Return a step's entry, if Triton hands its engine the tensor in the shape that it has."""
+    entry = member.entries[end.side].get(end.name)
+    tensor = member.stage and member.stage.tensors.get(end.name)
+    if not entry or not tensor or entry.reshape or entry.allow_ragged_batch or tensor.shape_tensor:
+        return None
+    batching = member.config.max_batch_size > 0
+    return entry if entry.dims and len(entry.dims) + batching == len(tensor.shape) else None

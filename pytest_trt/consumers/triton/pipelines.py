@@ -24,6 +24,7 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import nearest, quote
+from pytest_trt.rules.links import Stage
 
 _Events = Iterator[Finding | NotVerified]
 
@@ -126,14 +127,16 @@ class Pipelines:
     def _member(self, name: str) -> Member | None:
         if name not in self._members and (model := self._folder(name)):
             config, engine = model.document.config, self._engine(model)
+            stage = None
             if engine:
-                config = Served(model.document, engine, auto_complete=self.auto_complete).config
+                served = Served(model.document, engine, auto_complete=self.auto_complete)
+                config, stage = served.config, Stage(name, engine, served.profiles)
             elif config.is_ensemble:  # It is decoupled if any model below it is.
                 below = filter(None, map(self._folder, self._below(config)))
                 decoupled = any(m.document.config.model_transaction_policy.decoupled for m in below)
                 config = replace(config, model_transaction_policy=Transactions(decoupled))
             complete = bool(engine) or config.is_ensemble or not self.auto_complete
-            self._members[name] = Member(config, model.versions, complete, bool(engine))
+            self._members[name] = Member(config, model.versions, complete, stage)
         return self._members.get(name)
 
     def _below(self, config: Config) -> set[str]:

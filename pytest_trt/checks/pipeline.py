@@ -1,0 +1,154 @@
+"""A pipeline's items. `links` judges its models' contracts, and `chain` runs one after another."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pytest_trt.checks.triton import for_another_gpu
+from pytest_trt.engine.executor import Executor, WrongResult
+from pytest_trt.engine.session import Session
+from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.pipelines import Pipeline, PipelineLink
+from pytest_trt.facts.snapshot import Point, Snapshot
+from pytest_trt.facts.text import named_dims, names, quote
+from pytest_trt.files import snapshots
+from pytest_trt.rules.links import resolve
+from pytest_trt.rules.pipeline import judge_pipeline
+from pytest_trt.rules.table import RULES
+from pytest_trt.settings.project import Project
+
+if TYPE_CHECKING:
+    from pytest_trt.files.arrays import Arrays
+
+LOOP_STEPS = 3
+
+
+@dataclass(frozen=True)
+class PipelineCheck:
+    """`files` has the selected files of each of its models, which may be none."""
+
+    pipeline: Pipeline
+    project: Project
+    files: Mapping[str, Sequence[Session]]
+
+    def links(self) -> Events:
+        contracts = {}
+        for model in self.files:
+            contracts[model] = yield from self._contracts(model)
+        # Each version of a model meets each version of the others.
+        every = itertools.product(*contracts.values())
+        judged = (
+            judge_pipeline(self.pipeline, dict(zip(contracts, each, strict=True))) for each in every
+        )
+        events: list[Event] = []
+        for event in itertools.chain.from_iterable(judged):
+            events += [] if event in events else [event]
+        yield from events
+
+    def chain(self) -> Events:
+        if absent := [model for model, files in self.files.items() if not files]:
+            yield Skipped(f"running the chain needs {names(absent)} to be selected too")
+            return
+        sessions = {model: self._served(model)[0] for model in self.files}
+        contracts = {}
+        for model, session in sessions.items():
+            with _working_on(session):
+                contracts[model] = Executor(session).require_runnable()
+        judged = judge_pipeline(self.pipeline, contracts)
+        if broken := [e for e in judged if isinstance(e, Finding) and e.level == "error"]:
+            raise Blocked(*broken)
+        pairs = resolve(self.pipeline.parsed(), contracts)[0]
+        # Each model has its turn at the GPU once, so that they need not fit there together.
+        starts: dict[Point, dict[str, Arrays]] = {"min": {}, "opt": {}}
+        for model, session in sessions.items():
+            into = [pair for pair in pairs if pair.consumer == model]
+            with _working_on(session):
+                for point, outputs in starts.items():
+                    if (result := (yield from _run(session, into, outputs, point))) is None:
+                        return
+                    outputs[model] = result
+        yield Note(f"ran {names(sessions)}, from the min and the opt shapes")
+
+    def _served(self, model: str) -> Sequence[Session]:
+        """Return a model's files, without those that Triton keeps for other GPUs."""
+        return [file for file in self.files[model] if not for_another_gpu(file)] or self.files[
+            model
+        ]
+
+    def _contracts(self, model: str) -> Generator[Event, None, list[Snapshot]]:
+        """Return the contracts of a model's files. Its snapshot stands in for what is not here."""
+        found, why = list[Snapshot](), "it is not selected"
+        try:
+            for session in self._served(model):
+                with _working_on(session):
+                    found.append(session.bindings().contract)
+        except Blocked as blocked:
+            optional = blocked.finding.rule == "gpu-missing" and session.options.gpu_optional
+            if not optional or not session.snapshot_path.exists():
+                raise
+            found, why = [], "there is no GPU"
+        if found:
+            return list(dict.fromkeys(found))
+        path = self.project.snapshot_path(model)
+        label = self.project.label(path)
+        try:
+            stored = snapshots.read(path, label)
+        except snapshots.SnapshotError as error:
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
+        if stored is None:
+            message = f"{quote(model)} is not selected, and there is no {label} to judge instead."
+            raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
+        yield NotVerified(f"{quote(model)} itself: {why}, so {label} was judged in its place")
+        return [stored]
+
+
+@contextlib.contextmanager
+def _working_on(session: Session) -> Iterator[None]:
+    """Whatever stops a model here is that model's fault, which its own checks may have reported."""
+    try:
+        yield
+    except Blocked as blocked:
+        blocked.owner = session.name, session.model.id
+        raise
+    finally:
+        session.stop_worker()
+
+
+def _run(
+    session: Session, links: Sequence[PipelineLink], outputs: Mapping[str, Arrays], point: Point
+) -> Generator[Event, None, Arrays | None]:
+    """Run a model on the earlier ones' `outputs`, and then on its own. Return its first outputs."""
+    from pytest_trt.engine.chain import feed_with, linked_shapes  # It needs NumPy.
+
+    executor, results = Executor(session, session.settings.kernels), list["Arrays"]()
+    linked = {x.input: outputs[x.producer][x.output] for x in links if x.producer in outputs}
+    loop = [link for link in links if link.producer == session.name]
+    for step in range(LOOP_STEPS if loop else 1):
+        given = linked_shapes(session, linked)
+        if not session.bindings().contract.profiles_accepting(given):
+            if step:  # `links` says how many steps fit.
+                break
+            message = f"{quote(session.name)} is given {named_dims(given)}, which no profile takes."
+            yield RULES["link-broken"].finding(message, witness=given)
+            return None
+        if (feed := feed_with(executor, linked, point)) is None:
+            yield Skipped(
+                f"no other inputs of {quote(session.name)} were found to suit {named_dims(given)}"
+            )
+            return None
+        try:
+            results.append(feed.run(executor))
+        except WrongResult as wrong:
+            source = f"\nThe pipeline supplied {names(linked)}." if linked else ""
+            raise Blocked(
+                *(replace(f, message=f.message + source) for f in wrong.findings)
+            ) from None
+        linked |= {link.input: results[-1][link.output] for link in loop}
+    return results[0]
