@@ -19,6 +19,11 @@ inputs:
   tests:
     description: "`true` also runs the repository's own tests, which can use the trt fixtures."
     default: 'false'
+  reuse:
+    description: >-
+      `true` judges unchanged engines by what the GPU showed of them in earlier runs, and keeps that in
+      the repository's Actions cache.
+    default: 'false'
   report:
     description: Where the JSON report is written.
     default: trt-report.json
@@ -82,6 +87,19 @@ runs:
         fi
         echo "ref=$ref" >>"$GITHUB_OUTPUT"
 
+    - id: store
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: echo "path=$(realpath -m -- "${PYTEST_TRT_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/pytest-trt}/facts")" >>"$GITHUB_OUTPUT"
+
+    # A cache cannot be changed, so each run saves a new one, and starts from the newest.
+    - if: inputs.reuse == 'true'
+      uses: actions/cache@v4
+      with:
+        path: ${{ steps.store.outputs.path }}
+        key: pytest-trt-${{ github.job }}-${{ strategy.job-index }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: pytest-trt-${{ github.job }}-${{ strategy.job-index }}-
+
     - id: check
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -93,6 +111,7 @@ runs:
         INPUT_REF: ${{ steps.ref.outputs.ref }}
         INPUT_GPU: ${{ inputs.gpu }}
         INPUT_TESTS: ${{ inputs.tests }}
+        INPUT_REUSE: ${{ inputs.reuse }}
         INPUT_REPORT: ${{ inputs.report }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_PYTHON: ${{ inputs.python }}
@@ -117,6 +136,11 @@ runs:
           true) ;;
           false) options+=(--trt-only) ;;
           *) echo "::error::The input 'tests' has to be true or false. Name tests in 'args'."; exit 1 ;;
+        esac
+        case $INPUT_REUSE in
+          true) options+=(--trt-reuse) ;;
+          false) ;;
+          *) echo "::error::The input 'reuse' has to be true or false."; exit 1 ;;
         esac
         each_line "" "$INPUT_ARGS"
 

@@ -14,4 +14,4 @@ with tempfile.TemporaryDirectory() as folder:
     pairs = [(run(PYTEST, folder)[0], run([*PYTEST, "-pno:trt"], folder)[0]) for _ in range(rounds)]
 print(f"without the plugin: {statistics.median(off for _, off in pairs):.3f} s")
 added = statistics.median(on - off for on, off in pairs)
-goal(f"added, median of {rounds} paired runs", added * 1000, 10, " ms")
+goal(f"added, median of {rounds} paired runs", added * 1000, 3, " ms")

@@ -135,11 +135,12 @@ class TestAction:
             values["github.event.pull_request.head.sha"] = head
             values["github.event.pull_request.base.sha"] = base
             values["github.event.merge_group.base_sha"] = queue
-            for step in definition["runs"]["steps"]:
+            for step in (step for step in definition["runs"]["steps"] if "run" in step):
                 status, outputs = run_step(step, values, tmp_path, GITHUB_WORKSPACE=str(Path.cwd()))
                 values |= {f"steps.{step['id']}.outputs.{k}": v for k, v in outputs.items()}
                 if status:
                     break
+            run.values = values
             return status, values.get("steps.check.outputs.verdict")
 
         return run
@@ -166,6 +167,14 @@ class TestAction:
         (pytester.path / "trt-report.json").write_text('{"verdict": "passed"}')
         pytester.makeini(f"[pytest]\naddopts = {addopts}")
         assert action() == (1, "failed")
+
+    def test_reuse_keeps_its_facts_in_the_folder_that_is_cached(self, pytester, action):
+        assert action(reuse="true") == action(reuse="true") == (0, "passed")
+        assert '"reused"' in (pytester.path / "trt-report.json").read_text()
+        shutil.rmtree(action.values["steps.store.outputs.path"])
+        assert action(reuse="true") == (0, "passed")
+        assert '"reused"' not in (pytester.path / "trt-report.json").read_text()
+        assert action(reuse="yes") == (1, None)
 
     def test_inputs_that_cannot_work(self, action):
         assert action(against="") == action(report="r.md") == action(tests="yes") == (1, None)
@@ -329,5 +338,5 @@ def test_shellcheck():
     """actionlint does not read the scripts of an action."""
     for step in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]:
         command = ["shellcheck", "--shell=bash", "-"]
-        done = subprocess.run(command, input=step["run"], capture_output=True, text=True)
+        done = subprocess.run(command, input=step.get("run", ""), capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, "")

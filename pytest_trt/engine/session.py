@@ -7,7 +7,7 @@ import dataclasses
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -43,6 +43,9 @@ from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
 from pytest_trt.wrappers import plans_in
 
+if TYPE_CHECKING:
+    from pytest_trt.worker.reuse import Reuse
+
 _T = TypeVar("_T")
 
 
@@ -58,6 +61,7 @@ class Session:
         options: Options,
         peers: Mapping[str, Session] | None = None,
         base: BaseRef | None = None,
+        reuse: Reuse | None = None,
     ) -> None:
         self.model = model
         self.name = model.name
@@ -68,6 +72,8 @@ class Session:
         self.peers = {model.id: self} if peers is None else peers
         self.base = base
         self.link = Link(self.setup, options.timeout, self.show_progress)
+        if reuse is not None:
+            self.link = reuse.around(self.link, self.setup)
         # ONNX Runtime has a worker of its own, so that its crash is not the engine's.
         self.cpu = Link(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Literal, NoReturn
 
+from msgspec import UNSET, UnsetType
+
 from pytest_trt.facts.base import Record, TrtError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import BuilderConfig
@@ -156,6 +158,7 @@ class CheckResult(Record, frozen=True):
     id: str
     outcome: Status
     note: str = ""
+    reused: str | UnsetType = UNSET  # With --trt-reuse: when its facts were captured, in ISO 8601.
 
 
 class ModelReport(Record, frozen=True):

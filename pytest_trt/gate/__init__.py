@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_trt.checks import BUILT_IN, Check
 from pytest_trt.checks.triton import for_another_gpu
@@ -29,6 +29,9 @@ from pytest_trt.selection.models import Model
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project
+
+if TYPE_CHECKING:
+    from pytest_trt.worker.reuse import Reuse
 
 _REQUIRED = ("contract", "removed-models")
 
@@ -74,9 +77,15 @@ class Gate:
             check_rule_ids(scope.project, self.rules)
         self.save_paths = save_paths(options, models)
         self.sessions: dict[str, Session] = {}  # By the id of the model's file.
+        self.reuse: Reuse | None = None
+        if options.reuse:
+            from pytest_trt.worker import reuse
+
+            # What an update records is to be seen in this very run.
+            self.reuse = reuse.Reuse(may_reuse=not options.update)
         for model in models:
             base = self.scope_of(model).base
-            self.sessions[model.id] = Session(model, options, self.sessions, base)
+            self.sessions[model.id] = Session(model, options, self.sessions, base, self.reuse)
         self.jobs = [
             job
             for session in self.sessions.values()
@@ -97,6 +106,8 @@ class Gate:
     def close(self) -> None:
         for session in self.sessions.values():
             session.close()
+        if self.reuse:
+            self.reuse.store.close()
 
 
 def _jobs(check: Check, session: Session, scope: Scope) -> Iterator[Job]:

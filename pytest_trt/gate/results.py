@@ -35,14 +35,18 @@ class Result(msgspec.Struct):
     model: ModelReport | None = None
     plan: PlanFile | None = None
     files: dict[str, bytes] = {}  # What an update wrote on a remote worker.
+    reused: str | None = None
 
 
 def run_job(gate: Gate, job: Job) -> Result:
     session = job.session
-    outcome = job.evaluate()
+    outcome, reused = (
+        gate.reuse.run(job.name, job.evaluate) if gate.reuse else (job.evaluate(), None)
+    )
+    result = Result(job.id, outcome, reused=reused)
     if session is None:
-        return Result(job.id, outcome)
-    result = Result(job.id, outcome, replace(session.report(), snapshot=outcome.snapshot))
+        return result
+    result.model = replace(session.report(), snapshot=outcome.snapshot)
     if plan := session.known("plan"):
         result.plan = PlanFile(
             str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
@@ -100,10 +104,7 @@ class Results:
             else "passed",
             findings=tuple(findings + overall),
             not_verified=tuple(gaps),
-            checks=tuple(
-                CheckResult(id, status, outcomes[id].note if id in outcomes else "")
-                for id, status in self._status.items()
-            ),
+            checks=tuple(map(self._check, self._status)),
             models=self._models(),
             updates=_merged(update for outcome in outcomes.values() for update in outcome.updates),
             saved=(),
@@ -111,6 +112,13 @@ class Results:
             measurements=tuple(m for outcome in outcomes.values() for m in outcome.measurements),
         )
         return report, unshown + overall
+
+    def _check(self, id: str) -> CheckResult:
+        if (result := self._results.get(id)) is None:
+            return CheckResult(id, self._status[id])
+        return CheckResult(
+            id, self._status[id], result.outcome.note, result.reused or msgspec.UNSET
+        )
 
     def plans(self) -> dict[str, list[PlanFile]]:
         """Return the built engines that the checks used, by the id of the model's file."""

@@ -20,7 +20,7 @@ _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
 _ACTIVATING = (
     *("--trt", "--trt-model", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only"),
     *("--trt-update", "--trt-against", "--trt-report", "--trt-save", "--trt-require-all"),
-    "--trt-shapes",
+    *("--trt-shapes", "--trt-reuse"),
 )
 
 
@@ -49,6 +49,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--trt-update",
         action="store_true",
         help="write snapshots and baselines, and list the changes",
+    )
+    add(
+        "--trt-reuse",
+        action="store_true",
+        help="judge an unchanged engine by what the GPU showed of it in an earlier run",
     )
     add("--trt-snapshot-dir", metavar="DIR", help="use this folder in place of trt-snapshots")
     add("--trt-against", metavar="GIT_REF", help="also judge against the snapshots at this ref")

@@ -33,6 +33,7 @@ def options_of(config: pytest.Config) -> Options:
         timing_cache=path(option.trt_timing_cache) if option.trt_timing_cache else None,
         timeout=option.trt_timeout,
         update=option.trt_update,
+        reuse=option.trt_reuse,
         snapshot_dir=path(option.trt_snapshot_dir) if option.trt_snapshot_dir else None,
         against=option.trt_against,
         gpu_optional=option.trt_gpu == "optional",

@@ -14,7 +14,8 @@ from pytest_trt.reports.text import (
     grouped_gaps,
     inert,
     is_for_reviewers,
-    model_line,
+    model_lines,
+    reuses,
 )
 from pytest_trt.rules.contract import bump
 
@@ -66,13 +67,14 @@ def render_markdown(report: Report) -> str:
         parts += _section("Compared with", [report.against])
     if len((matrix := Matrix(report)).columns) > 1:
         parts += _section("By GPU and TensorRT", matrix.lines())
-    parts += _section("Models", [model_line(report, model) for model in report.models])
+    parts += _section("Models", model_lines(report))
     for title, entries in groups.items():
         parts += _section(title, entries)
     figures = [f"{m.file}: {m}\n  {m.method}" for m in report.measurements]
     parts += _section("Measured", figures)
     parts += _section("Snapshots written", updates)
     parts += _section("Engines saved", [f"{s.file}  {s.sha256}" for s in report.saved])
+    parts += _section("Reused", grouped_gaps(reuses(report)))
     parts += _section("Not verified", grouped_gaps(report.not_verified))
     return "\n\n".join(parts) + "\n"
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_trt.facts.bindings import BindingReport
-from pytest_trt.facts.costs import amount
-from pytest_trt.facts.findings import Finding, Gap, ModelReport, Report, Update
+from pytest_trt.facts.costs import Measurement, amount
+from pytest_trt.facts.findings import Finding, Gap, ModelReport, Report, Status, Update
 from pytest_trt.facts.text import count, names, quote
 
 MAX_FINDINGS = 50
@@ -86,16 +87,36 @@ def grouped_gaps(gaps: Iterable[Gap]) -> list[str]:
     return [line for cause, lines in causes for line in (cause, *(f"  {each}" for each in lines))]
 
 
-def model_line(report: Report, model: ModelReport) -> str:
-    outcomes = [check.outcome for check in report.checks if check.id.startswith(f"{model.id}::")]
-    broken = [f.rule for f in report.findings if f.model == model.name and f.level == "error"]
+def reuses(report: Report) -> list[Gap]:
+    """Return the checks that were judged on stored facts, each with the day of those."""
+    reused = ((check.id, check.reused) for check in report.checks if check.reused)
+    return [Gap(id, f"captured on {str(time).partition('T')[0]}") for id, time in reused]
+
+
+def model_lines(report: Report) -> list[str]:
+    outcomes, broken, timed = defaultdict(list), defaultdict(list), defaultdict(list)
+    for check in report.checks:
+        outcomes[check.id.partition("::")[0]].append(check.outcome)
+    for finding in (finding for finding in report.findings if finding.level == "error"):
+        broken[finding.model].append(finding.rule)
+    for figure in (figure for figure in report.measurements if figure.profile == 0):
+        timed[figure.file].append(figure)
+    files = Counter(model.name for model in report.models)
+    return [
+        _model_line(m, outcomes[m.id], broken[m.name] if files[m.name] == 1 else [], timed[m.id])
+        for m in report.models
+    ]
+
+
+def _model_line(
+    model: ModelReport, outcomes: Sequence[Status], broken: list[str], timed: list[Measurement]
+) -> str:
     verdict = f"{outcomes.count('passed')} of {count(len(outcomes), 'check')} passed"
     if "failed" in outcomes:
-        shares_name = sum(other.name == model.name for other in report.models) > 1
-        why = "" if shares_name or not broken else f" ({names(dict.fromkeys(broken))})"
+        why = f" ({names(dict.fromkeys(broken))})" if broken else ""
         verdict = f"FAILED{why}, {verdict}"
     facts = [str(model.bindings.contract)] if model.bindings else []
-    if timed := [m for m in report.measurements if m.file == model.id and m.profile == 0]:
+    if timed:
         facts.append(", ".join(f"{m.metric[-3:]} {amount(m.value, m.unit)}" for m in timed[:2]))
     if model.library:
         facts.append(model.machine)
@@ -112,7 +133,7 @@ def change_lines(update: Update) -> Iterator[str]:
 
 def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
     """Return the end-of-run summary. `unshown` are the findings that no failure has printed."""
-    lines = [model_line(report, model) for model in report.models]
+    lines = model_lines(report)
     for update in report.updates:
         verb = "Wrote" if update.created else "Updated"
         lines += ["", f"{verb} {update.file} for {quote(update.model)}. Commit it."]
@@ -120,6 +141,6 @@ def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
     lines += (f"Saved {saved.file} (SHA-256 {saved.sha256})." for saved in report.saved)
     if rendered := render_findings(unshown):
         lines += ["", *rendered.split("\n")]
-    if report.not_verified:
-        lines += ["", "Not verified:", *(f"  {line}" for line in grouped_gaps(report.not_verified))]
+    for title, checks in (("Reused:", reuses(report)), ("Not verified:", report.not_verified)):
+        lines += ["", title, *(f"  {line}" for line in grouped_gaps(checks))] if checks else []
     return [inert(line) for line in lines]

@@ -47,6 +47,7 @@ class Options:
     timeout: float | None = None
     library: str | None = None  # The TensorRT module to use, whatever else is installed.
     update: bool = False
+    reuse: bool = False
     snapshot_dir: Path | None = None
     against: str | None = None
     gpu_optional: bool = False

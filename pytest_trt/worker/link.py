@@ -30,7 +30,7 @@ class Link:
         show: Callable[[str], object],
     ) -> None:
         self._setup = setup
-        self._timeout = timeout
+        self.timeout = timeout
         self._show = show
         self._worker: client.Worker | None = None
         self._told = time.monotonic()
@@ -108,7 +108,7 @@ class Link:
         self, request: protocol.Question, kind: type[_T], doing: str, seconds: float = STEP_SECONDS
     ) -> _T | Failure:
         assert self._worker is not None
-        reply = self._worker.ask(request, self._timeout or seconds, self._tell)
+        reply = self._worker.ask(request, self.timeout or seconds, self._tell)
         # A check of many short steps is as silent as one of a long step.
         if time.monotonic() - self._told > 2 * client.QUIET_SECONDS:
             self._tell(f"still {doing}")

@@ -1,0 +1,112 @@
+"""How the gate grows with the number of models and of tensors, and what --trt-reuse costs.
+
+usage: growth.py [models] [tensors] [reuse]
+
+It needs no GPU. The worker's answers are recordings, so that the figures are of our own code.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+from measure import PYTEST, goal, medians, peak_mib, run
+
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path.insert(0, str(TESTS))
+
+from support.plans import plan_bytes  # noqa: E402
+
+REPLAY = ["-p", "support.replay"]
+REPORTS = ["--trt-report=r.json", "--trt-report=r.html", "--trt-report=r.md"]
+
+
+def write_engine(path, size=0):
+    """Write a file that the recorded worker takes for a ReLU, with random bytes in it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    body = os.urandom(64) + bytes(size) + b"relu".rjust(100)
+    path.write_bytes(plan_bytes("1.4.0.76", rtx=True, body=body))
+
+
+def grows(folder, noun, sizes, prepare):
+    """Compare the cost of one more item at the large size with that at the middle one."""
+    costs = []
+    for size in sizes:
+        (inside := folder / str(size)).mkdir()
+        options = [*prepare(inside, size), *REPORTS]
+        variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+        run([*PYTEST, *options, "--trt-update"], inside, **variables)
+        seconds = min(run([*PYTEST, *options], inside, **variables)[0] for _ in range(3))
+        costs.append((seconds, peak_mib([*PYTEST[2:], *options], inside, **variables)))
+        print(f"{size:6,} {noun}: {seconds:5.2f} s {costs[-1][1]:5.0f} MiB")
+    for index, cost in enumerate(("time", "memory")):
+        small, middle, large = (each[index] for each in costs)
+        late, early = (
+            (large - middle) / (sizes[2] - sizes[1]),
+            (middle - small) / (sizes[1] - sizes[0]),
+        )
+        goal(f"{cost} of one more, late / early", late / early, 1.25)
+
+
+def models(folder):
+    def prepare(inside, number):
+        lines = []
+        for index in range(number):
+            write_engine(inside / f"engines/{index}.engine")
+            lines.append(f'models.m{index}.engine = "engines/{index}.engine"')
+        (inside / "pytest-trt.toml").write_text("\n".join(lines))
+        return [*REPLAY, "--trt-engine=engines"]
+
+    grows(folder, "models", (20, 100, 200), prepare)
+
+
+def tensors(folder):
+    def prepare(inside, number):
+        pairs = range(number // 2)
+        inputs, outputs = (", ".join(f"float[N,3] {side}{i}" for i in pairs) for side in "xy")
+        nodes = " ".join(f"y{i} = Relu(x{i})" for i in pairs)
+        head = '<ir_version: 10, opset_import: ["": 21]>'
+        onnx.save(
+            onnx.parser.parse_model(f"{head} g ({inputs}) => ({outputs}) {{ {nodes} }}"),
+            inside / "m.onnx",
+        )
+        (inside / "pytest-trt.toml").write_text(
+            'models.m = { onnx = "m.onnx", build = "--fp16 --minShapes=x*:1x3 --maxShapes=x*:4x3" }\n'
+            'pipelines.p.links = ["m:y* -> m:x*"]'
+        )
+        return ["--trt", "--trt-gpu=optional"]
+
+    grows(folder, "tensors", (100, 3000, 10_000), prepare)
+
+
+def reuse(folder):
+    paths = [folder / f"engines/{index}.engine" for index in range(200)]
+    for path in paths:
+        write_engine(path, 25 << 20)
+    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    command = [*PYTEST, *REPLAY, "--trt-engine=engines", "--trt-reuse"]
+    run([*command, "--trt-update"], folder, **variables)
+    times = medians(3, gate=lambda: run(command, folder, **variables), reading=lambda: read(paths))
+    goal(
+        "200 unchanged engines of 25 MiB, beyond reading them",
+        times["gate"] - times["reading"],
+        2,
+        " s",
+    )
+
+
+def read(paths):
+    start, block = time.perf_counter(), bytearray(256 << 10)
+    for path in paths:
+        with path.open("rb", buffering=0) as stream:
+            while stream.readinto(block):
+                pass
+    return time.perf_counter() - start, ""
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("models", "tensors", "reuse"):
+        with tempfile.TemporaryDirectory() as scratch:
+            globals()[part](Path(scratch))

@@ -1,0 +1,184 @@
+"""`--trt-reuse`: answer from the store what a worker has answered before.
+
+The key of an answer is made of the question itself, so no setting can be forgotten in it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from pytest_trt.facts.captured import Environment, Failure, Loaded
+from pytest_trt.facts.requests import Case, Setup
+from pytest_trt.files.fact_store import FactStore, digest
+from pytest_trt.worker import protocol
+from pytest_trt.worker.link import STEP_SECONDS, Link
+
+DRIVER_VERSION = Path("/proc/driver/nvidia/version")
+
+_T = TypeVar("_T")
+
+
+class _Missed(BaseException):
+    """A check has had runs from the store, and now needs one that is not there."""
+
+
+@dataclass
+class _Attempt:
+    """An engine may keep state, so a run's key holds the check's earlier runs and their outputs."""
+
+    history: bytes
+    may_reuse: bool
+    has_reused_a_run: bool = False
+    captured: float | None = None  # When the oldest answer that it reused was.
+
+
+class Reuse:
+    """One process's use of the store. Unless it `may_reuse`, it only adds to it."""
+
+    def __init__(self, *, may_reuse: bool) -> None:
+        self.store = FactStore()
+        self.attempt: _Attempt | None = None
+        self.environments: dict[Setup, Environment] = {}
+        self._may_reuse = may_reuse
+
+    def around(self, live: Link, setup: Callable[[], Setup]) -> Link:
+        return _ReusingLink(live, setup, self)
+
+    def run(self, name: str, check: Callable[[], _T]) -> tuple[_T, str | None]:
+        """Return what a check gives, and when the oldest fact that it reused was captured.
+
+        A check compares its runs with each other. So they all come from the store, or none does.
+        """
+        try:
+            return self._try(check, _Attempt(name.encode(), self._may_reuse))
+        except _Missed:
+            return self._try(check, _Attempt(name.encode(), may_reuse=False))
+
+    def _try(self, check: Callable[[], _T], attempt: _Attempt) -> tuple[_T, str | None]:
+        self.attempt = attempt
+        try:
+            result = check()
+        finally:
+            self.attempt = None
+        if attempt.captured is None:
+            return result, None
+        time = datetime.datetime.fromtimestamp(attempt.captured, datetime.timezone.utc)
+        return result, time.isoformat(timespec="seconds")
+
+    @cached_property
+    def software(self) -> bytes:
+        """A digest of our own code, and of what else decides an answer on any model."""
+        from importlib.metadata import version
+
+        driver = DRIVER_VERSION.read_bytes() if os.access(DRIVER_VERSION, os.R_OK) else b""
+        # NumPy generates the inputs.
+        others = repr((version("numpy"), os.environ.get("NVIDIA_TF32_OVERRIDE"))).encode()
+        return digest(driver, others, *(path.read_bytes() for path in sources()))
+
+
+def sources() -> list[Path]:
+    return sorted(Path(__file__).parents[1].rglob("*.py"))
+
+
+class _ReusingLink(Link):
+    """Starts a worker only for a question that the store has no answer to."""
+
+    def __init__(self, live: Link, setup: Callable[[], Setup], reuse: Reuse) -> None:
+        self._live, self._get_setup, self._reuse = live, setup, reuse
+        self._load = None
+
+    def start(self) -> Environment:
+        """Return what this machine has. One worker finds that out for all models that are alike."""
+        setup, known = self._get_setup(), self._reuse.environments
+        alike = setup if setup.preparers else replace(setup, model="")
+        if alike not in known:
+            known[alike] = self._live.start()
+        return known[alike]
+
+    def stop(self) -> None:
+        self._load = None
+        self._live.stop()
+
+    def ask(
+        self,
+        request: protocol.Question,
+        kind: type[_T],
+        doing: str,
+        seconds: float = STEP_SECONDS,
+        *,
+        alone: bool = False,
+    ) -> _T | Failure:
+        attempt, store = self._reuse.attempt, self._reuse.store
+        key = self._key(request)
+        reply: _T | Failure | None = None if key is None else self._stored(key, request, kind)
+        if reply is None:
+            if (
+                self._load
+                and isinstance(request, protocol.EngineWork)
+                and not self._live.has_engine
+            ):
+                lost = self._live.ask(self._load, Loaded, "loading the engine")
+                if isinstance(lost, Failure):
+                    return lost
+            reply = self._live.ask(request, kind, doing, seconds, alone=alone)
+            # The key is made again, in case a file has changed meanwhile.
+            if key is not None and _is_lasting(reply) and key == self._key(request):
+                store.keep(key, msgspec.msgpack.encode(reply))
+        if attempt and key and isinstance(request, protocol.Execute):
+            attempt.history = digest(key, msgspec.msgpack.encode(reply))
+        if isinstance(request, protocol.Load) and not isinstance(reply, Failure):
+            self._load = request
+        return reply
+
+    def _stored(self, key: bytes, request: protocol.Question, kind: type[_T]) -> _T | None:
+        attempt, is_run = cast(_Attempt, self._reuse.attempt), isinstance(request, protocol.Execute)
+        if not attempt.may_reuse:
+            return None
+        if (found := self._reuse.store.find(key)) is None:
+            if is_run and attempt.has_reused_a_run:
+                raise _Missed
+            attempt.may_reuse = not is_run
+            return None
+        attempt.has_reused_a_run |= is_run
+        attempt.captured = min(found[0], attempt.captured or found[0])
+        return msgspec.msgpack.decode(found[1], type=kind)
+
+    def _key(self, request: protocol.Question) -> bytes | None:
+        """Return None for a question whose answer is not to be kept, such as a measurement."""
+        attempt, setup = self._reuse.attempt, self._get_setup()
+        load = request if isinstance(request, protocol.Load) else self._load
+        # What a hook loads into TensorRT cannot be known, and so cannot be in the key.
+        if not attempt or not load or setup.preparers:
+            return None
+        if not isinstance(request, protocol.Load | protocol.EngineWork):
+            return None
+        files, asked = [load.plan, *map(Path, setup.plugins)], None if request is load else request
+        if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
+            files += map(Path, case.samples)
+            # Where files lie does not matter.
+            asked = replace(request, inputs=replace(case, samples=("",) * len(case.samples)))
+        history = attempt.history if isinstance(request, protocol.Execute) else b""
+        environment = self.start()
+        facts = environment.library, environment.device, setup.allow_host_code, self._live.timeout
+        with contextlib.suppress(OSError):  # The worker will say what is wrong with the file.
+            contents = map(self._reuse.store.file_digest, files)
+            question = msgspec.msgpack.encode((facts, asked))
+            return digest(self._reuse.software, history, question, *contents)
+        return None
+
+
+def _is_lasting(reply: object) -> bool:
+    """A failure can be the machine's, as with a full GPU, so it is always met anew."""
+    if isinstance(reply, protocol.Executed):
+        return reply.ran.failure is None and reply.ran.gpu_usable
+    return not isinstance(reply, Failure)

@@ -1,0 +1,251 @@
+"""`--trt-reuse`: what is taken from the store, and what never is."""
+
+import datetime
+import itertools
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import replay
+from support.replay import stand_in
+
+from pytest_trt.facts.captured import Device, Environment, Failure, Library, Ran
+from pytest_trt.facts.requests import Case, Given, PackedArray, Preparer, Setup, ValueRange
+from pytest_trt.files import fact_store
+from pytest_trt.files.fact_store import FactStore
+from pytest_trt.worker import protocol, reuse
+
+RUNS = [f"m.engine::run[profile0-{point}]" for point in ("min", "opt", "max")]
+
+
+def reused(verdict):
+    return [check["id"] for check in verdict.data["checks"] if "reused" in check]
+
+
+def again(repo, *options):
+    """Run the gate, and return what it asked of a worker besides to start."""
+    repo.asked.clear()
+    verdict = repo.check("--trt-reuse", *options)
+    return verdict, [asked for _, asked in repo.asked if asked != "start"]
+
+
+def store():
+    return Path(os.environ["PYTEST_TRT_CACHE_DIR"], "facts")
+
+
+def test_an_unchanged_engine_is_not_loaded_again(repo):
+    repo.engine("relu")
+    first, _ = again(repo)
+    second, asked = again(repo, "--trt-report=r.md", "--trt-report=r.html")
+    assert (reused(first), reused(second), asked) == ([], ["m.engine::load", *RUNS], [])
+    assert (second.outcomes, second.data["models"]) == (first.outcomes, first.data["models"])
+    captured = datetime.datetime.fromisoformat(second.data["checks"][1]["reused"])
+    assert abs(captured.timestamp() - next(store().iterdir()).stat().st_ctime) < 600
+    said = f"captured on {captured.date()}\n  m.engine: load, run[profile0-min]"
+    assert said in (repo.path / "r.md").read_text()
+    assert f"Reused:\n  captured on {captured.date()}" in second.output
+    assert f"reused from {captured.isoformat()}" in (repo.path / "r.html").read_text()
+    assert reused(repo.check()) == []
+
+
+def test_rules_waivers_and_snapshots_are_judged_afresh(repo):
+    repo.engine("nan")
+    assert again(repo)[0].errors == again(repo)[0].errors == ["output-not-finite"]
+    repo.configure("outputs.y.non-finite = true")
+    verdict, asked = again(repo)
+    assert (verdict.status, asked) == (0, [])
+    assert repo.gate("--trt-reuse").errors == ["snapshot-missing"]
+
+
+def test_an_update_reuses_nothing_and_fills_the_store(repo):
+    repo.engine("relu")
+    for _ in range(2):
+        assert reused(repo.gate("--trt-reuse", "--trt-update")) == []
+    assert again(repo)[1] == []
+
+
+def test_a_changed_reference_is_compared_with_the_stored_outputs(repo):
+    repo.engine("pair"), repo.onnx("pair")
+    repo.configure('reference = "ref.onnx"')
+    assert again(repo)[0].errors == []
+    repo.onnx("stale")
+    verdict, asked = again(repo)
+    assert (set(verdict.errors), asked) == ({"reference-mismatch"}, [])
+
+
+def test_a_measurement_is_never_reused(repo):
+    repo.engine("relu")
+    repo.configure('budget.latency-p50 = "1s"')
+    again(repo)
+    verdict, asked = again(repo)
+    assert (verdict.status, asked) == (0, ["measure memory and time"])
+    assert "m.engine::budget[latency]" not in reused(verdict)
+
+
+@pytest.mark.parametrize("model", ["crashes", "refuses"])
+def test_a_crash_or_a_failure_is_met_again(pytester, gate, model):
+    stand_in(pytester.path / "m.engine", model)
+    first, second = (gate("--trt-engine=m.engine", "--trt-reuse", replay=True) for _ in range(2))
+    assert second.errors == first.errors
+    assert second.outcomes[RUNS[0]] == "failed"
+    assert RUNS[0] not in reused(second)
+
+
+def test_an_engine_that_keeps_state_fails_from_the_store_too(pytester, gate):
+    stand_in(pytester.path / "m.engine", "keeps-state")
+    (pytester.path / "pytest-trt.toml").write_text("models.m.repeatability = true")
+    options = ("--trt-engine=m.engine", "--trt-reuse", "-k", "repeat")
+    first, second = (gate(*options, replay=True) for _ in range(2))
+    assert first.errors == second.errors == ["not-repeatable"]
+    assert reused(second) == ["m.engine::repeat"]
+
+
+def test_a_check_takes_all_its_runs_from_the_store_or_none(repo):
+    repo.engine("pair")
+    repo.configure("repeatability = true")
+    runs = again(repo, "-k", "repeat")[1]
+    max(store().iterdir(), key=lambda path: path.stat().st_mtime_ns).unlink()
+    verdict, asked = again(repo, "-k", "repeat")
+    assert (verdict.status, sorted(asked), reused(verdict)) == (0, sorted(runs), [])
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:9], lambda data: data[:-1] + b"\xff"])
+def test_a_damaged_entry_is_captured_again(repo, damage):
+    repo.engine("relu")
+    asked = again(repo)[1]
+    for entry in store().iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert (again(repo)[1], again(repo)[1]) == (asked, [])
+
+
+def test_the_store_travels(pytester, gate, monkeypatch, tmp_path):
+    for index in range(3):
+        stand_in(pytester.path / f"a/{index}.engine", ("relu", "many", "pair")[index])
+    options = ("--trt-reuse", "--trt-update")
+    gate("--trt-engine=a", *options, "-n", "2", replay=True, isolated=True)
+    shutil.copytree(store(), tmp_path / "elsewhere/facts", copy_function=shutil.copyfile)
+    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", str(tmp_path / "elsewhere"))
+    (pytester.path / "a").rename("b")
+    stand_in(pytester.path / "b/2.engine", "stale")
+    verdict = gate("--trt-engine=b", "--trt-reuse", replay=True)
+    assert {id.partition("::")[0] for id in reused(verdict)} == {"b/0.engine", "b/1.engine"}
+    kinds = [type(request).__name__ for request in replay.ReplayWorker.requests]
+    assert kinds == ["Start", "Start", "Load", *["Execute"] * 3]
+
+
+def test_a_store_that_cannot_be_written_only_costs_time(repo):
+    store().write_text("a file")
+    repo.engine("relu")
+    assert again(repo)[0].status == again(repo)[0].status == 0
+
+
+def test_the_store_is_bounded_and_keeps_what_was_used_last(monkeypatch):
+    monkeypatch.setattr(fact_store, "MAX_BYTES", 2500)
+    monkeypatch.setattr(fact_store, "MAX_ENTRY_BYTES", 1000)
+    facts = FactStore()
+    for age, key in enumerate((b"new", b"old", b"used")):
+        facts.keep(key, bytes(1000))
+        os.utime(store() / key.hex(), (0, 1000 - age))
+    (store() / ".pytest-trt-killed.tmp").write_bytes(bytes(1000))
+    os.utime(store() / ".pytest-trt-killed.tmp", (0, 0))
+    facts.keep(b"large", bytes(1001)), facts.find(b"used"), facts.close()
+    assert {bytes.fromhex(path.name) for path in store().iterdir()} == {b"new", b"used"}
+
+
+def test_a_reader_meets_only_whole_entries():
+    FactStore().keep(b"key", bytes(1 << 20))
+
+    def write_and_read(byte):
+        FactStore().keep(b"key", bytes([byte]) * (1 << 20))
+        return len(set(FactStore().find(b"key")[1]))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(write_and_read, range(32))) == {1}
+
+
+# Each thing that an answer depends on, and values for it.
+INPUTS = {
+    **dict.fromkeys(("plan", "plugin", "sample", "driver", "source"), (b"a", b"b", b"ab")),
+    **dict.fromkeys(("gpu", "cuda", "tensorrt", "numpy", "tf32", "check"), ("0", "1")),
+    **dict.fromkeys(("host code", "guard", "made here"), (False, True)),
+    **dict.fromkeys(("profile", "range", "hook", "timeout"), (1, 2, 3)),
+    "kernels": (None, "generic", "specialized"),
+    "point": ("min", "max"),
+}
+
+
+class CountingLink:
+    """Stands for a worker, and counts the runs that reach it."""
+
+    has_engine, runs = True, 0
+
+    def __init__(self, world):
+        self.timeout = world["timeout"]
+        device = Device(world["gpu"], "9.0", 1, 1, world["cuda"])
+        self.start = lambda: Environment(Library("tensorrt", world["tensorrt"]), device)
+        self.failure = world.get("failure")
+
+    def ask(self, request, *arguments, **keywords):
+        if isinstance(request, protocol.Load):
+            return replay.reply("relu", "load")
+        self.runs += 1
+        return protocol.Executed(Ran(0, (), failure=self.failure), {})
+
+
+def captures(world, folder):
+    """Return whether a run in this world reaches the GPU."""
+    folder.mkdir()
+    for name in ("plan", "plugin", "sample", "driver", "source"):
+        (folder / name).write_bytes(world[name])
+    supplied = {"x": PackedArray("uint8", (1,), bytes([world["hook"]]))}
+    ranges = {"z": ValueRange(0, world["range"])}
+    case = Case(world["profile"], world["point"], (str(folder / "sample"),), ranges, supplied)
+    inputs = Given(world["profile"], supplied, ()) if world["made here"] else case
+    plugins, hooks = (str(folder / "plugin"),), world.get("preparers", ())
+    setup = Setup(("tensorrt",), folder.name, False, plugins, world["host code"], hooks)
+    live = CountingLink(world)
+
+    def check():
+        link = reusing.around(live, lambda: setup)
+        link.ask(protocol.Load(folder / "plan"), protocol.Loaded, "")
+        link.ask(protocol.Execute(inputs, world["guard"], world["kernels"]), protocol.Executed, "")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NVIDIA_TF32_OVERRIDE", world["tf32"])
+        patch.setattr(reuse, "DRIVER_VERSION", folder / "driver")
+        patch.setattr(reuse, "sources", lambda: [folder / "source"])
+        patch.setattr("importlib.metadata.version", lambda name: world[name])
+        (reusing := reuse.Reuse(may_reuse=True)).run(world["check"], check)
+    return bool(live.runs)
+
+
+_WORLDS = st.fixed_dictionaries({name: st.sampled_from(each) for name, each in INPUTS.items()})
+_NUMBERS = itertools.count()
+
+
+@pytest.mark.parametrize("changed", INPUTS)
+@settings(max_examples=5, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(_WORLDS)
+def test_each_input_of_the_key_gives_a_new_capture(tmp_path, changed, world):
+    shutil.rmtree(store(), ignore_errors=True)
+    if changed in ("sample", "range", "point"):  # Inputs that are made already hold these.
+        world["made here"] = False
+    other = world | {changed: next(v for v in INPUTS[changed] if v != world[changed])}
+    seen = [captures(each, tmp_path / str(next(_NUMBERS))) for each in (world, other) * 2]
+    assert seen == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"failure": Failure("tensorrt", "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY")},
+        {"preparers": (Preparer("conftest", "conftest.py", "prepare", ()),)},
+    ],
+)
+def test_a_full_gpu_or_a_hook_in_the_runtime_is_never_reused(tmp_path, fault):
+    world = {name: values[0] for name, values in INPUTS.items()} | fault
+    assert [captures(world, tmp_path / name) for name in "ab"] == [True, True]
