@@ -112,6 +112,14 @@ def test_an_ep_context_model_is_not_built(pytester, gate, plan, option):
     assert (verdict.data["verdict"], "m.onnx::build" in verdict.outcomes) == ("passed", False)
 
 
+def test_a_wrapper_can_be_the_reference(pytester, repo, gate):
+    repo.configure('reference = "old.ts"')
+    for model, errors in (("pair", set()), ("stale", {"reference-mismatch"})):
+        write(pytester, "old.ts", torchscript(engine_entries(plan_of(repo, model), outputs="a%b")))
+        repo.engine("pair")
+        assert set(repo.check().errors) == errors
+
+
 def test_a_folders_other_files_are_left_alone(pytester, gate, plan):
     lfs = b"version https://git-lfs.github.com/spec/v1"
     checkpoint = wrapping.state_dict({"weights": [1.0]})

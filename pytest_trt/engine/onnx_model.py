@@ -26,6 +26,7 @@ from pytest_trt.rules.run import judge_failure
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import protocol
 from pytest_trt.worker.wire import pack, unpack
+from pytest_trt.wrappers import plans_in
 
 SECONDS = 3600.0
 # The distributions that provide the module onnxruntime.
@@ -56,6 +57,8 @@ def require_whole(path: Path, label: str) -> None:
     try:
         if not path.is_file():
             raise OSError(0, "There is no such file")
+        if not is_onnx(path) and plans_in(path):  # Its own session unpacks it.
+            return
         finding = judge_file(path.name, read_header(path), as_onnx=is_onnx(path))
         if finding is None and is_onnx(path):
             finding = judge_external_data(path.name, read_external_data(path))

@@ -184,7 +184,10 @@ class _OtherEngine:
         with blaming(self._label):
             environment = self.session.environment()
         files = " ".join(map(file_digest, (model.path, *model.plugins)))
-        return f"{files} {environment.library} {environment.device!r} {self._executor.kernels}"
+        part = model.fragment  # Of a wrapper with several plans.
+        return (
+            f"{files} {environment.library} {environment.device!r} {self._executor.kernels}{part}"
+        )
 
     def _run(self, feed: Feed) -> Expected | None:
         with blaming(self._label):

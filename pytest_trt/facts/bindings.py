@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
@@ -128,7 +129,7 @@ class TensorBinding(Record, frozen=True):
         )
 
 
-class BindingReport(Record, frozen=True):
+class BindingReport(Record, frozen=True, dict=True):
     """An engine's inputs and outputs, and optionally one context's readiness."""
 
     engine_name: str
@@ -153,7 +154,11 @@ class BindingReport(Record, frozen=True):
         """Whether a context's readiness is attached, and says ready."""
         return self.readiness is not None and self.readiness.is_ready
 
-    @property
+    @cached_property
+    def by_name(self) -> dict[str, TensorBinding]:
+        return {tensor.name: tensor for tensor in reversed(self.tensors)}
+
+    @cached_property
     def contract(self) -> Snapshot:
         """The part of the report that a snapshot stores."""
         return Snapshot(1, self.profile_count, tuple(tensor.contract for tensor in self.tensors))
@@ -161,9 +166,8 @@ class BindingReport(Record, frozen=True):
     def tensor(self, name: str) -> TensorBinding:
         """Return the binding called `name`, or raise a KeyError that suggests the nearest."""
         __tracebackhide__ = True
-        for tensor in self.tensors:
-            if tensor.name == name:
-                return tensor
+        if name in self.by_name:
+            return self.by_name[name]
         choices = (tensor.name for tensor in self.tensors)
         raise KeyError(f"no tensor is called {quote(name)}. {nearest(name, choices)}")
 

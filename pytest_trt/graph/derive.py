@@ -12,7 +12,7 @@ from pytest_trt.facts.bindings import BindingReport, TensorBinding
 from pytest_trt.facts.build import BuildOptions, Derived
 from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.graph.inputs import inputs_of
-from pytest_trt.graph.model import BareModel, load, title
+from pytest_trt.graph.model import load, title
 from pytest_trt.graph.outputs import Outputs
 from pytest_trt.graph.plugins import looks_like_a_plugin
 from pytest_trt.graph.types import Types, layout
@@ -49,6 +49,8 @@ def derive(path: Path, options: BuildOptions, major: int | None, *, has_plugins:
         )
         tensors.append(binding)
     wanted = options.formats_of("OUTPUT", len(model.outputs))
+    updates = (node for node in model.proto.graph.node if node.op_type == "TensorScatter")
+    aliases = {output: node.input[0] for node in updates for output in node.output}
     for name, asked in zip(model.outputs, wanted, strict=True):
         shape, ranges = outputs.shapes(name)
         binding = TensorBinding.predicted(
@@ -59,7 +61,7 @@ def derive(path: Path, options: BuildOptions, major: int | None, *, has_plugins:
             shape=shape,
             profiles=ranges,
             layout=layout(asked),
-            aliased_input=_aliased_input(model, name),
+            aliased_input=aliases.get(name),
         )
         tensors.append(binding)
     line = "TensorRT-RTX" if major == 1 else f"TensorRT {major or '10 or later'}"
@@ -72,8 +74,3 @@ def derive(path: Path, options: BuildOptions, major: int | None, *, has_plugins:
         bad_points=tuple(outputs.bad_points),
         nan_weights=nan_weights(path) if sum(map(len, spans)) <= MAX_SCANNED_BYTES else None,
     )
-
-
-def _aliased_input(model: BareModel, output: str) -> str | None:
-    updates = (node for node in model.proto.graph.node if node.op_type == "TensorScatter")
-    return next((node.input[0] for node in updates if output in node.output), None)

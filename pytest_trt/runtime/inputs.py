@@ -39,10 +39,10 @@ def sizes_of(tensor: TensorBinding, array: Array) -> tuple[int, ...]:
 
 
 def input_named(report: BindingReport, name: str) -> TensorBinding:
-    inputs = {tensor.name: tensor for tensor in report.inputs}
-    if name not in inputs:
-        raise InputError(f"{quote(name)} is not an input. {nearest(name, inputs)}")
-    return inputs[name]
+    tensor = report.by_name.get(name)
+    if tensor is None or tensor.mode != "INPUT":
+        raise InputError(f"{quote(name)} is not an input. {nearest(name, report.contract.inputs)}")
+    return tensor
 
 
 def check_type(tensor: TensorBinding, array: object) -> None:
