@@ -61,6 +61,7 @@ def applies(release, protocol):
         "8": isinstance(release, releases.Release8),
         "editable": release.has_editable_caches,
         "monitor": builds and release.has_progress_monitor,
+        "parser": release.has_parser_refitter,
         "rtx": release.library.rtx,
         "selector": release.tactic_method == "selector",
         "weak": release.weakly_typed,

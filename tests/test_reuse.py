@@ -169,7 +169,7 @@ def test_a_reader_meets_only_whole_entries():
 
 # Each thing that an answer depends on, and values for it.
 INPUTS = {
-    **dict.fromkeys(("plan", "plugin", "sample", "driver", "source"), (b"a", b"b", b"ab")),
+    **dict.fromkeys(("plan", "plugin", "sample", "driver", "source", "refit"), (b"a", b"b", b"ab")),
     **dict.fromkeys(("gpu", "cuda", "tensorrt", "numpy", "tf32", "check"), ("0", "1")),
     **dict.fromkeys(("host code", "guard", "made here"), (False, True)),
     **dict.fromkeys(("profile", "range", "hook", "timeout"), (1, 2, 3)),
@@ -199,14 +199,15 @@ class CountingLink:
 def captures(world, folder):
     """Return whether a run in this world reaches the GPU."""
     folder.mkdir()
-    for name in ("plan", "plugin", "sample", "driver", "source"):
+    for name in ("plan", "plugin", "sample", "driver", "source", "refit"):
         (folder / name).write_bytes(world[name])
     supplied = {"x": PackedArray("uint8", (1,), bytes([world["hook"]]))}
     ranges = {"z": ValueRange(0, world["range"])}
     case = Case(world["profile"], world["point"], (str(folder / "sample"),), ranges, supplied)
     inputs = Given(world["profile"], supplied, ()) if world["made here"] else case
     plugins, hooks = (str(folder / "plugin"),), world.get("preparers", ())
-    setup = Setup(("tensorrt",), folder.name, False, plugins, world["host code"], hooks)
+    refit = str(folder / "refit")
+    setup = Setup(("tensorrt",), folder.name, False, plugins, world["host code"], hooks, refit)
     live = CountingLink(world)
 
     def check():

@@ -28,7 +28,7 @@ from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.base import InputError, StrPath, UsageError
 from pytest_trt.facts.costs import Costs, Measurement
 from pytest_trt.facts.events import Events
-from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Sweep
+from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Serving, Sweep
 from pytest_trt.facts.precision import PRECISIONS, Precision, coarsest, precision_of
 from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.snapshot import POINTS
@@ -233,6 +233,7 @@ def assert_within_budget(
     *,
     baseline: StrPath | None = None,
     kernels: Kernels | None = None,
+    contexts: int = 1,
     **limits: Any,
 ) -> list[Measurement]:
     """Assert limits as the `budget` key takes them, and return what was measured.
@@ -255,4 +256,11 @@ def assert_within_budget(
         for name in checks:
             yield from budget.judge(session, name, baselines.get(name))
 
-    return _assert(subject, inputs, {"kernels": kernels}, check, budget=settings)
+    return _assert(
+        subject,
+        inputs,
+        {"kernels": kernels},
+        check,
+        budget=settings,
+        serving=_convert({"contexts": contexts}, Serving),
+    )

@@ -58,5 +58,6 @@ BUILT_IN = (
     _check("repeat", lambda s: s.settings.repeatability),
     _check("guard", lambda s: s.settings.guard_bytes),
     _check("sweep", lambda s: s.settings.sweep or s.options.shapes is not None),
+    _check("serving", cases=lambda s: s.settings.serving.modes()),
     _check("budget", cases=lambda s: s.settings.budget.checks()),
 )

@@ -1,17 +1,18 @@
-"""`budget`: the engine's size, memory, precisions and latency are within their limits."""
+"""`budget`: the engine's size, memory, precisions and speed are within their limits."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_trt.checks.serving import contexts_of
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import feed_at
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.costs import Latency, Measured, Measurement, Memory
+from pytest_trt.facts.costs import Latency, Measured, Measurement, Memory, Throughput
 from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision
@@ -27,6 +28,12 @@ KEYS = {
     "device-memory": "memory",
     "precisions": "precisions",
     "latency": "latency",
+    "throughput": "throughput",
+}
+# For what is timed: the best of some loads, the typical one, and the judge.
+_TIMED: dict[str, tuple[Callable[..., Any], ...]] = {
+    "latency": (rules.best_latency, rules.typical_latency, rules.judge_latency),
+    "throughput": (rules.best_throughput, rules.typical_throughput, rules.judge_throughput),
 }
 
 
@@ -48,7 +55,8 @@ def check(session: Session, name: str) -> Events:
     if session.updates(path):
         now = _new_baseline(session, name)
         # A baseline from a busy GPU would excuse later regressions.
-        if noisy := name == "latency" and rules.judge_as_baseline(session.model.id, budget, now):
+        timed = _TIMED[name][2](session.model.id, budget, now, None, 1)[0] if name in _TIMED else ()
+        if noisy := rules.judge_as_baseline(budget, timed):
             yield noisy
         elif stored is None or rules.has_moved(stored, now, budget):
             data = dump(replace(costs, **{KEYS[name]: now}))
@@ -63,8 +71,8 @@ def check(session: Session, name: str) -> Events:
 def judge(session: Session, name: str, baseline: Any) -> Events:
     """Measure one cost, and judge it. `baseline` is the value that is stored for it, if any."""
     id, budget = session.model.id, session.settings.budget
-    if name == "latency":
-        figures, findings = _latency(session, baseline)
+    if name in _TIMED:
+        figures, findings = _timed(session, name, baseline)
     elif name == "device-memory":
         now, figures = _memory(session, baseline)
         findings = rules.judge_figures(figures)[-1:]
@@ -82,8 +90,8 @@ def judge(session: Session, name: str, baseline: Any) -> Events:
 
 
 def _new_baseline(session: Session, name: str) -> Any:
-    if name == "latency":
-        return tuple(map(rules.typical_latency, _timings(session, LOADS)))
+    if name in _TIMED:
+        return tuple(map(_TIMED[name][1], _timings(session, name, LOADS)))
     if name == "device-memory":
         return rules.typical_memory([each.memory for each in _measured(session, LOADS)])
     return _layers(session) if name == "precisions" else session.plan_path().stat().st_size
@@ -116,9 +124,18 @@ def _measured(session: Session, loads: int) -> list[Measured]:
     return [session.once(("measured", load), measure) for load in range(loads)]
 
 
-def _timings(session: Session, loads: int) -> list[tuple[Latency, ...]]:
-    """Return each profile's latency in each of so many loads."""
-    return list(zip(*(each.latency for each in _measured(session, loads)), strict=True))
+def _timings(session: Session, name: str, loads: int) -> list[tuple[Any, ...]]:
+    """Return each profile's latency or throughput in each of so many loads."""
+    if name == "latency":
+        return list(zip(*(each.latency for each in _measured(session, loads)), strict=True))
+
+    def measure() -> tuple[Throughput, ...]:
+        profiles = range(session.bindings().profile_count)
+        feeds = tuple((pack(feed_at(session, profile, "opt").arrays),) for profile in profiles)
+        executor = Executor(session, session.settings.kernels or "specialized")
+        return executor.serve("throughput", feeds, contexts_of(session)).throughput
+
+    return list(zip(*(session.once((name, load), measure) for load in range(loads)), strict=True))
 
 
 def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measurement]]:
@@ -135,14 +152,16 @@ def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measu
     return now, figures
 
 
-def _latency(
-    session: Session, stored: Sequence[Latency] | None
+def _timed(
+    session: Session, name: str, stored: Sequence[Latency | Throughput] | None
 ) -> tuple[list[Measurement], list[Finding]]:
+    best, _, judge_timed = _TIMED[name]
+    judged: tuple[list[Measurement], list[Finding]]
     for loads in range(1, LOADS + 1):
-        now = list(map(rules.best_latency, _timings(session, loads)))
+        now = list(map(best, _timings(session, name, loads)))
         if stored and (change := rules.other_work(stored, now)):
             raise Blocked(RULES["baseline-outdated"].finding(change))
-        judged = rules.judge_latency(session.model.id, session.settings.budget, now, stored, loads)
+        judged = judge_timed(session.model.id, session.settings.budget, now, stored, loads)
         if not any(map(rules.is_over, judged[0])):
             break
     return judged

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from pytest_trt.engine.comparison import Comparison, on_all_kernels, require_none, standard
 from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
@@ -15,7 +13,7 @@ from pytest_trt.engine.references import envelopes_around
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.text import count
-from pytest_trt.files.arrays import Expected, digest
+from pytest_trt.files.arrays import Expected
 from pytest_trt.rules.closeness import Standard, uncompared
 
 
@@ -49,19 +47,12 @@ def check(session: Session, only: Feed | None = None) -> Events:
 def _disturbances(session: Session, feed: Feed) -> Iterator[tuple[str, Feed | None]]:
     yield "at once", None
     # An engine of one fixed shape can keep state too.
-    # The same values in other places are as valid, unless they are someone's indices or lengths.
-    shifted = {
-        given.name: np.roll(array, 1, axis=-1)
-        for given in feed.facts
-        if (array := feed.arrays[given.name]).ndim
-        and ("float" in array.dtype.name or given.origin in ("generated", "range"))
-    }
-    if digest(feed.arrays | shifted) != digest(feed.arrays):
-        yield "after other values", Feed("", feed.profile, feed.arrays | shifted, feed.facts)
+    if other := feed.with_other_values():
+        yield "after other values", other
     contract = session.bindings().contract
     for point in ("max", "min"):
         if contract.request_at(feed.profile, point) != feed.shapes:
             yield f"after its profile's {point} shape", feed_at(session, feed.profile, point)
     if contract.profile_count > 1:
-        other = (feed.profile + 1) % contract.profile_count
-        yield f"after profile {other}", feed_at(session, other, "opt")
+        profile = (feed.profile + 1) % contract.profile_count
+        yield f"after profile {profile}", feed_at(session, profile, "opt")

@@ -12,12 +12,13 @@ from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
-from pytest_trt.facts.costs import Measured
+from pytest_trt.facts.costs import Limit, Measured
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import LayerPrecisions
-from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray
+from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.facts.text import count
 from pytest_trt.rules.run import judge_failure, judge_run, judge_settings
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.wrapped import needs_runtime
@@ -170,13 +171,31 @@ class Executor:
         """Load the engine again, with the GPU to itself, and measure it on each profile's feed."""
         session = self.session
         request = protocol.Measure(session.plan_path(), feeds, timed, session.settings.kernels)
-        session.stop_worker()
+        return self._afresh(request, Measured, "measuring", "While the engine was measured.")
+
+    def serve(
+        self,
+        mode: ServingMode,
+        feeds: tuple[tuple[dict[str, PackedArray], ...], ...],
+        contexts: int = 1,
+        weights: Limit | None = None,
+    ) -> protocol.ServedRuns:
+        """Load the engine again, with the GPU to itself, and run each profile's feeds in a mode."""
+        plan = self.session.plan_path()
+        request = protocol.Serve(plan, mode, feeds, self.kernels, contexts, weights)
+        where = f"In the mode {mode}, with {count(contexts, 'context')}."
+        return self._afresh(request, protocol.ServedRuns, f"running in the mode {mode}", where)
+
+    def _afresh(self, request: protocol.Work, kind: type[_T], doing: str, where: str) -> _T:
+        self.session.stop_worker()
         try:
-            reply = self._ask(request, Measured, "measuring")
+            reply = self._ask(request, kind, doing)
         finally:
-            session.stop_worker()
+            self.session.stop_worker()
+        if isinstance(reply, Failure) and reply.kind == "unsupported":
+            raise Blocked(RULES["unsupported"].finding(reply.summary))
         if isinstance(reply, Failure):
-            raise Blocked(judge_failure(reply, "While the engine was measured."))
+            raise Blocked(judge_failure(reply, where))
         return reply
 
     def _ask(self, request: protocol.Work, kind: type[_T], doing: str) -> _T | Failure:
@@ -185,7 +204,7 @@ class Executor:
         if session.fault is not None:
             raise session.fault
         try:
-            if isinstance(request, protocol.Measure):
+            if isinstance(request, protocol.Measure | protocol.Serve):
                 return session.link.ask(request, kind, doing, MEASURE_SECONDS, alone=True)
             if not session.link.has_engine:
                 session.load()

@@ -57,7 +57,9 @@ def open_engine(session: Session, prepare: Callable[..., object]) -> Engine:
         with contextlib.ExitStack() as stack:
             stack.enter_context(on_gpu(environment, session.options, alone=alone))
             try:
-                engine = Engine(started, path, allow_host_code=allowed, bindings=bindings)
+                engine = Engine(
+                    started, path, allow_host_code=allowed, bindings=bindings, refit=setup.refit
+                )
             except RunError as error:
                 if alone or not OUT_OF_MEMORY.search(str(error)):
                     raise

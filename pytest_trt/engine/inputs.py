@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.snapshot import POINTS, Point, Shapes
 from pytest_trt.facts.text import named_dims
-from pytest_trt.files.arrays import Arrays
+from pytest_trt.files.arrays import Arrays, digest
 from pytest_trt.runtime import inputs
 
 __tracebackhide__ = True
@@ -31,6 +33,17 @@ class Feed:
 
     def run(self, executor: Executor, *, guard: bool = False) -> Arrays:
         return executor.outputs(self.profile, self.arrays, self.facts, guard=guard)
+
+    def with_other_values(self) -> Feed | None:
+        """Return the same values in other places, unless they are someone's indices or lengths."""
+        shifted = {
+            given.name: np.roll(array, 1, axis=-1)
+            for given in self.facts
+            if (array := self.arrays[given.name]).ndim
+            and ("float" in array.dtype.name or given.origin in ("generated", "range"))
+        }
+        other = Feed("", self.profile, self.arrays | shifted, self.facts)
+        return None if digest(other.arrays) == digest(self.arrays) else other
 
     def __str__(self) -> str:
         return f"profile {self.profile}, with {named_dims(self.shapes) or 'no inputs'}"

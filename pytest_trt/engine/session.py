@@ -16,6 +16,7 @@ from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
+from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Labels, Shapes, Snapshot
@@ -137,7 +138,12 @@ class Session:
             # The code in a plan that we built comes from this machine's own libraries.
             allow_host_code=model.allow_host_code or model.build.embeds_host_code,
             preparers=self.options.hooks.prepare_runtime(),
+            refit=str(weights) if (weights := self.refit_path()) else None,
         )
+
+    def refit_path(self) -> Path | None:
+        refit = self.settings.serving.refit
+        return None if refit is None else absolute(self.project.root, refit)
 
     def environment(self) -> Environment:
         self.file()
@@ -180,7 +186,9 @@ class Session:
         return self.once("graph", read)
 
     def own_onnx(self) -> Path | None:
-        """Return the ONNX model that the engine is built from, if that is known."""
+        """Return the ONNX model that the engine is built or refitted from, if that is known."""
+        if weights := self.refit_path():
+            return weights
         if self.model.source == "onnx":
             return self.content()
         path = absolute(self.project.root, self.settings.onnx or "")
@@ -266,7 +274,13 @@ class Session:
         plans = plans_in(path) or (None,)
         wrapped = plans[min(self.model.part or 0, len(plans) - 1)]
         model = dataclasses.replace(
-            self.model, path=path, source="engine", id=path.name, line=Line(), wrapped=wrapped
+            self.model,
+            path=path,
+            source="engine",
+            id=path.name,
+            line=Line(),
+            settings=replace(self.settings, serving=Serving()),
+            wrapped=wrapped,
         )
         return Session(model, dataclasses.replace(self.options, library=None))
 

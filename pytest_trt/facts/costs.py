@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from msgspec import Meta
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.precision import Precision
 
-Unit = Literal["bytes", "ms", "%"]
+Unit = Literal["bytes", "ms", "%", "/s"]  # Of a rate, and of nothing else, more is better.
 _Size = Annotated[int, Meta(ge=0)]
 _Time = Annotated[float, Meta(ge=0)]
 
@@ -19,12 +20,16 @@ _UNITS: dict[Unit, Mapping[str, float]] = {
     "bytes": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
     "ms": {"us": 1e-3, "µs": 1e-3, "ms": 1, "s": 1e3},
     "%": {"%": 1},
+    "/s": {"/s": 1},
 }
-_EXAMPLES = {"bytes": "120MiB", "ms": "3ms", "%": "10%"}
+_EXAMPLES = {"bytes": "120MiB", "ms": "3ms", "%": "10%", "/s": "500/s"}
 
 
 class Limit(Record, frozen=True):
-    """At most `amount` or, if `relative`, at most `amount` percent over the baseline."""
+    """At most `amount` or, if `relative`, at most `amount` percent worse than the baseline.
+
+    A least rate is negative, so that the lower of two limits is always the stricter.
+    """
 
     amount: float
     relative: bool
@@ -33,26 +38,44 @@ class Limit(Record, frozen=True):
 def parse_limits(written: str | Sequence[str], unit: Unit) -> list[Limit]:
     """Return the limits in `"3ms"`, `"+5%"` or a list of such, or raise a ValueError."""
     factors = {name.casefold(): factor for name, factor in _UNITS[unit].items()}
-    limits = []
+    limits, (worse, side) = [], ("-", "under") if unit == "/s" else ("+", "over")
     for text in [written] if isinstance(written, str) else written or [""]:
-        match = re.fullmatch(r"\s*(\+?)\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*(\S+)\s*", text)
-        if match and match[1] and match[3] == "%":
+        match = re.fullmatch(r"\s*([+-]?)\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*(\S+)\s*", text)
+        if match and match[1] == worse and match[3] == "%":
             limits.append(Limit(float(match[2]), relative=True))
         elif match and not match[1] and match[3].casefold() in factors:
-            limits.append(Limit(float(match[2]) * factors[match[3].casefold()], relative=False))
+            size = float(match[2]) * factors[match[3].casefold()]
+            limits.append(Limit(cost(size, unit), relative=False))
         else:
             raise ValueError(
                 f'{text!r} is not a limit. Write "{_EXAMPLES[unit]}" '
                 f"(with {', '.join(_UNITS[unit])}),"
-                ' or "+5%" for so much over the baseline.'
+                f' or "{worse}5%" for so much {side} the baseline.'
             )
     return limits
+
+
+def cost(value: float, unit: Unit) -> float:
+    """Return a figure in such a way that more is worse. Doing so again gives the figure back."""
+    return -value if unit == "/s" else value
+
+
+def parse_share(written: str) -> Limit:
+    """Return `"50%"` as a relative limit and `"2GiB"` as an absolute one, or raise a ValueError."""
+    is_share = written.strip().endswith("%")
+    with contextlib.suppress(ValueError):
+        (limit,) = parse_limits(written, "%" if is_share else "bytes")
+        if not limit.relative and not (is_share and limit.amount > 100):
+            return Limit(limit.amount, relative=is_share)
+    raise ValueError(f'{written!r} is neither a share, such as "50%", nor a size, such as "2GiB".')
 
 
 def amount(value: float, unit: Unit) -> str:
     """Return `52.1 MiB`, `1.007 ms` or `12.5%`."""
     if unit == "%":
         return f"{value:.3g}%"
+    if unit == "/s":
+        return f"{value:.4g}/s" if value < 1000 else f"{value:,.0f}/s"
     if unit == "ms":
         return f"{value:.4g} ms" if value < 1000 else f"{value:,.0f} ms"
     name = next((name for name in ("GiB", "MiB", "KiB") if value >= _UNITS[unit][name]), "B")
@@ -60,7 +83,7 @@ def amount(value: float, unit: Unit) -> str:
 
 
 class Timing(Record, frozen=True):
-    """A percentile in milliseconds, and how far it moves from one measurement to the next."""
+    """A percentile in milliseconds, or a rate, and how far it moves between measurements."""
 
     value: _Time
     noise: _Time
@@ -75,6 +98,15 @@ class Latency(Record, frozen=True, omit_defaults=True):
     enqueues: int
     layers: dict[str, float]
     generic: bool = False  # On the generic kernels of TensorRT-RTX.
+
+
+class Throughput(Record, frozen=True):
+    """Requests a second at a profile's opt shapes, from so many contexts at once."""
+
+    shapes: dict[str, tuple[int, ...]]
+    contexts: int
+    rate: Timing
+    generic: bool
 
 
 class Memory(Record, frozen=True):
@@ -100,6 +132,7 @@ class Costs(Record, frozen=True, omit_defaults=True):
     precisions: dict[Precision, _Size] | None = None
     memory: Memory | None = None
     latency: tuple[Latency, ...] | None = None
+    throughput: tuple[Throughput, ...] | None = None
 
 
 class Measurement(Record, frozen=True):

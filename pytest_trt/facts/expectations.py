@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.costs import Limit, Unit, parse_limits
@@ -13,6 +13,7 @@ from pytest_trt.facts.snapshot import POINTS, Point
 from pytest_trt.facts.text import nearest, quote
 
 MAX_SWEEP = 10_000
+MAX_CONTEXTS = 256
 
 _Bound = Annotated[float, Meta(ge=0, le=1e300)]
 _Limits = str | tuple[str, ...]
@@ -71,6 +72,19 @@ class Sweep(Record, frozen=True, rename="kebab"):
     multiple_of: dict[str, tuple[Annotated[int, Meta(ge=1)], ...]] = field(default_factory=dict)
 
 
+class Serving(Record, frozen=True, rename="kebab"):
+    """How production runs the engine. `contexts = true` takes Triton's instance count."""
+
+    cuda_graph: bool = False
+    contexts: bool | Annotated[int, Meta(ge=1, le=MAX_CONTEXTS)] = False
+    refit: Annotated[str, Meta(min_length=1)] | None = None
+    weight_streaming: str | None = None
+
+    def modes(self) -> list[str]:
+        keys = (member for member in structs.fields(self) if getattr(self, member.name))
+        return [member.encode_name for member in keys]
+
+
 class Budget(Record, frozen=True, rename="kebab"):
     """Each limit is absolute (`"3ms"`), relative to the baseline (`"+5%"`), or a list of both."""
 
@@ -79,6 +93,7 @@ class Budget(Record, frozen=True, rename="kebab"):
     latency_p50: _Limits | None = None
     latency_p99: _Limits | None = None
     precisions: dict[str, _Limits] = field(default_factory=dict)
+    throughput: _Limits | None = None
 
     def limits(self, key: str) -> list[Limit]:
         written = getattr(self, key.replace("-", "_"))
@@ -104,6 +119,7 @@ class Budget(Record, frozen=True, rename="kebab"):
             "device-memory": self.limits("device-memory"),
             "precisions": [limit for each in self.precision_limits().values() for limit in each],
             "latency": self.limits("latency-p50") + self.limits("latency-p99"),
+            "throughput": self.limits("throughput"),
         }
         return {name: any(x.relative for x in each) for name, each in limits.items() if each}
 
@@ -113,6 +129,7 @@ _UNITS: dict[str, Unit] = {
     "device-memory": "bytes",
     "latency-p50": "ms",
     "latency-p99": "ms",
+    "throughput": "/s",
 }
 
 

@@ -10,6 +10,7 @@ from pytest_trt.facts.snapshot import Point
 
 # TensorRT-RTX runs a new shape on generic kernels, and swaps in specialized ones at some point.
 Kernels = Literal["generic", "specialized"]
+ServingMode = Literal["cuda-graph", "contexts", "weight-streaming", "throughput"]
 
 
 def check_kernels(given: object) -> None:
@@ -35,6 +36,7 @@ class Setup(Record, frozen=True):
     plugins: tuple[str, ...] = ()
     allow_host_code: bool = False
     preparers: tuple[Preparer, ...] = ()
+    refit: str | None = None  # An ONNX model, whose weights every engine gets when it is loaded.
 
 
 class ValueRange(Record, frozen=True):

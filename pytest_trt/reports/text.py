@@ -99,7 +99,9 @@ def model_lines(report: Report) -> list[str]:
         outcomes[check.id.partition("::")[0]].append(check.outcome)
     for finding in (finding for finding in report.findings if finding.level == "error"):
         broken[finding.model].append(finding.rule)
-    for figure in (figure for figure in report.measurements if figure.profile == 0):
+    for figure in (
+        figure for figure in report.measurements if figure.profile == 0 and figure.unit == "ms"
+    ):
         timed[figure.file].append(figure)
     files = Counter(model.name for model in report.models)
     return [

@@ -8,7 +8,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pytest_trt.facts.costs import Latency, Limit, Measurement, Memory, Timing, amount
+from pytest_trt.facts.costs import (
+    Latency,
+    Limit,
+    Measurement,
+    Memory,
+    Throughput,
+    Timing,
+    amount,
+    cost,
+)
 from pytest_trt.facts.expectations import Budget
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.precision import Precision
@@ -16,10 +25,11 @@ from pytest_trt.facts.text import count, named_dims, quote
 from pytest_trt.rules.table import RULES
 
 # Past this share of its value, a figure's noise could hide a regression that matters.
-MAX_NOISE = {"latency-p50": 0.1, "latency-p99": 0.25}
+MAX_NOISE = {"latency-p50": 0.1, "latency-p99": 0.25, "throughput": 0.1}
 _LAYERS_NAMED = 5
 
-_Cost = int | Mapping[Precision, int] | Memory | tuple[Latency, ...]
+_Timed = Latency | Throughput
+_Cost = int | Mapping[Precision, int] | Memory | tuple[_Timed, ...]
 
 
 def with_limit(figure: Measurement, limits: Sequence[Limit]) -> Measurement:
@@ -27,8 +37,9 @@ def with_limit(figure: Measurement, limits: Sequence[Limit]) -> Measurement:
     ceilings = [limit.amount for limit in limits if not limit.relative]
     if (baseline := figure.baseline) is not None:
         percent = 1 if figure.unit == "%" else baseline / 100  # Shares grow by points.
-        ceilings += (baseline + limit.amount * percent for limit in limits if limit.relative)
-    return replace(figure, limit=min(ceilings, default=None))
+        was = cost(baseline, figure.unit)
+        ceilings += (was + limit.amount * percent for limit in limits if limit.relative)
+    return replace(figure, limit=cost(min(ceilings), figure.unit) if ceilings else None)
 
 
 def is_noisy(figure: Measurement) -> bool:
@@ -37,7 +48,14 @@ def is_noisy(figure: Measurement) -> bool:
 
 
 def is_over(figure: Measurement, margin: float = 0) -> bool:
-    return figure.limit is not None and figure.value > (figure.limit + margin) * (1 + 1e-9)
+    """Return whether a figure is on the wrong side of its limit, by more than `margin`."""
+    if figure.limit is None:
+        return False
+    return cost(figure.value - figure.limit, figure.unit) > margin + abs(figure.limit) * 1e-9
+
+
+def _side(figure: Measurement) -> str:
+    return "under" if figure.unit == "/s" else "over"
 
 
 def judge_figure(figure: Measurement, explanation: Sequence[str] = ()) -> Finding | None:
@@ -45,11 +63,12 @@ def judge_figure(figure: Measurement, explanation: Sequence[str] = ()) -> Findin
     if figure.limit is None or not is_over(figure):
         return None
     if not is_over(figure, figure.noise):
-        return too_noisy(figure, "whether it is over its limit") if is_noisy(figure) else None
+        what = f"whether it is {_side(figure)} its limit"
+        return too_noisy(figure, what) if is_noisy(figure) else None
     value, limit = (amount(each, figure.unit) for each in (figure.value, figure.limit))
     if figure.unit == "bytes" and value == limit:
         value, limit = f"{figure.value:,.0f} bytes", f"{figure.limit:,.0f}"
-    lines = [f"{figure.title} is {value}, over its limit of {limit}."]
+    lines = [f"{figure.title} is {value}, {_side(figure)} its limit of {limit}."]
     if figure.baseline is not None:
         was = f"The baseline is {amount(figure.baseline, figure.unit)}"
         growth = figure.unit != "%" and figure.baseline and figure.value / figure.baseline - 1
@@ -70,7 +89,7 @@ def judge_figures(figures: Iterable[Measurement], explanation: Sequence[str] = (
 
 def undecided(figures: Iterable[Measurement]) -> list[str]:
     over = (figure for figure in figures if is_over(figure) and not is_over(figure, figure.noise))
-    return [f"{figure}, which is over by less than its noise" for figure in over]
+    return [f"{figure}, which is {_side(figure)} by less than its noise" for figure in over]
 
 
 def too_noisy(figure: Measurement, what: str) -> Finding:
@@ -158,11 +177,11 @@ def judge_latency(
             f"CUDA events around each of {new.enqueues:,} enqueues of {_work(new)} after a "
             f"warm-up, without copies; the best of {count(loads, 'load')}"
         )
-        for key, timing in _percentiles(new).items():
+        for key, timing in _timings(new).items():
             figure = Measurement(
                 file, key, timing.value, "ms", timing.noise, None, None, profile, method
             )
-            if was := old and _percentiles(old)[key]:
+            if was := old and _timings(old)[key]:
                 figure = replace(figure, baseline=was.value, noise=timing.noise + was.noise)
             figures.append(with_limit(figure, budget.limits(key)))
         layers = slower_layers(old.layers if old else {}, new.layers)
@@ -170,27 +189,56 @@ def judge_latency(
     return figures, findings
 
 
-def judge_as_baseline(file: str, budget: Budget, now: Sequence[Latency]) -> Finding | None:
-    figures = judge_latency(file, budget, now, None, 1)[0]
+def judge_throughput(
+    file: str,
+    budget: Budget,
+    now: Sequence[Throughput],
+    stored: Sequence[Throughput] | None,
+    loads: int,
+) -> tuple[list[Measurement], list[Finding]]:
+    figures = []
+    for profile, new in enumerate(now):
+        method = (
+            f"requests of {_work(new)}, each enqueued and waited for, without copies; "
+            f"the best of {count(loads, 'load')}"
+        )
+        rate = new.rate
+        figure = Measurement(
+            file, "throughput", rate.value, "/s", rate.noise, None, None, profile, method
+        )
+        if was := stored and stored[profile].rate:
+            figure = replace(figure, baseline=was.value, noise=rate.noise + was.noise)
+        figures.append(with_limit(figure, budget.limits("throughput")))
+    return figures, judge_figures(figures)
+
+
+def judge_as_baseline(budget: Budget, figures: Iterable[Measurement]) -> Finding | None:
     noisy = (figure for figure in figures if budget.limits(figure.metric) and is_noisy(figure))
     return next((too_noisy(figure, "a baseline") for figure in noisy), None)
 
 
-def other_work(stored: Sequence[Latency], now: Sequence[Latency]) -> str | None:
+def other_work(stored: Sequence[_Timed], now: Sequence[_Timed]) -> str | None:
     """Return how the baseline was timed, if that is not how the engine is timed now."""
-    if [(e.shapes, e.generic) for e in stored] == [(e.shapes, e.generic) for e in now]:
+    if list(map(_conditions, stored)) == list(map(_conditions, now)):
         return None
     was, are = ("; ".join(map(_work, side)) for side in (stored, now))
     return f"The baseline was timed with {was}.\nIt is now timed with {are}."
 
 
-def _work(latency: Latency) -> str:
-    shapes = named_dims(latency.shapes) or "no inputs"
-    return f"{shapes} on generic kernels" if latency.generic else shapes
+def _conditions(timed: _Timed) -> tuple[object, ...]:
+    return timed.shapes, timed.generic, isinstance(timed, Throughput) and timed.contexts
 
 
-def _percentiles(latency: Latency) -> dict[str, Timing]:
-    return {"latency-p50": latency.p50, "latency-p99": latency.p99}
+def _work(timed: _Timed) -> str:
+    words = named_dims(timed.shapes) or "no inputs"
+    words += f" in {count(timed.contexts, 'context')}" if isinstance(timed, Throughput) else ""
+    return f"{words} on generic kernels" if timed.generic else words
+
+
+def _timings(timed: _Timed) -> dict[str, Timing]:
+    if isinstance(timed, Throughput):
+        return {"throughput": timed.rate}
+    return {"latency-p50": timed.p50, "latency-p99": timed.p99}
 
 
 def has_moved(old: _Cost, new: _Cost, budget: Budget) -> bool:
@@ -201,7 +249,7 @@ def has_moved(old: _Cost, new: _Cost, budget: Budget) -> bool:
     if isinstance(old, tuple) and isinstance(new, tuple):
         return other_work(old, new) is not None or any(
             abs(was[key].value - now[key].value) > was[key].noise + now[key].noise
-            for was, now in zip(map(_percentiles, old), map(_percentiles, new), strict=True)
+            for was, now in zip(map(_timings, old), map(_timings, new), strict=True)
             for key in filter(budget.limits, now)
         )
     return old != new
@@ -230,3 +278,14 @@ def typical_latency(tries: Sequence[Latency]) -> Latency:
 
     p50, p99 = middle([each.p50 for each in tries]), middle([each.p99 for each in tries])
     return replace(next(each for each in tries if each.p50.value == p50.value), p50=p50, p99=p99)
+
+
+def best_throughput(tries: Sequence[Throughput]) -> Throughput:
+    return max(tries, key=lambda each: each.rate.value)
+
+
+def typical_throughput(tries: Sequence[Throughput]) -> Throughput:
+    """As for latency, only the spread towards the best load is the engine's own."""
+    median = sorted(tries, key=lambda each: each.rate.value)[len(tries) // 2]
+    noise = max(median.rate.noise, best_throughput(tries).rate.value - median.rate.value)
+    return replace(median, rate=Timing(median.rate.value, round(noise, 4)))

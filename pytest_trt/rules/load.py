@@ -149,9 +149,8 @@ def judge_known(failure: Failure, usual: str, message: str | None = None) -> Fin
 
 def sentence(summary: str) -> str:
     """Return a failure's summary as a sentence. A name at its start keeps its case."""
-    return (
-        re.sub(r"^(the|a|profile) ", lambda word: word[0].capitalize(), summary).rstrip(".") + "."
-    )
+    text = re.sub(r"^(the|a|profile) ", lambda word: word[0].capitalize(), summary).rstrip(".")
+    return text if text.endswith("?") else f"{text}."
 
 
 def version_parts(version: str) -> tuple[int, ...]:

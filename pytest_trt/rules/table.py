@@ -288,7 +288,7 @@ _group(
      "Fix the model. If that is by design, set non-finite = true in the model's `outputs`."),
     ("weights-stripped", "error", "The plan was built without its weights.",
      "Until it is refitted, it runs with no error and returns zeros.",
-     "Refit and serialize it before it is checked, or build it without --stripWeights."),
+     "Name its weights in the model's serving.refit, or build it without --stripWeights."),
     ("inputs-invalid", "error", "The configured inputs, samples or outputs do not suit the engine.",
      "Nothing is cast or ignored, so the engine was not run as you meant.",
      "Correct the model's `inputs`, `samples` or `outputs`."),
@@ -330,6 +330,24 @@ _group(
     ("baseline-outdated", "error", "A baseline or a golden file was recorded with other inputs.",
      "It says nothing about the inputs that are used now. Generated ones can change with NumPy.",
      "Record it again with --trt-update, on an engine that you trust, and commit it."),
+)
+_group(
+    "Serving modes",
+    ("serving-mismatch", "error", "The outputs differ from a plain run's in a serving mode.",
+     "Production serves it that way, and gets wrong answers with no error.",
+     "Look for a plugin that keeps state, shares memory between contexts or uses another stream."),
+    ("graph-capture-failed", "error", "An enqueue cannot be captured in a CUDA graph.",
+     "A graph cannot hold a step that waits for the GPU, such as a loop or a data-dependent shape.",
+     "Pad such outputs to a fixed size, and take out loops and conditions. Or use no graph."),
+    ("profile-not-shared", "info", "This TensorRT gives a profile to one context at a time.",
+     "Each further context needs a profile or a copy of the engine, and the memory for that.",
+     "Load the engine once for each context, as Triton does, or upgrade to TensorRT 10."),
+    ("refit-failed", "error", "The plan cannot be refitted from the model's `refit` file.",
+     "It would run with old weights, or with none.",
+     "Export the weights from the same graph as the plan, with the same names and shapes."),
+    ("weights-not-streamed", "error", "The engine cannot keep its weights within the budget.",
+     "It would need more of the GPU's memory than production has set aside.",
+     "Build it with --stronglyTyped --allowWeightStreaming."),
 )
 GROUPS |= consumer_table.GROUPS
 _group(

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from pytest_trt.facts.costs import Limit
-from pytest_trt.facts.expectations import Budget, OutputSettings, Sweep
+from pytest_trt.facts.costs import Limit, parse_share
+from pytest_trt.facts.expectations import Budget, OutputSettings, Serving, Sweep
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
@@ -65,6 +65,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     yield from _sweep(_full_sweep(old), _full_sweep(new))
     yield from _outputs(old, new)
     yield from _budget(old.budget, new.budget)
+    yield from _serving(old.serving, new.serving)
 
 
 def pipeline_weakenings(old: Pipeline, new: Pipeline | None) -> Iterator[Weakening]:
@@ -148,6 +149,18 @@ def _looser_tolerances(was: OutputSettings, now: OutputSettings) -> list[str]:
         return math.inf if settings.absolute is settings.relative is None else value or 0
 
     return [key for key in changed if slack(now, key) > slack(was, key)] + outliers
+
+
+def _serving(old: Serving, new: Serving) -> Iterator[Weakening]:
+    weaker = [key.replace("-", "_") for key in old.modes() if key not in new.modes()]
+    # Triton's count can be any, so a change to or from it may be a change to fewer.
+    by_triton = (old.contexts is True) != (new.contexts is True)
+    if old.contexts and new.contexts and (by_triton or new.contexts < old.contexts):
+        weaker.append("contexts")
+    if old.weight_streaming and new.weight_streaming:
+        was, now = parse_share(old.weight_streaming), parse_share(new.weight_streaming)
+        weaker += ["weight_streaming"] if _allows_more([was], [now]) else []
+    yield from (_of(old, new, key, "serving") for key in weaker)
 
 
 def _budget(old: Budget, new: Budget) -> Iterator[Weakening]:

@@ -119,23 +119,39 @@ class ExecutionContext:
 
         Every byte of an output is `fill` beforehand.
         """
-        context = self._live
-        with self._calling("execute") as messages:
+        with self._calling("execute"):
             readiness = self.readiness()
             if not readiness.is_ready:
                 raise RunError(str(readiness), readiness.errors)
-            for tensor in self._bindings.outputs:
-                if deferred := self._deferred.get(tensor.name):
-                    deferred.free()
-                    deferred.fill_byte, deferred.guarded = fill, self._guarded
-                elif tensor.aliased_input is None:
-                    self._buffer(tensor.name).fill(fill)
-            enqueued = context.execute_async_v3(self._stream.handle)
-            messages.errors += [str(d.error) for d in self._deferred.values() if d.error]
-            if not enqueued:
-                raise messages.error("TensorRT refused the enqueue")
-            self._stream.synchronize()
-            return {tensor.name: self._download(tensor) for tensor in self._bindings.outputs}
+            self.clear_outputs(fill)
+            self.enqueue()
+            return self.read_outputs()
+
+    def overwrite(self, arrays: Mapping[str, Array]) -> None:
+        """Give the bound inputs other values of the same shapes, at the same addresses."""
+        for name, array in arrays.items():
+            packing = self._packing(self._bindings.tensor(name), array.shape)
+            self._buffer(name).write(packing.pack(array))
+
+    def clear_outputs(self, fill: int = FILL) -> None:
+        for tensor in self._bindings.outputs:
+            if deferred := self._deferred.get(tensor.name):
+                deferred.free()
+                deferred.fill_byte, deferred.guarded = fill, self._guarded
+            elif tensor.aliased_input is None:
+                self._buffer(tensor.name).fill(fill)
+
+    def enqueue(self) -> None:
+        """Start one run on the context's stream, and do not wait for it."""
+        enqueued = self._live.execute_async_v3(self._stream.handle)
+        errors = tuple(str(each.error) for each in self._deferred.values() if each.error)
+        if not enqueued or errors:
+            raise RunError("TensorRT refused the enqueue", errors)
+
+    def read_outputs(self) -> dict[str, Array]:
+        """Wait for the stream, and return the outputs."""
+        self._stream.synchronize()
+        return {tensor.name: self._download(tensor) for tensor in self._bindings.outputs}
 
     def unbind(self) -> None:
         """Free every tensor's memory."""

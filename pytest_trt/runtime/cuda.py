@@ -115,6 +115,31 @@ class Stream:
         _driver().cuStreamDestroy(self.handle)  # Its error would be one already reported.
 
 
+class CudaGraph:
+    """What `enqueue` puts on a stream, captured so that it can be launched again."""
+
+    def __init__(self, stream: int, enqueue: Callable[[], None]) -> None:
+        self._stream, driver = stream, _driver()
+        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        call("cuStreamBeginCapture", stream, mode)
+        try:
+            enqueue()
+        finally:  # A stream is of no use until its capture has ended, even a failed one.
+            status, graph = driver.cuStreamEndCapture(stream)
+        if int(status):
+            raise RunError(f"the capture ended with {status.name}")
+        try:
+            self._executable = call("cuGraphInstantiate", graph, 0)
+        finally:
+            driver.cuGraphDestroy(graph)
+
+    def launch(self) -> None:
+        call("cuGraphLaunch", self._executable, self._stream)
+
+    def close(self) -> None:
+        _driver().cuGraphExecDestroy(self._executable)
+
+
 def shares_host_memory() -> bool:
     """Return whether the GPU has no memory of its own, as on a Jetson."""
     integrated = _driver().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED

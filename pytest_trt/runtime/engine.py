@@ -50,10 +50,12 @@ class Engine:
         allow_host_code: bool = False,
         bindings: BindingReport | None = None,
         own_kernels: bool = False,
+        refit: str | None = None,
     ) -> None:
         self.path = path
         self.host = host
         self.allow_host_code = allow_host_code
+        self._weights = refit
         self.built: Built | None = None  # Known where we have built it.
         self.opened_by: Any = None  # The session whose hooks and limits the assertions use.
         self.resources = contextlib.ExitStack()  # Released after the engine.
@@ -65,9 +67,13 @@ class Engine:
             self._engine = self._deserialize(runtime)
             messages.require(self._engine is not None, "TensorRT refused the plan")
         self.warnings = tuple(messages.warnings)
+        if refit is not None:
+            from pytest_trt.runtime import refit as refitting
+
+            refitting.refit(host, self._live, Path(refit))
         self.bindings: BindingReport = bindings or read_bindings(host, self._live)
         with host.log.capture():
-            self.stripped: bool | Unknown = release.is_stripped(self._live)
+            self.stripped: bool | Unknown = refit is None and release.is_stripped(self._live)
             self.hardware_compatibility = release.hardware_compatibility(self._live)
             if release.library.rtx:
                 # RTX finds a kernel by what it computes, so a retrained model can use the last
@@ -145,6 +151,7 @@ class Engine:
             allow_host_code=self.allow_host_code,
             bindings=self.bindings,
             own_kernels=True,
+            refit=self._weights,
         )
         copy.opened_by = self.opened_by
         return copy

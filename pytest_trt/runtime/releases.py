@@ -16,6 +16,7 @@ from pytest_trt.facts.base import UNKNOWN, RunError, Unknown, UnsupportedError, 
 from pytest_trt.facts.bindings import Layout
 from pytest_trt.facts.build import PRECISION_FLAGS, BuildOptions
 from pytest_trt.facts.captured import Device, Library
+from pytest_trt.facts.costs import Limit
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import Method
 from pytest_trt.facts.text import names, nearest, quote
@@ -54,6 +55,7 @@ ADDED_IN = {
         *("ERROR_ON_TIMING_CACHE_MISS", "DISABLE_COMPILATION_CACHE", "TACTIC_SHARED_MEMORY"),
         "set_debug_listener",
     ),
+    (10, 1): ("weight_streaming_budget_v2",),
     (10, 2): ("runtime_platform",),
     (10, 4): ("max_tactics",),
     (10, 8): ("l2_limit_for_tiling", "tiling_optimization_level", "queryKeys"),
@@ -113,6 +115,7 @@ class Release:
         # `hasattr` misleads here: lean has methods whose return types it does not bind.
         self._runtime_only = trt.__name__ in (LEAN, DISPATCH)
         full = trt.__name__ == FULL
+        self.has_parser_refitter = self.library.rtx or (full and self.number >= (10, 0))
         self.weakly_typed = full and self.number < (11, 0)
         # RTX has the calls, which do nothing and report success.
         self.has_timing_caches = full
@@ -205,6 +208,28 @@ class Release:
         if context is not None:
             inspector.execution_context = context
         return inspector.get_engine_information(self.trt.LayerInformationFormat.__members__["JSON"])
+
+    def parser_refitter(
+        self, refitter: api.Refitter, logger: object
+    ) -> api.OnnxParserRefitter_parser | None:
+        if not self.has_parser_refitter:
+            return None
+        return cast(api.Module_parser, self.trt).OnnxParserRefitter(refitter, logger)
+
+    def stream_weights(self, engine: api.ICudaEngine, limit: Limit) -> tuple[int, int]:
+        """Limit the weights on the GPU, before there is a context. Return their bytes, of all."""
+        if not hasattr(engine, "weight_streaming_budget_v2"):
+            needs = self.needs("weight_streaming_budget_v2")
+            raise UnsupportedError(f"{self.library} cannot stream weights within a budget. {needs}")
+        if (total := engine.streamable_weights_size) <= 0:
+            raise RunError("the engine has no weights to stream", rule="weights-not-streamed")
+        budget = min(int(limit.amount * (total / 100 if limit.relative else 1)), total)
+        engine.weight_streaming_budget_v2 = budget  # A property, which does not say if it failed.
+        if engine.weight_streaming_budget_v2 > budget:
+            raise RunError(
+                f"the budget of {budget:,} bytes is refused", rule="weights-not-streamed"
+            )
+        return engine.weight_streaming_budget_v2, total
 
     # Execution contexts
 

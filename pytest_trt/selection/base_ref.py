@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.costs import parse_share
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
@@ -140,6 +141,7 @@ def _valid_part(table: Any) -> ModelSettings:
     valid = {}
     for key, value in table.items() if isinstance(table, dict) else ():
         with contextlib.suppress(msgspec.ValidationError, ValueError):
-            msgspec.convert({key: value}, ModelSettings).budget.checks()
+            alone = msgspec.convert({key: value}, ModelSettings)
+            alone.budget.checks(), parse_share(alone.serving.weight_streaming or "0%")
             valid[key] = value
     return msgspec.convert(valid, ModelSettings)

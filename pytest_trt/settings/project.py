@@ -17,7 +17,15 @@ import msgspec
 from msgspec import Meta, field
 
 from pytest_trt.facts.base import Record, UsageError
-from pytest_trt.facts.expectations import Budget, OutputSettings, Reference, Sweep, SweepCount
+from pytest_trt.facts.costs import parse_share
+from pytest_trt.facts.expectations import (
+    Budget,
+    OutputSettings,
+    Reference,
+    Serving,
+    Sweep,
+    SweepCount,
+)
 from pytest_trt.facts.findings import Level
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import Precision
@@ -69,6 +77,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     deepstream: str | None = None
     labels: str | None = None
     script: str | None = None
+    serving: Serving = Serving()
 
     @property
     def pattern(self) -> str | None:
@@ -202,6 +211,12 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
             model.budget.checks()
         except ValueError as error:
             raise UsageError(f"{file}: models.{quote(name)}.budget.{error}") from None
+        try:
+            if model.serving.weight_streaming is not None:
+                parse_share(model.serving.weight_streaming)
+        except ValueError as error:
+            where = f"models.{quote(name)}.serving.weight-streaming"
+            raise UsageError(f"{file}: {where}: {error}") from None
     for name, pipeline in settings.pipelines.items():
         try:
             links = pipeline.parsed()

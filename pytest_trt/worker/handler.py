@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import RunError, UnsupportedError
 from pytest_trt.facts.build import TimingCacheValue
 from pytest_trt.facts.captured import Loaded
-from pytest_trt.facts.costs import Measured
+from pytest_trt.facts.costs import Measured, Throughput
 from pytest_trt.facts.requests import Given, Setup
 from pytest_trt.runtime import inputs
 from pytest_trt.runtime.build import build
@@ -39,13 +42,15 @@ class Handler:
             return self._load(request.plan)
         if isinstance(request, protocol.Measure):
             return measure(partial(self._engine, request.plan, measured=True), request)
+        if isinstance(request, protocol.Serve):
+            return serve(partial(self._engine, request.plan), request)
         if self.runner is None:
             raise RunError("no engine is loaded")
         return run(self.runner, request)
 
     def _engine(self, plan: Path, measured: bool = False) -> Engine:
-        allowed = self.setup.allow_host_code
-        return Engine(self.host, plan, allow_host_code=allowed, own_kernels=measured)
+        allowed, refit = self.setup.allow_host_code, self.setup.refit
+        return Engine(self.host, plan, allow_host_code=allowed, own_kernels=measured, refit=refit)
 
     def _load(self, plan: Path) -> Loaded:
         engine = self._engine(plan)
@@ -60,6 +65,31 @@ def measure(load: Callable[[], Engine], request: protocol.Measure) -> Measured:
     from pytest_trt.runtime.measure import measure
 
     return measure(load, list(map(unpack, request.feeds)), request.kernels, timed=request.timed)
+
+
+def serve(load: Callable[[], Engine], request: protocol.Serve) -> protocol.ServedRuns:
+    from pytest_trt.runtime.serving import Deployment
+
+    runs, rates = dict[bytes, protocol.ServedRun](), list[Throughput]()
+    with contextlib.closing(
+        Deployment(load, request.contexts, request.kernels, request.weights)
+    ) as deployed:
+        for profile, packed in enumerate(request.feeds):
+            feeds = list(map(unpack, packed))
+            if request.mode == "throughput":
+                rates.append(deployed.throughput(profile, feeds[0]))
+                continue
+            run = deployed.replayed if request.mode == "cuda-graph" else deployed.at_once
+            for feed, outputs in run(profile, feeds):
+                served = protocol.ServedRun(profile, feed, pack(outputs))
+                runs[hashlib.sha256(msgspec.msgpack.encode(served)).digest()] = served
+        return protocol.ServedRuns(
+            tuple(runs.values()),
+            tuple(rates),
+            deployed.memory,
+            len(deployed.engines),
+            deployed.weights,
+        )
 
 
 def run(runner: Runner, request: protocol.EngineWork) -> protocol.Reply:

@@ -30,9 +30,11 @@ class LocalLink(Link):
         *,
         alone: bool = False,
     ) -> _T | Failure:
-        if not isinstance(request, protocol.Measure):
+        if not isinstance(request, protocol.Measure | protocol.Serve):
             return cast(_T, handler.run(self._runner, cast(protocol.EngineWork, request)))
         with gpu_lock(cuda.device_uuid()).hold(alone=True):
+            if isinstance(request, protocol.Serve):
+                return cast(_T, handler.serve(self._runner.engine.reload, request))
             return cast(_T, handler.measure(self._runner.engine.reload, request))
 
     def stop(self) -> None:

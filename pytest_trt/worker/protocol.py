@@ -12,10 +12,10 @@ import msgspec
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
-from pytest_trt.facts.costs import Measured
+from pytest_trt.facts.costs import Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Rounding
-from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, Setup
+from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
 from pytest_trt.facts.tactics import TacticRecord
 
 _LENGTH = struct.Struct("<Q")
@@ -79,6 +79,33 @@ class Measure(Record, frozen=True, tag=True):
     kernels: Kernels | None
 
 
+class Serve(Record, frozen=True, tag=True):
+    """Load the plan into a worker that has none, and run each profile's `feeds` in a mode."""
+
+    plan: Path
+    mode: ServingMode
+    feeds: tuple[tuple[dict[str, PackedArray], ...], ...]
+    kernels: Kernels | None
+    contexts: int
+    weights: Limit | None  # How much of them may stay on the GPU.
+
+
+class ServedRun(Record, frozen=True):
+    profile: int
+    feed: int
+    outputs: dict[str, PackedArray]
+
+
+class ServedRuns(Record, frozen=True, tag=True):
+    """`runs` has each distinct result once. `memory` is in bytes, unless the host's is shared."""
+
+    runs: tuple[ServedRun, ...] = ()
+    throughput: tuple[Throughput, ...] = ()
+    memory: int | None = None
+    copies: int = 1  # Of the engine.
+    weights: tuple[int, int] | None = None  # The bytes that stay on the GPU, of so many.
+
+
 class Refer(Record, frozen=True, tag=True):
     """Run an ONNX model in ONNX Runtime, up to any `tensors`. TensorRT need not be started.
 
@@ -136,10 +163,10 @@ class Entries(Record, frozen=True, tag=True):
 
 
 EngineWork = Execute | Probe | Precisions | Inspect
-Work = Build | Load | Measure | Caches | EngineWork
+Work = Build | Load | Measure | Serve | Caches | EngineWork
 Question = Start | Survey | Refer | Derive | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
-_WorkReply = Built | Loaded | Measured | Entries | _EngineReply
+_WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
 Reply = Started | Surveyed | Referred | Derived | _WorkReply | Failure
 
 

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.fact_store import FactStore, digest
+from pytest_trt.files.onnx_graph import read_external_data
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import STEP_SECONDS, Link
 
@@ -100,7 +101,7 @@ class _ReusingLink(Link):
     def start(self) -> Environment:
         """Return what this machine has. One worker finds that out for all models that are alike."""
         setup, known = self._get_setup(), self._reuse.environments
-        alike = setup if setup.preparers else replace(setup, model="")
+        alike = setup if setup.preparers else replace(setup, model="", refit=None)
         if alike not in known:
             known[alike] = self._live.start()
         return known[alike]
@@ -153,6 +154,11 @@ class _ReusingLink(Link):
         attempt.captured = min(found[0], attempt.captured or found[0])
         return msgspec.msgpack.decode(found[1], type=kind)
 
+    @cached_property
+    def _weights_beside(self) -> list[Path]:
+        onnx = Path(self._get_setup().refit or "")
+        return [onnx.parent / data.location for data in read_external_data(onnx)]
+
     def _key(self, request: protocol.Question) -> bytes | None:
         """Return None for a question whose answer is not to be kept, such as a measurement."""
         attempt, setup = self._reuse.attempt, self._get_setup()
@@ -171,8 +177,9 @@ class _ReusingLink(Link):
         environment = self.start()
         facts = environment.library, environment.device, setup.allow_host_code, self._live.timeout
         with contextlib.suppress(OSError):  # The worker will say what is wrong with the file.
+            files += (Path(setup.refit), *self._weights_beside) if setup.refit else ()
             contents = map(self._reuse.store.file_digest, files)
-            question = msgspec.msgpack.encode((facts, asked))
+            question = msgspec.msgpack.encode((facts, len(setup.plugins), asked))
             return digest(self._reuse.software, history, question, *contents)
         return None
 

@@ -73,3 +73,21 @@ def pytest_trt_prepare_runtime(trt):
     find = getattr(registry, "get_creator", None) or registry.get_plugin_creator
     registry.deregister_creator(find("EfficientNMS_TRT", "1"))
 """
+# As a plugin does that reads a result back in the middle of an enqueue.
+WAITS = _enqueue("""
+        from cuda.bindings import driver
+        return real(self, argument) and not int(driver.cuStreamSynchronize(argument)[0])
+""")
+# As a plugin does that launches its kernel on a stream of its own, which a graph then lacks.
+ESCAPES_THE_GRAPH = _enqueue("""
+        from cuda.bindings import driver
+        return bool(int(driver.cuStreamIsCapturing(argument)[1])) or real(self, argument)
+""")
+# As a plugin does that keeps a pointer in a static variable: every context reads the first's input.
+SHARES_AN_INPUT = _enqueue("""
+        first = vars(planted).setdefault('first', self)
+        own = self.get_tensor_address('x')
+        self.set_tensor_address('x', first.get_tensor_address('x') or own)
+        done = real(self, argument)
+        return self.set_tensor_address('x', own) and done
+""")

@@ -164,6 +164,11 @@ MODELS = {
         "(float[N,S] x, float[S] z) => (float[N,S] y) { y = Add(x, z) }",
         shapes(_CROSSED(1, 2), _CROSSED(2, 4), _CROSSED(4, 9)),
     ),
+    "refittable": Spec(zoo.DENSE, "--refit", weights=(256, 256)),
+    "retrained": Spec(zoo.DENSE, weights=(256, 256), seed=1),
+    "streamable": Spec(
+        zoo.DENSE, "--stronglyTyped --allowWeightStreaming", weights=(256, 256), needs="TensorRT 10"
+    ),
     "dense-fp16": _dense(10),
     "dense-fp32": _dense(1),
     "dense-grown": _dense(10, 25600 * 2),
@@ -185,6 +190,9 @@ PLANTED = {
     "keeps-state": faults.KEEPS_STATE,
     "wrong-when-specialized": faults.WRONG_WHEN_SPECIALIZED,
     "crashes-at-three": faults.CRASHES_AT_THREE,
+    "waits": faults.WAITS,
+    "escapes-the-graph": faults.ESCAPES_THE_GRAPH,
+    "shares-an-input": faults.SHARES_AN_INPUT,
     "data-dependent": faults.DATA_DEPENDENT,
 }
 MODELS |= dict.fromkeys(PLANTED, zoo.relu())

@@ -39,6 +39,9 @@ def question(request):
         return f"probe {request.profile}, {named_dims(request.shapes)}"
     if isinstance(request, protocol.Measure):
         return "measure memory and time" if request.timed else "measure memory"
+    if isinstance(request, protocol.Serve):
+        words = (f"serve {request.mode}", request.kernels, f"{request.contexts} at once")
+        return ", ".join(filter(None, (*words, request.weights and str(request.weights.amount))))
     if isinstance(request, protocol.Build) and request.recipe.replay:
         return f"build, replaying {' '.join(map(str, request.recipe.replay.layers.values()))}"
     if isinstance(request, protocol.Build) and request.recipe.record_tactics:

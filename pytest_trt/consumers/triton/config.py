@@ -123,6 +123,7 @@ class SequenceBatching(Struct, frozen=True):
 
 class InstanceGroup(Struct, frozen=True):
     kind: str = "KIND_AUTO"
+    count: int = 0
     gpus: tuple[int, ...] = ()
     profile: tuple[str, ...] = ()
     passive: bool = False
@@ -250,6 +251,15 @@ class Config(Struct, frozen=True):
     @property
     def steps(self) -> tuple[Step, ...]:
         return (self.ensemble_scheduling or Ensemble()).step
+
+    @property
+    def instances_on_a_gpu(self) -> int:
+        """The most instances that run on one GPU. A group that lists no GPU is on every one."""
+        groups = [group for group in self.instance_group if not group.passive]
+        return max(
+            sum(max(group.count, 1) for group in groups if gpu in (group.gpus or (gpu,))) or 1
+            for gpu in {0, *(gpu for group in groups for gpu in group.gpus)}
+        )
 
     @property
     def is_ensemble(self) -> bool:
