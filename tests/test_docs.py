@@ -13,6 +13,7 @@ from support import machine, zoo
 from support.plans import ROOT, SHARED
 from support.replay import stand_in
 from support.shell import shell
+from support.wrapping import engine_entries, torchscript
 
 import pytest_trt
 from pytest_trt.settings.project import ModelSettings
@@ -20,7 +21,8 @@ from pytest_trt.settings.project import ModelSettings
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 GUIDES = ["README.md", "tutorial.md", "ci.md", "outputs.md", "builds.md", "serving.md", "python.md"]
-ON_A_GPU = ["README.md", "outputs.md", "builds.md", "python.md"]
+GUIDES += ["shipping.md"]
+ON_A_GPU = ["README.md", "outputs.md", "builds.md", "python.md", "shipping.md"]
 EXAMPLES = {"tutorial.md": "quickstart", "serving.md": "serving"}
 DETECTOR = zoo.Spec(
     "(float[N,3,640,640] images) => (float[N,3,1,1] scores) { scores = GlobalAveragePool(images) }",
@@ -116,6 +118,11 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
         (spec := DETECTOR if gpu else zoo.HEALTHY["relu"]).save(folder / "detector.onnx")
         (folder / "build.sh").write_text(f"trtexec --onnx=detector.onnx {spec.flags}")
         (folder / "tracker.onnx").unlink()
+    if page == "shipping.md":
+        plan = (
+            zoo.HEALTHY["relu"].build(folder / "plan") if gpu else stand_in(folder / "plan", "relu")
+        )
+        (folder / "encoder.ts").write_bytes(torchscript(engine_entries(plan.read_bytes())))
     if page == "ci.md":
         git("init", "-b", "main")
         stand_in(folder / "engines/encoder.engine", "relu")
