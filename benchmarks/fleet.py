@@ -1,6 +1,6 @@
 """Many engines, and a very large one. Needs a GPU, TensorRT-RTX, pytest-xdist and Polygraphy.
 
-usage: fleet.py FOLDER [retrained] [resized] [polygraphy] [small] [large]
+usage: fleet.py FOLDER [retrained] [resized] [polygraphy] [small] [reused] [large]
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from measure import POLYGRAPHY, PYTEST, goal, peak_mib, run
+from measure import POLYGRAPHY, PYTEST, goal, peak_mib, read, run
 from models import build, exported, flags
 
 XDIST = [word for word in PYTEST if word != "-pno:xdist"]
@@ -104,6 +104,28 @@ def small(models, folder):
     goal("time per engine, 200 / 20", each[200] / each[20], 1.1)
 
 
+def reused(models, folder):
+    """Time 200 different engines under --trt-reuse, with none changed and with one."""
+    graph = "(float[2,256] x) => (float[2,256] y) { m = MatMul(x, w) y = Relu(m) }"
+
+    def engine(index, scale=1):
+        weights = [("w", np.eye(256, dtype=np.float32) * (index + 1) * scale)]
+        build(save(folder / f"{index}.onnx", graph, weights), "", folder / f"{index}.engine")
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(engine, range(200)))
+    cache = {"PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    options = ["--trt-engine=.", "--trt-reuse"]
+    run([*XDIST, *options, "--trt-update", "-n", "8"], folder, **cache)
+    reading = read(folder.glob("*.engine"))[0]
+    unchanged = run([*PYTEST, *options], folder, **cache)[0]
+    goal("200 unchanged engines, beyond reading them", unchanged - reading, 2, " s")
+    engine(0, scale=-1)
+    print(
+        f"with one changed: {run([*PYTEST, *options], folder, **cache)[0] - unchanged:.2f} s more"
+    )
+
+
 def large(models, folder):
     chain = " ".join(f"x{index + 1} = MatMul(x{index}, w{index})" for index in range(8))
     graph = f"(float[1,8192] x0) => (float[1,8192] x8) {{ {chain} }}"
@@ -124,6 +146,7 @@ PARTS = {
     "resized": partial(resnets, side=lambda index: 160 + (index + 8) % 16 * 8),
     "polygraphy": polygraphy,
     "small": small,
+    "reused": reused,
     "large": large,
 }
 

@@ -8,11 +8,10 @@ It needs no GPU. The worker's answers are recordings, so that the figures are of
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import onnx
-from measure import PYTEST, goal, medians, peak_mib, run
+from measure import PYTEST, goal, medians, peak_mib, read, run
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
@@ -95,15 +94,6 @@ def reuse(folder):
         2,
         " s",
     )
-
-
-def read(paths):
-    start, block = time.perf_counter(), bytearray(256 << 10)
-    for path in paths:
-        with path.open("rb", buffering=0) as stream:
-            while stream.readinto(block):
-                pass
-    return time.perf_counter() - start, ""
 
 
 if __name__ == "__main__":

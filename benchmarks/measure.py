@@ -40,6 +40,16 @@ def run(command, cwd=None, status=0, **variables):
     return time.perf_counter() - start, done.stdout
 
 
+def read(paths):
+    """Return the seconds that reading the files takes, as `run` does."""
+    start, block = time.perf_counter(), bytearray(256 << 10)
+    for path in paths:
+        with path.open("rb", buffering=0) as stream:
+            while stream.readinto(block):
+                pass
+    return time.perf_counter() - start, ""
+
+
 def medians(rounds, **contenders):
     """Return each contender's median. They take turns, so that drift hits all alike."""
     times = {name: [] for name in contenders}

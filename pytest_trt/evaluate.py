@@ -63,10 +63,12 @@ class Evaluator:
         check: str | None = None,
         *,
         required: bool = False,
+        excuse: str | None = None,
     ) -> Outcome:
         """Run a check to its end. `file` and `check` are ids. Without `check`, nothing is noted.
 
-        A `required` check that is stopped fails, even if what stopped it is waived or lowered.
+        A `required` check that is stopped fails, even if what stopped it is waived or lowered,
+        unless that is of the rule `excuse`.
         """
         outcome, found, stopped_by = Outcome(), list[Finding](), list[Finding]()
         try:
@@ -90,7 +92,7 @@ class Evaluator:
         # An error says already that the snapshot differs.
         if has_error(f for f in findings if f.rule != "snapshot-outdated"):
             findings = [f for f in findings if f.rule != "snapshot-outdated"]
-        excuses = ("needs-own-runtime", "gpu-missing" if self._gpu_optional else None)
+        excuses = (excuse, "gpu-missing" if self._gpu_optional else None)
         allowed = all(finding.rule in excuses for finding in stopped_by)
         if required and stopped_by and not allowed and not has_error(findings):
             findings += Policy(titles=self._policy.titles).apply(

@@ -150,3 +150,10 @@ def test_what_trtexec_would_do_otherwise_is_said(check):
     assert (verdict.status, verdict.rules("warning")) == (0, ["trtexec-would-refuse"] * 2)
     assert "--useCudaGraph, --streams" in verdict.finding("flag-not-applied")["message"]
     assert "all the model's inputs are fixed" in verdict.output
+
+
+@pytest.mark.parametrize("flag", ["--refit", "--stripWeights"])
+def test_a_refittable_build_needs_no_gpu_for_its_contract(pytester, gate, flag):
+    MODELS["retrained"].save(pytester.path / "m.onnx")
+    verdict = gate("--trt-onnx=m.onnx", f"--trt-build={flag}", "--trt-gpu=optional", "--trt-update")
+    assert (verdict.status, verdict.outcomes["m.onnx::contract"]) == (0, "passed")

@@ -52,7 +52,8 @@ def test_every_shape_is_taken(given, taken):
         ("1..4 3", "2..4 3", (1, 3), "--minShapes=x:1x3"),
         ("1..4 3 | 5..9 3", "1..8 3", (9, 3), "Profile 1 of a, at its max, gives [9, 3]"),
         ("1..2..16 3", "1..4 3 | 8..16 3", (5, 3), "can be 5, and the input takes 1..4 or 8..16"),
-        ("1..8 1..9", "1..8 1..4 | 1..4 1..9", (8, 9), "gives [8, 9], which b refuses"),
+        ("1..8 1..9", "1..8 1..4 | 1..4 1..9", (8, 9), "no one profile takes them all"),
+        ("1..8 1..9", "1..4 1..4", (8, 9), "--maxShapes=x:8x9,"),
     ],
 )
 def test_a_shape_that_is_refused_is_the_witness(given, taken, witness, words):
@@ -150,11 +151,21 @@ def test_how_many_steps_fit(past, present, steps):
     [
         ("1 8", "1 9", "1 step of d fits"),
         ("1..4 0..7 64", "1..4 1..8 32", "axis 2: the output can be 32"),
+        ("1..4 0 | 1..2 1..7", "1..4 1..4 | 1..2 2..8", "[4, 4], which d in profile 1 refuses"),
+        ("1 0 | 1 1..32", "1 1..64 | 1 2..33", "can be 64, and the input takes 1..32"),
     ],
 )
 def test_a_cache_that_does_not_fit_its_own_input(past, present, words):
     (finding,), _ = judge(LOOP, d=decoder(past, present))
     assert (finding.rule, words in finding.message) == ("link-broken", True)
+
+
+@pytest.mark.parametrize(("heard", "broken"), [("8 | 1..8", False), ("8 | 1", True)])
+def test_each_step_has_to_take_what_other_models_give(heard, broken):
+    inputs = tensor("heard", heard), tensor("past.0", "0 | 1..7")
+    contracts = {"e": same("8"), "d": engine(*inputs, output("present.0", "1..4 | 2..8"))}
+    (finding,), _ = judge("e:y -> d:heard", LOOP, **contracts)
+    assert ("which d in profile 1 refuses" in finding.message) == broken
 
 
 def test_a_state_of_one_size_has_no_limit():

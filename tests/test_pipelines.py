@@ -109,6 +109,24 @@ def test_with_no_gpu_onnx_models_are_judged(pytester, gate):
     assert gate("--trt", "--trt-update", "--trt-gpu=optional").errors == ["link-broken"]
 
 
+def test_a_waiver_for_one_break_does_not_cover_another(pair, gate):
+    waiver = f'{WAIVER}change = "a:y -> b:x: [40, 3] for 1..4"'
+    for a, errors in (("many", []), ("two-profiles", ["link-broken"])):
+        pair(a, pipeline=f'links = ["a:y -> b:x"]\n{waiver}')
+        assert gate("--trt", "-k", "links", replay=True).errors == errors
+
+
+def test_a_monorepo_has_a_pipeline_and_engines_for_each_project(pytester, gate):
+    for project in ("one", "two"):
+        folder = pytester.mkdir(project)
+        stand_in(folder / "a.engine", "many"), stand_in(folder / "b.engine", "relu")
+        configure(folder)
+    verdict = gate("--trt", "-k", "links", replay=True)
+    assert [finding["model"] for finding in verdict.data["findings"]] == ["one/p", "two/p"]
+    (pytester.path / "two/test_it.py").write_text("def test_it(trt_engines): trt_engines['a']")
+    assert "two/a: gpu-missing" in gate("--trt", "-k", "test_it").output
+
+
 def test_a_waiver(pair, gate):
     pair("many", pipeline=f'links = ["a:y -> b:x"]\n{WAIVER}')
     verdict = gate("--trt", "--trt-update", replay=True)
@@ -154,7 +172,7 @@ def test_a_pipeline_that_asks_for_less(pair, gate, git, now, changes):
     assert [finding["change"] for finding in verdict.data["findings"]] == changes
 
 
-def ensemble(folder, a, b, dims="-1", sent="-1"):
+def ensemble(folder, a, b, dims="-1", sent="-1", profiles='"0"'):
     """Write a repository in which a feeds b, and return the arguments that check a."""
     io = 'max_batch_size: 4 input {{ name: "x" data_type: TYPE_FP32 dims: {} }}'
     io += ' output {{ name: "y" data_type: TYPE_FP32 dims: {} }}'
@@ -162,6 +180,7 @@ def ensemble(folder, a, b, dims="-1", sent="-1"):
     step += ' output_map {{ key: "y" value: "{}" }} }}'
     steps = f"{step.format('a', 'x', 'between')}, {step.format('b', 'between', 'y')}"
     configs = dict.fromkeys("ab", f'platform: "tensorrt_plan" {io.format(dims, dims)}')
+    configs["b"] += f" instance_group {{ profile: [{profiles}] }}"
     configs["e"] = (
         f'platform: "ensemble" {io.format(sent, -1)} ensemble_scheduling {{step [{steps}]}}'
     )
@@ -182,6 +201,7 @@ def ensemble(folder, a, b, dims="-1", sent="-1"):
         ("1..4 1..64", "1..4 1..32", {"dims": "16"}, [], 0),
         ("1..4 1..64", "1..4 1..32", {"sent": "16"}, [], 1),
         ("1..4 1..32 | 1..4 33..64", "1..4 1..32", {}, [], 0),
+        ("1..4 1..64", "1..4 1..32 | 1 1..64", {"profiles": '"0", "1"'}, ["link-broken"], 0),
     ],
 )
 def test_an_ensemble_that_triton_loads(pytester, command, a, b, configs, errors, gaps):

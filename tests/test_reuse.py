@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +38,7 @@ def store():
     return Path(os.environ["PYTEST_TRT_CACHE_DIR"], "facts")
 
 
-def test_an_unchanged_engine_is_not_loaded_again(repo):
+def test_an_unchanged_engine_is_not_loaded_again(repo, command):
     repo.engine("relu")
     first, _ = again(repo)
     second, asked = again(repo, "--trt-report=r.md", "--trt-report=r.html")
@@ -50,15 +51,23 @@ def test_an_unchanged_engine_is_not_loaded_again(repo):
     assert f"Reused:\n  captured on {captured.date()}" in second.output
     assert f"reused from {captured.isoformat()}" in (repo.path / "r.html").read_text()
     assert reused(repo.check()) == []
+    (repo.path / "r.json").write_text(json.dumps(second.data))
+    assert "Reused:" in command("report", "r.json", text=True).output
 
 
 def test_rules_waivers_and_snapshots_are_judged_afresh(repo):
     repo.engine("nan")
-    assert again(repo)[0].errors == again(repo)[0].errors == ["output-not-finite"]
     repo.configure("outputs.y.non-finite = true")
+    assert again(repo)[0].status == 0
+    repo.configure("")
     verdict, asked = again(repo)
-    assert (verdict.status, asked) == (0, [])
-    assert repo.gate("--trt-reuse").errors == ["snapshot-missing"]
+    assert (verdict.errors, asked, reused(verdict)) == (
+        ["output-not-finite"],
+        [],
+        ["m.engine::load", RUNS[0]],
+    )
+    assert len(again(repo)[1]) == 4  # What has failed runs on the GPU again.
+    assert repo.gate("--trt-reuse", "-k", "contract").errors == ["snapshot-missing"]
 
 
 def test_an_update_reuses_nothing_and_fills_the_store(repo):
@@ -95,13 +104,34 @@ def test_a_crash_or_a_failure_is_met_again(pytester, gate, model):
     assert RUNS[0] not in reused(second)
 
 
-def test_an_engine_that_keeps_state_fails_from_the_store_too(pytester, gate):
+def test_an_engine_that_keeps_state_fails_every_time(pytester, gate):
     stand_in(pytester.path / "m.engine", "keeps-state")
     (pytester.path / "pytest-trt.toml").write_text("models.m.repeatability = true")
     options = ("--trt-engine=m.engine", "--trt-reuse", "-k", "repeat")
     first, second = (gate(*options, replay=True) for _ in range(2))
-    assert first.errors == second.errors == ["not-repeatable"]
-    assert reused(second) == ["m.engine::repeat"]
+    assert (first.errors, second.errors, reused(second)) == (["not-repeatable"], first.errors, [])
+
+
+OWN_CHECK = """
+from pytest_trt import Check, Executor, Note
+
+def own(session):
+    for _ in range({}):
+        yield Note(str(Executor(session, "generic").run()["y"].shape))
+
+def pytest_trt_add_checks():
+    return [Check("own", own)]
+"""
+
+
+def test_a_check_of_your_own_that_needs_one_more_run(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    seen = []
+    for runs in (1, 2, 2):
+        pytester.makeconftest(OWN_CHECK.format(f"{runs}{' ' * len(seen)}"))
+        verdict = gate("--trt-engine=m.engine", "--trt-reuse", "-k", "own", replay=True)
+        seen.append((verdict.errors, reused(verdict)))
+    assert seen == [([], []), ([], []), ([], ["m.engine::own"])]
 
 
 def test_a_check_takes_all_its_runs_from_the_store_or_none(repo):
@@ -220,7 +250,7 @@ def captures(world, folder):
         patch.setattr(reuse, "DRIVER_VERSION", folder / "driver")
         patch.setattr(reuse, "sources", lambda: [folder / "source"])
         patch.setattr("importlib.metadata.version", lambda name: world[name])
-        (reusing := reuse.Reuse(may_reuse=True)).run(world["check"], check)
+        (reusing := reuse.Reuse(may_reuse=True)).run(world["check"], check, lambda result: True)
     return bool(live.runs)
 
 

@@ -92,7 +92,7 @@ def test_a_wrong_setting(pytester, gate, setting, words):
         ('cuda-graph = true, contexts = 2, weight-streaming = "5%"', "2", []),
         ("cuda-graph = true", "-1", ["graph-capture-failed"]),
         ("contexts = true", "2", ["usage-error"]),
-        ('refit = "gone.onnx"', "2", ["reference-unusable"]),
+        ('refit = "gone.onnx"', "2", ["refit-failed"]),
     ],
 )
 def test_with_no_gpu(pytester, gate, setting, rows, errors):

@@ -61,7 +61,7 @@ def test_each_layout_of_torch_tensorrt(tmp_path, wrap):
 @pytest.mark.parametrize("entries", [engine_entries(SMALL)[:4], engine_entries(SMALL, "", "")[:6]])
 def test_an_old_archive_names_no_bindings(tmp_path, entries):
     (plan,) = read(tmp_path, wrapping.torchscript(entries))
-    assert (plan.claims, plan.part) == (Claims(compute_capability="9.0"), None)
+    assert (plan.claims, plan.parts) == (Claims(compute_capability="9.0"), 1)
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5, "no zip"])
@@ -73,6 +73,12 @@ def test_each_layout_of_torch2trt(tmp_path, protocol):
     plans = read(tmp_path, data)
     assert contents(tmp_path, plans) == [LARGE, SMALL]
     assert plans[1].claims == Claims(("a", "b"), ("y",))
+
+
+@pytest.mark.parametrize("engine", [bytearray(), None])
+def test_a_module_with_no_plan_is_not_overlooked(tmp_path, engine):
+    state = module_state(SMALL, "a.") | module_state(b"", "b.") | {"b.engine": engine}
+    assert contents(tmp_path, read(tmp_path, wrapping.state_dict(state))) == [SMALL, b""]
 
 
 def test_nothing_in_a_pickle_is_called(tmp_path):
@@ -96,7 +102,14 @@ def test_an_archive_without_checksums(tmp_path, monkeypatch):
     [
         SMALL,
         b"export const answer = 42;",
-        wrapping.state_dict({"engine": "sgd", "weights": [1.5, {2}, (), None]}),
+        wrapping.state_dict(
+            {
+                "engine": "onnx",
+                "input_names": [],
+                "output_names": [],
+                "weights": [1.5, {2}, (), None],
+            }
+        ),
         wrapping.archive({"model.engine": SMALL}),
         wrapping.ep_context(SMALL, source="QNNExecutionProvider"),
         wrapping.ep_context(SMALL)[:-20],

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 
 import pytest
 from support import wrapping
@@ -112,6 +113,27 @@ def test_an_ep_context_model_is_not_built(pytester, gate, plan, option):
     assert (verdict.data["verdict"], "m.onnx::build" in verdict.outcomes) == ("passed", False)
 
 
+def test_the_order_of_the_contract_is_the_wrappers(pytester, gate, plan):
+    def wrap(outputs):
+        write(pytester, "m.pth", wrapping.state_dict(module_state(plan("pair"), outputs=outputs)))
+
+    pytester.makepyfile(
+        "def test_it(trt_binding_report, trt_snapshot): assert trt_binding_report == trt_snapshot"
+    )
+    wrap("ba"), gate("--trt-engine=m.pth", "--trt-update", replay=True)
+    assert gate("--trt-engine=m.pth", replay=True).status == 0
+    wrap("ab")
+    assert gate("--trt-engine=m.pth", replay=True).errors == ["tensor-reordered"]
+    assert gate("--trt-engine=m.pth", "--trt-gpu=optional").errors == ["wrapper-mismatch"]
+
+
+def test_a_plan_beside_its_ep_context_model_is_no_model_of_its_own(pytester, gate, plan):
+    write(pytester, "e/TRTKernel_123.engine", plan())
+    write(pytester, "e/m.onnx", ep_context("./TRTKernel_123.engine"))
+    assert gate("--trt-engine=e", "--trt-update", replay=True).data["verdict"] == "passed"
+    assert snapshots(pytester) == ["m"]
+
+
 def test_a_wrapper_can_be_the_reference(pytester, repo, gate):
     repo.configure('reference = "old.ts"')
     for model, errors in (("pair", set()), ("stale", {"reference-mismatch"})):
@@ -129,8 +151,11 @@ def test_a_folders_other_files_are_left_alone(pytester, gate, plan):
     verdict = gate("--trt-engine=models", "--trt-update", replay=True)
     assert (verdict.data["verdict"], snapshots(pytester)) == ("passed", ["m"])
     write(pytester, "models/e.ts", lfs), write(pytester, "models/f.pt2", checkpoint[:-9])
-    verdict = gate("--trt-engine=models", replay=True)
-    assert verdict.errors == ["file-lfs-pointer", "wrapper-invalid"]
+    write(pytester, "models/g.ts", b""), write(pytester, "models/h.ep", b"<html>404</html>")
+    (pytester.path / "models/i.pt2").symlink_to("gone")
+    assert gate("--trt-engine=models", replay=True).errors == [
+        *("file-lfs-pointer", "wrapper-invalid", "file-empty", "file-not-a-plan", "file-unreadable")
+    ]
     assert gate("--trt-engine=models/b.pt", replay=True).errors == ["file-not-a-plan"]
 
 
@@ -175,11 +200,32 @@ class TestSeveralPlans:
         pytester.makepyfile(marked)
         assert "2 passed" in gate("--trt", "-k", "test_it", replay=True).output
 
-    def test_a_lost_plan_fails(self, pytester, gate):
-        write(pytester, "m.ts", torchscript(*self.engines, list(self.engines[0])))
-        gate("--trt", "--trt-update", replay=True)
-        write(pytester, "m.ts", torchscript(*self.engines))
-        assert gate("--trt", replay=True).errors == ["engine-missing"]
+    @pytest.mark.parametrize(("was", "now"), [(3, 2), (2, 1), (1, 2)])
+    def test_another_number_of_plans_needs_a_waiver(self, pytester, gate, git, was, now):
+        def ship(number):
+            write(pytester, "m.ts", torchscript(*(list(self.engines[0]) for _ in range(number))))
+            return gate("--trt", "--trt-update", replay=True)
+
+        shutil.rmtree("trt-snapshots"), ship(was), git("init", "-b", "main"), git.commit()
+        assert ship(now).errors == ["engine-missing"]
+        shutil.rmtree("trt-snapshots"), ship(now)
+        assert set(gate("--trt", "--trt-against=main", replay=True).errors) == {"model-removed"}
+
+    def test_a_model_that_leaves_the_configuration(self, pytester, gate, git, plan):
+        git("init", "-b", "main"), git.commit()
+        write(pytester, "n.engine", plan())
+        write(pytester, "pytest-trt.toml", b'models.n.engine = "n.engine"')
+        verdict = gate("--trt", "--trt-update", "--trt-against=main", replay=True)
+        assert verdict.errors == ["model-removed"] * 2
+
+    def test_its_own_table_adds_to_the_shared_one(self, pytester, gate, git):
+        shared = b'[models.m]\nengine = "m.ts"\nbudget.file-size = "1MiB"\n[models."m.1"]\n'
+        write(pytester, "pytest-trt.toml", shared), git("init", "-b", "main"), git.commit()
+        write(pytester, "pytest-trt.toml", shared + b"accepts = [{x = [4, 8]}]")
+        verdict = gate("--trt", "--trt-against=main", replay=True)
+        assert (verdict.status, verdict.outcomes["m.ts#1::budget[file-size]"]) == (0, "passed")
+        write(pytester, "pytest-trt.toml", shared + b'budget.file-size = "2MiB"')
+        assert gate("--trt", "--trt-against=main", replay=True).errors == ["gate-weakened"]
 
     def test_inspect(self, command):
         plans = command("inspect", "--header-only", "m.ts").data["plans"]
@@ -196,7 +242,8 @@ class TestSeveralPlans:
         write(pytester, "n.ts", torchscript(self.engines[0], narrow))
         verdict = command("diff", "m.ts", "n.ts")
         assert (verdict.status, verdict.data["bumps"]) == (1, {"n.0": "none", "n.1": "major"})
-        write(pytester, "n.ts", torchscript(narrow))
+        write(pytester, "n.ts", torchscript(self.engines[0]))
+        assert command("diff", "n.ts", "m.ts").data["bump"] == "minor"
         assert command("diff", "m.ts", "n.ts").errors == ["model-removed"]
 
 
@@ -222,6 +269,15 @@ class TestTensorRtLlm:
         gate("--trt-engine=rank0=llm", "--trt-update", replay=True)
         verdict = gate("--trt-engine=llm", replay=True)
         assert (verdict.status, verdict.data["models"][0]["name"]) == (0, "rank0")
+
+    @pytest.mark.parametrize(
+        ("pattern", "rule"), [("llm", "engine-missing"), ("llm=llm", "check-not-run")]
+    )
+    def test_a_model_that_gains_a_rank(self, pytester, gate, plan, pattern, rule):
+        llm_folder(pytester.path / "llm", {0: plan()})
+        gate(f"--trt-engine={pattern}", "--trt-update", replay=True)
+        llm_folder(pytester.path / "llm", {0: plan(), 1: plan()})
+        assert set(gate(f"--trt-engine={pattern}", replay=True).errors) == {rule}
 
     def test_several_ranks_are_not_loaded(self, pytester, gate):
         llm_folder(pytester.path / "llm", {0: plan_bytes(), 1: plan_bytes()})

@@ -34,6 +34,7 @@ def check(session: Session) -> Events:
 
 
 def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Events:
+    current = session.model.claims.in_order(current)
     yield Note(str(current))
     released, found = _against_ref(session, current)
     yield from _served(session, released, current)

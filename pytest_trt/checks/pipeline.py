@@ -19,7 +19,7 @@ from pytest_trt.facts.pipelines import Pipeline, PipelineLink
 from pytest_trt.facts.snapshot import Point, Snapshot
 from pytest_trt.facts.text import named_dims, names, quote
 from pytest_trt.files import snapshots
-from pytest_trt.rules.links import resolve
+from pytest_trt.rules.link_names import resolve
 from pytest_trt.rules.pipeline import judge_pipeline
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.project import Project
@@ -133,7 +133,7 @@ def _run(
     for step in range(LOOP_STEPS if loop else 1):
         given = linked_shapes(session, linked)
         if not session.bindings().contract.profiles_accepting(given):
-            if step:  # `links` says how many steps fit.
+            if step > (point == "min"):  # `links` says how many steps fit, which is 2 or more.
                 break
             message = f"{quote(session.name)} is given {named_dims(given)}, which no profile takes."
             yield RULES["link-broken"].finding(message, witness=given)
@@ -146,9 +146,17 @@ def _run(
         try:
             results.append(feed.run(executor))
         except WrongResult as wrong:
-            source = f"\nThe pipeline supplied {names(linked)}." if linked else ""
-            raise Blocked(
-                *(replace(f, message=f.message + source) for f in wrong.findings)
-            ) from None
+            raise Blocked(*(_in_chain(finding, linked) for finding in wrong.findings)) from None
         linked |= {link.input: results[-1][link.output] for link in loop}
     return results[0]
+
+
+def _in_chain(finding: Finding, linked: Arrays) -> Finding:
+    if not linked:
+        return finding
+    remedy = "Make the models before it give shapes that suit each other."
+    return replace(
+        finding,
+        message=f"{finding.message}\nThe pipeline supplied {names(linked)}.",
+        remedy=remedy if finding.rule == "not-ready" else finding.remedy,
+    )

@@ -11,7 +11,6 @@ from pytest_trt.engine.dry_run import without_gpu
 from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import feed_at
-from pytest_trt.engine.onnx_model import require_whole
 from pytest_trt.engine.references import envelopes_around
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.costs import Measurement, amount, parse_share
@@ -40,7 +39,9 @@ def check(session: Session, mode: ServingMode | Literal["refit"]) -> Events:
         assert weights is not None
         assert label is not None
         # Every check has the refitted engine. This one shows that it has taken the weights.
-        require_whole(weights, label)
+        if not weights.is_file():
+            message = f"{quote(label)} is not there."
+            raise Blocked(RULES["refit-failed"].finding(message, remedy="Correct serving.refit."))
         return reference.against_model(session, Reference(label, ("opt",)))
     if mode == "cuda-graph":
         _require_fixed_outputs((without_gpu(session) or session).bindings().contract)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pytest_trt.engine.dry_run import without_gpu
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
-from pytest_trt.facts.wrapped import NO_CLAIMS
+from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.wrapped import NO_CLAIMS, Wrapped
 from pytest_trt.rules import wrapped as rules
 from pytest_trt.rules.table import RULES
 
@@ -18,6 +19,7 @@ def check(session: Session) -> Events:
     if dry := without_gpu(session):
         label = session.project.label(session.snapshot_path)
         yield from rules.judge_bindings(claims, dry.bindings().contract, label)
+        yield from rules.judge_order(claims, dry.bindings().contract, label)
     yield from judge_loaded(session)
 
 
@@ -30,7 +32,7 @@ def judge_files(session: Session) -> Events:
     yield from wrapped.faults
     yield from map(NotVerified, wrapped.gaps)
     yield from rules.judge_version(wrapped.claims, file)
-    yield from _lost_plans(session)
+    yield from _other_snapshots(session, wrapped)
 
 
 def judge_loaded(session: Session) -> Events:
@@ -41,14 +43,16 @@ def judge_loaded(session: Session) -> Events:
         yield from rules.judge_gpu(claims, device, loaded)
 
 
-def _lost_plans(session: Session) -> Events:
-    """The last of a file's plans reports a snapshot that is there for one more."""
-    model = session.model
-    if model.part is not None and model.part + 1 == model.plans_in_file > 1:
-        path = session.project.snapshot_path(f"{model.whole}.{model.plans_in_file}")
-        if path.exists():
-            label = session.project.label(path)
+def _other_snapshots(session: Session, wrapped: Wrapped) -> Events:
+    """Report a snapshot from when the model had another number of plans, which now holds none."""
+    model, project = session.model, session.project
+    named_by_part = [f"{model.whole}.{part}" for part in range(wrapped.parts + 1)]
+    others = [named_by_part[0]] if model.part is None else [model.whole, named_by_part[-1]]
+    for path in map(project.snapshot_path, others):
+        taken = any(peer.snapshot_path == path for peer in session.peers.values())
+        if not wrapped.part and path.exists() and not taken:
             yield RULES["engine-missing"].finding(
-                f"The file holds {model.plans_in_file} plans, and {label} is of a further one.",
-                remedy="If the model now needs fewer plans, delete that snapshot.",
+                f"{quote(model.whole)} has {count(wrapped.parts, 'plan')}, and "
+                f"{project.label(path)} is of none of them.",
+                remedy="If the model is now split in another way, delete its old snapshots.",
             )

@@ -69,15 +69,19 @@ def _of_files(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Ch
     plans = {side: list(map(Side, files.plans(path))) for side, path in on_disk.items()}
     most = max(map(len, plans.values()), default=1)
     before, after = (plans.get(side, [side] * (1 if side.path else most)) for side in (old, new))
+    pairs = [_of_one_model(*pair, files, arguments) for pair in zip(before, after, strict=False)]
+    if not all(pairs):
+        return {}
+    changes = {name: found for pair in pairs for name, found in pair.items()}
     if len(before) != len(after):
         message = (
             f"{arguments.old} has {count(len(before), 'plan')}, and {arguments.new} {len(after)}."
         )
-        finding = RULES["model-removed"].finding(message, change=f"{len(before)} -> {len(after)}")
+        rule = RULES["model-removed" if len(after) < len(before) else "model-added"]
+        finding = rule.finding(message, change=f"{len(before)} -> {len(after)}")
         name = Path(arguments.new).stem
-        return {name: files.judge(name, lambda: [finding]).findings}
-    pairs = [_of_one_model(*pair, files, arguments) for pair in zip(before, after, strict=True)]
-    return {name: found for pair in pairs for name, found in pair.items()} if all(pairs) else {}
+        changes[name] = changes.get(name, []) + files.judge(name, lambda: [finding]).findings
+    return changes
 
 
 def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _Changes:

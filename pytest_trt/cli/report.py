@@ -12,7 +12,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.files.records import read_report
 from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.matrix import Matrix
-from pytest_trt.reports.text import grouped_gaps, inert
+from pytest_trt.reports.text import inert, reservations
 from pytest_trt.rules.matrix import merge
 from pytest_trt.settings.project import load_project
 
@@ -34,8 +34,7 @@ def report(arguments: Namespace, answer: Answer) -> None:
     answer.of_other_runs = True
     answer.data |= {"not_verified": merged.not_verified, "verdict": merged.verdict}
     answer.data["matrix"] = matrix.cells
-    if gaps := grouped_gaps(merged.not_verified):
-        answer.after += ("", "Not verified:", *(inert(f"  {gap}") for gap in gaps))
+    answer.after += map(inert, reservations(merged))
     answer.after += ("", str(merged))
     for output in arguments.output:
         try:

@@ -6,6 +6,7 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 
+from pytest_trt.facts.base import StartAgain
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.rules.table import RULES
 
@@ -15,7 +16,7 @@ def users_code(name: str) -> Iterator[None]:
     """Turn an exception in the block into `hook-failed`, which names the user's line."""
     try:
         yield
-    except (Blocked, KeyboardInterrupt, GeneratorExit):
+    except (Blocked, StartAgain, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:  # pytest.skip() and pytest.fail() raise no Exception.
         ours = __file__.rsplit("/", 2)[0]

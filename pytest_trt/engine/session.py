@@ -223,7 +223,9 @@ class Session:
 
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
-        contract = replace(self.bindings().contract, labels=self.labels())
+        contract = replace(
+            self.model.claims.in_order(self.bindings().contract), labels=self.labels()
+        )
         if derived := self.derived():
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()

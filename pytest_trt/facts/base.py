@@ -95,3 +95,7 @@ class TimingCacheError(RunError):
 
 class TacticsError(TrtError):
     """A file of tactics cannot be read."""
+
+
+class StartAgain(BaseException):
+    """A check has had runs from the store of `--trt-reuse`, and needs one that is not there."""

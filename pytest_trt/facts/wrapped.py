@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import field
+from msgspec.structs import replace
 
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import Shape
+from pytest_trt.facts.snapshot import Shape, Snapshot
 
 
 class Claims(Record, frozen=True):
@@ -25,6 +26,16 @@ class Claims(Record, frozen=True):
     hardware_compatible: bool = False
     platform: str | None = None
     tensorrt: str | None = None
+
+    def in_order(self, contract: Snapshot) -> Snapshot:
+        """Return the contract as the wrapper's callers see it, who bind in its order."""
+        listed = (*(self.inputs or ()), *(self.outputs or ()))
+        places = {name: index for index, name in enumerate(listed)}
+        if not listed or any(tensor.name not in places for tensor in contract.tensors):
+            return contract
+        return replace(
+            contract, tensors=tuple(sorted(contract.tensors, key=lambda t: places[t.name]))
+        )
 
     def allows_gpu(self, compute_capability: str) -> bool:
         if self.hardware_compatible and float(compute_capability) >= 8:
@@ -47,7 +58,9 @@ class Wrapped:
     wrapper: str
     extract: Callable[[Path], Path]
     claims: Claims = NO_CLAIMS
-    part: int | None = None  # Its number, among several plans of one model.
+    part: int = 0  # Its number,
+    parts: int = 1  # among so many plans of one model.
+    beside: Path | None = None  # The plan's own file, which is then no model of its own.
     name: str | None = None  # The model's, where the file's own would say nothing.
     faults: tuple[Finding, ...] = ()
     gaps: tuple[str, ...] = ()

@@ -64,6 +64,10 @@ class FactStore:
                 write_atomically(self._folder / key.hex(), digest(key, body) + body)
                 self._has_grown = True
 
+    def forget(self, key: bytes) -> None:
+        with contextlib.suppress(OSError):
+            (self._folder / key.hex()).unlink()
+
     def close(self) -> None:
         if self._has_grown:
             trim(self._folder, "*", MAX_BYTES)

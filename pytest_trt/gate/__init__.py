@@ -57,7 +57,16 @@ class Job:
         required = self.name in _REQUIRED or bool(model and model.absent)
         name = model.name if model else self.pipeline
         return self.scope.evaluator.evaluate(
-            self.events, name, self.file, self.id, required=required
+            self.events, name, self.file, self.id, required=required, excuse=self._excuse()
+        )
+
+    def _excuse(self) -> str | None:
+        """A plan that needs its own runtime is not verified, unless it has a contract to keep."""
+        session = self.session
+        if not session or not session.model.wrapped or session.snapshot_path.exists():
+            return None
+        return (
+            None if session.base and session.name in session.base.located else "needs-own-runtime"
         )
 
 

@@ -18,6 +18,7 @@ from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.patterns import expand
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import whole_name
 
 _LOST = "The selected files should include it, and do not."
 _ELSEWHERE = "Build or fetch its file. If another job checks it, give it an empty [models.NAME]."
@@ -27,7 +28,10 @@ def stray_snapshots(scope: Scope, taken: Collection[Path]) -> list[Path]:
     """Return the snapshots of no configured model, other than those that are `taken`."""
     project = scope.project
     stored = sorted(project.snapshots.glob("*.json"))
-    return [p for p in stored if p not in taken and p.stem not in project.settings.models]
+    configured = project.settings.models.keys()
+    return [
+        p for p in stored if p not in taken and configured.isdisjoint((p.stem, whole_name(p.stem)))
+    ]
 
 
 def lost_models(scope: Scope, stray: Collection[str]) -> Events:
@@ -69,8 +73,13 @@ def removed_models(scope: Scope, base: BaseRef, claimed: Collection[Path]) -> Ev
         elif model in owner.settings.models:
             if model not in project.settings.models:
                 yield _removed(model, f"It is configured at {ref.name}, and no longer is.", was=was)
-        elif model in deleted and not any(project.root.rglob(glob.escape(deleted[model].name))):
-            yield _removed(model, f"{ref.label(deleted[model])} is deleted.", was=was)
+        elif (whole := whole_name(model)) in owner.settings.models and whole != model:
+            if whole not in project.settings.models or whole in scope.names:
+                yield _removed(model, f"{quote(whole)} had this plan at {ref.name}.", was=was)
+        elif (file := deleted.get(model) or deleted.get(whole)) and not any(
+            project.root.rglob(glob.escape(file.name))
+        ):
+            yield _removed(model, f"{ref.label(file)} is deleted.", was=was)
         elif scope.folders:
             unselected.append(model)
     new = sorted(scope.names - base.located.keys())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -24,6 +26,9 @@ from pytest_trt.gate.review import review
 from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES
 
+if TYPE_CHECKING:
+    from pytest_trt.worker.reuse import Reuse
+
 _AT_TWO_ENDS = ("triton-ensemble-mismatch", "link-broken")
 
 
@@ -40,9 +45,7 @@ class Result(msgspec.Struct):
 
 def run_job(gate: Gate, job: Job) -> Result:
     session = job.session
-    outcome, reused = (
-        gate.reuse.run(job.name, job.evaluate) if gate.reuse else (job.evaluate(), None)
-    )
+    outcome, reused = _reusing(gate.reuse, job) if gate.reuse else (job.evaluate(), None)
     result = Result(job.id, outcome, reused=reused)
     if session is None:
         return result
@@ -52,6 +55,21 @@ def run_job(gate: Gate, job: Job) -> Result:
             str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
         )
     return result
+
+
+def _reusing(reuse: Reuse, job: Job) -> tuple[Outcome, str | None]:
+    """Return a job's outcome and, if it rests on stored facts, when those were captured."""
+
+    def has_passed(outcome: Outcome) -> bool:
+        return outcome.skipped is None and not has_error(outcome.findings)
+
+    outcome, captured = reuse.run(job.name, job.evaluate, has_passed)
+    if job.name == "load" and job.session:  # An earlier check may have asked for it.
+        captured = job.session.link.load_captured
+    if captured is None or (outcome.skipped and not outcome.findings):
+        return outcome, None
+    time = datetime.datetime.fromtimestamp(captured, datetime.timezone.utc)
+    return outcome, time.isoformat(timespec="seconds")
 
 
 class Results:

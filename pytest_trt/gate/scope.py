@@ -31,12 +31,14 @@ class Scope:
         self.names = {model.name for model in models}
         start = project.root if project.top else options.start
         self.base = base = BaseRef(ref, start, project, sorted(self.names)) if ref else None
+        prefix = f"{project.label(project.root)}/" if project.top else ""
         self.policy = Policy(
             levels=(base.projects[0] if base else project).settings.rules,
             waivers=project.settings.waivers,
             merged={w for old in base.projects for w in old.settings.waivers} if base else None,
             file=project.label(project.file or project.root / OWN_FILE),
-            titles={model.name: model.title for model in models},
+            titles={name: prefix + name for name in project.settings.pipelines}
+            | {model.name: model.title for model in models},
         )
         self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
 

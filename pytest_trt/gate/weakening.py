@@ -26,7 +26,7 @@ from pytest_trt.settings.project import ModelSettings, line_of
 def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
     for model in _models(scope, base):
         (old_root, old), new = base.settings(model), _settings(scope, model)
-        found = list(weakenings(old, new))
+        found = list(weakenings(*_with_shared(scope, base, model, old, new)))
         was, now = old.full_reference, new.full_reference
         if (
             was
@@ -39,6 +39,15 @@ def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             found.append(Weakening(("reference",), was.path, now.path))
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)
+
+
+def _with_shared(
+    scope: Scope, base: BaseRef, model: str, old: ModelSettings, new: ModelSettings
+) -> tuple[ModelSettings, ModelSettings]:
+    """Return the settings that apply to one plan of a wrapper, if its own table has changed."""
+    if old == new or not any(m.name == model and m.part is not None for m in scope.models):
+        return old, new
+    return base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
 
 
 def weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from pytest_trt.gate.results import Result
 from pytest_trt.reports.text import render_findings
 
 GATE = pytest.StashKey[Gate]()
+RUNNING = pytest.StashKey[pytest.Item]()
 NOT_VERIFIED = "not verified: "
 
 __tracebackhide__ = True

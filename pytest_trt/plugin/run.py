@@ -28,7 +28,7 @@ from pytest_trt.plugin import RUN, is_dry_run, remove_old_reports
 from pytest_trt.plugin.arguments import patterns_in_ids, split_arguments
 from pytest_trt.plugin.deselection import Deselection
 from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion
-from pytest_trt.plugin.items import GATE, NOT_VERIFIED, CheckItem, Checks
+from pytest_trt.plugin.items import GATE, NOT_VERIFIED, RUNNING, CheckItem, Checks
 from pytest_trt.plugin.options import options_of
 from pytest_trt.plugin.xdist.controller import Controller, receive_files
 from pytest_trt.plugin.xdist.worker import XdistWorker
@@ -138,6 +138,7 @@ class GateRun:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
         """Run a check by pytest's own protocol, since a fork would lose what the checks share."""
+        item.config.stash[RUNNING] = item
         if not isinstance(item, CheckItem):
             return None
         runner: Any = item.config.pluginmanager.get_plugin("runner")

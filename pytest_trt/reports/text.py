@@ -143,6 +143,10 @@ def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
     lines += (f"Saved {saved.file} (SHA-256 {saved.sha256})." for saved in report.saved)
     if rendered := render_findings(unshown):
         lines += ["", *rendered.split("\n")]
+    return [inert(line) for line in (*lines, *reservations(report))]
+
+
+def reservations(report: Report) -> Iterator[str]:
+    """Yield the lines on what a run has not seen for itself."""
     for title, checks in (("Reused:", reuses(report)), ("Not verified:", report.not_verified)):
-        lines += ["", title, *(f"  {line}" for line in grouped_gaps(checks))] if checks else []
-    return [inert(line) for line in lines]
+        yield from ("", title, *(f"  {line}" for line in grouped_gaps(checks))) if checks else ()

@@ -2,71 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
+from msgspec.structs import replace
+
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import PipelineLink
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Snapshot, TensorContract
-from pytest_trt.facts.text import count, dims, named_dims, nearest, quote
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Snapshot, TensorContract
+from pytest_trt.facts.text import count, dims, named_dims, quote
 from pytest_trt.rules.boxes import Box, holds, overlap, uncovered
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.witness import shape_flag
 
 LinkAxis = tuple[PipelineLink, int]
 _RULE = RULES["link-broken"]
-
-
-def resolve(
-    links: Sequence[PipelineLink], contracts: Mapping[str, Snapshot]
-) -> tuple[list[PipelineLink], list[Finding]]:
-    """Return a link for each pair of tensors that exists, and a finding for each loose end."""
-    outputs = {model: contract.outputs for model, contract in contracts.items()}
-    inputs = {model: contract.inputs for model, contract in contracts.items()}
-    pairs, findings = list[PipelineLink](), list[Finding]()
-
-    def loose(link: PipelineLink, side: str, name: str) -> None:
-        model = link.consumer if side == "input" else link.producer
-        hint = nearest(name, (inputs if side == "input" else outputs)[model])
-        message = f"{link}: {quote(model)} has no {side} {quote(name)}. {hint}"
-        findings.append(_RULE.finding(message, tensor=name))
-
-    whole = []
-    for link in links:
-        each = _spelled_out(link, _matches(link.output, outputs[link.producer]))
-        pairs += (pair for pair in each if pair.input in inputs[link.consumer])
-        if not each:
-            loose(link, "output", link.output)
-        elif absent := [pair.input for pair in each if pair.input not in inputs[link.consumer]]:
-            loose(link, "input", absent[0])
-        else:
-            whole.append(link)
-    fed = {(pair.consumer, pair.input) for pair in pairs}
-    for link in whole:
-        each = _spelled_out(link, _matches(link.input, inputs[link.consumer]))
-        if unfed := [pair.output for pair in each if (pair.consumer, pair.input) not in fed]:
-            loose(link, "output", unfed[0])
-    return list(dict.fromkeys(pairs)), findings
-
-
-def _matches(pattern: str, names: Collection[str]) -> list[str]:
-    """Return what `*` stands for in each name that fits."""
-    expression = re.compile(re.escape(pattern).replace(r"\*", "(.*)"), re.DOTALL)
-    return ["".join(match.groups()) for match in map(expression.fullmatch, names) if match]
-
-
-def _spelled_out(link: PipelineLink, texts: Sequence[str]) -> list[PipelineLink]:
-    return [
-        PipelineLink(
-            link.producer, link.output.replace("*", t), link.consumer, link.input.replace("*", t)
-        )
-        for t in texts
-    ]
 
 
 @dataclass(frozen=True)
@@ -80,6 +34,11 @@ class Stage:
     @property
     def profiles(self) -> Sequence[int]:
         return self.only or range(self.contract.profile_count)
+
+    def __str__(self) -> str:
+        if len(self.profiles) == self.contract.profile_count:
+            return quote(self.name)
+        return f"{quote(self.name)} in profile {' or '.join(map(str, self.profiles))}"
 
     @cached_property
     def tensors(self) -> dict[str, TensorContract]:
@@ -114,10 +73,12 @@ class Handover:
                     yield NotVerified(f"the {field} of {link}, which is not known")
                 elif ours != theirs:
                     message = f"{link}: the output's {field} is {ours}, and the input's {theirs}."
-                    faults.setdefault(field, []).append(_RULE.finding(message, tensor=link.input))
+                    change = f"{link}: {ours} for {theirs}"
+                    found = _RULE.finding(message, tensor=link.input, change=change)
+                    faults.setdefault(field, []).append(found)
         for first, *others in faults.values():
             more = f"\nThat holds for {count(len(others), 'more tensor')}." if others else ""
-            yield _RULE.finding(first.message + more, tensor=first.tensor)
+            yield replace(first, message=first.message + more)
 
     def judge_shapes(self, ignored: Collection[LinkAxis] = ()) -> Events:
         """Yield the first shape that the producer can give and no profile takes."""
@@ -217,26 +178,31 @@ class Handover:
         axis = max(axes, key=lambda axis: sum(sizes[axis] not in each for each in allowed[axis]))
         link, witness = axis[0], self._shapes(sizes, profile, index or 0)
         takes = " or ".join(dict.fromkeys(map(_span, allowed[axis])))
-        producer, consumer = quote(link.producer), quote(link.consumer)
-        where = f"Profile {profile} of {producer}"
+        fault = f", axis {axis[1]}: the output can be {sizes[axis]}, and the input takes {takes}."
+        if any(sizes[axis] in each for each in allowed[axis]):
+            fault = ": each size fits some profile, and no one profile takes them all."
+        where = f"Profile {profile} of {quote(link.producer)}"
         where += "" if index is None else f", at its {POINTS[index]},"
+        shape = witness[link.input]
         return _RULE.finding(
-            f"{link}, axis {axis[1]}: the output can be {sizes[axis]}, and the input takes {takes}."
-            f"\n{where} gives {dims(witness[link.input])}, which {consumer} refuses.",
+            f"{link}{fault}\n{where} gives {dims(shape)}, which {self.consumer} refuses.",
             tensor=link.input,
-            remedy=self._remedy(axis, sizes[axis]),
+            remedy=self._remedy(link, shape),
             witness=witness,
+            change=f"{link}: {dims(shape)} for {takes}",
         )
 
-    def _remedy(self, axis: LinkAxis, size: int) -> str | None:
-        """Return the flag that widens a dynamic axis, where there is only one profile to widen."""
-        (link, index), taken = axis, self._ends(axis[0])[1]
-        if taken.shape[index] != DYNAMIC or self.consumer.contract.profile_count > 1:
+    def _remedy(self, link: PipelineLink, shape: Sequence[int]) -> str | None:
+        """Return the flags that make room for a shape, where there is only one profile to widen."""
+        taken = self._ends(link)[1]
+        fixed = any(to not in (DYNAMIC, size) for size, to in zip(shape, taken.shape, strict=True))
+        if fixed or self.consumer.contract.profile_count > 1:
             return None
-        point: Point = "max" if size > taken.range(0).max[index] else "min"
-        shape = [size if at == index else was for at, was in enumerate(taken.range(0).at(point))]
-        flag = shape_flag(point, link.input, shape)
-        return f"Rebuild {quote(link.consumer)} with {flag}, or narrow {quote(link.producer)}."
+        was = taken.range(0)
+        wider = {"min": tuple(map(min, was.min, shape)), "max": tuple(map(max, was.max, shape))}
+        flags = (shape_flag(p, link.input, wider[p]) for p in POINTS[::2] if wider[p] != was.at(p))
+        producer, consumer = quote(link.producer), quote(link.consumer)
+        return f"Rebuild {consumer} with {' '.join(flags)}, or narrow {producer}."
 
 
 def _gap(keys: Sequence[tuple[int, ...]], boxes: Sequence[Box]) -> list[int] | None:

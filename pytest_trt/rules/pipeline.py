@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import POINTS, Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.rules.boxes import holds
-from pytest_trt.rules.links import Handover, LinkAxis, Stage, handovers, resolve
+from pytest_trt.rules.link_names import resolve
+from pytest_trt.rules.links import Handover, LinkAxis, Stage, handovers
 from pytest_trt.rules.table import RULES
 
 
@@ -18,77 +20,125 @@ def judge_pipeline(pipeline: Pipeline, contracts: Mapping[str, Snapshot]) -> Eve
     pairs, loose = resolve(pipeline.parsed(), contracts)
     yield from loose
     yield Note(count(len(pairs), "linked tensor"))
-    for each in handovers(pairs, {name: Stage(name, one) for name, one in contracts.items()}):
-        yield from (
-            _judge_loop(each, pipeline.steps) if each.producer is each.consumer else each.judge()
+    every = list(handovers(pairs, {name: Stage(name, one) for name, one in contracts.items()}))
+    for each in every:
+        if each.producer is not each.consumer:
+            yield from each.judge()
+        elif _has_finding(types := list(each.judge_types())):
+            yield from types
+        else:
+            others = [o for o in every if o.consumer is each.consumer and o is not each]
+            yield from (*types, *_Loop(each).judge(others, pipeline.steps))
+
+
+def _has_finding(events: Iterable[Event]) -> bool:
+    return any(isinstance(event, Finding) for event in events)
+
+
+class _Loop:
+    """A model's links to itself. An axis that grows has to outgrow its input at some step.
+
+    The model may move from profile to profile meanwhile, as from a prefill to single tokens.
+    """
+
+    def __init__(self, links: Handover) -> None:
+        self._links, self._stage = links, links.producer
+        self._growing = list(filter(self._grows, links.axes))
+        self._boxes = {p: links.taken(self._growing, p) for p in self._stage.profiles}
+        self._phases: list[list[int]] = []  # The profiles that can run each stretch of steps.
+        self._limit = self._count_steps()
+
+    def judge(self, others: Sequence[Handover], wanted: int | None) -> Events:
+        """`others` are what other models give this one."""
+        events = list(self._links.judge_shapes(self._growing))
+        if not _has_finding(events):
+            events += self._first_fault(others)
+        yield from events
+        if not _has_finding(events):
+            yield from self._judge_steps(wanted)
+
+    def _first_fault(self, others: Sequence[Handover]) -> list[Finding]:
+        """Return a request that some profile takes, and not those that have to run the step."""
+        return [e for e in self._by_profile(others) if isinstance(e, Finding)][:1]
+
+    def _by_profile(self, others: Sequence[Handover]) -> Events:
+        for profile in self._stage.profiles:
+            least = [self._links.given(axis, profile)[0] for axis in self._growing]
+            if takers := self._takers(least):
+                stages = replace(self._stage, only=[profile]), replace(self._stage, only=takers)
+                step = Handover(*stages, self._links.links)
+                yield from step.judge_shapes(self._growing)
+                yield from () if profile in takers else self._too_long(step, profile)
+        fed_back = {link.input for link in self._links.links}
+        for other in (other for other in others if not _has_finding(other.judge())):
+            links = [link for link in other.links if link.input not in fed_back]
+            for phase in self._phases if links else ():
+                stage = replace(self._stage, only=phase)
+                yield from Handover(other.producer, stage, links).judge_shapes()
+
+    def _too_long(self, step: Handover, profile: int) -> Events:
+        """Judge a first step that gives more than the later ones can ever reach."""
+        most = [step.given(axis, profile)[2] for axis in self._growing]
+        if self._limit and any(size > end for size, end in zip(most, self._limit[1], strict=True)):
+            yield from step.judge_shapes()
+
+    def _judge_steps(self, wanted: int | None) -> Events:
+        model = quote(self._stage.name)
+        if self._limit is None:
+            if all(map(self._links.is_known, self._links.axes)):
+                yield Note(f"any number of steps of {model} fit")
+            else:
+                yield NotVerified(f"how many steps of {model} fit")
+            return
+        steps, sizes = self._limit
+        boxes = self._boxes.values()
+        at = max(range(len(sizes)), key=lambda at: sum(sizes[at] not in box[at] for box in boxes))
+        link, index = self._growing[at]
+        fit = f"{count(steps, 'step')} of {model} {'fits' if steps == 1 else 'fit'}"
+        message = (
+            f"{fit}, from its smallest request.\n"
+            f"Then axis {index} of {link} is {sizes[at]}, which no profile takes."
+        )
+        yield Note(fit)
+        if steps >= (wanted or 2):
+            yield RULES["loop-limited"].finding(message, tensor=link.input)
+            return
+        grown = dict(zip(self._growing, sizes, strict=True))
+        shape = self._stage.tensors[link.input].range(0).min
+        yield RULES["link-broken"].finding(
+            message + (f" The pipeline needs {count(wanted, 'step')}." if wanted else ""),
+            tensor=link.input,
+            remedy=f"Export {quote(link.input)} with that axis dynamic, and raise its --maxShapes.",
+            witness={link.input: tuple(grown.get((link, i), size) for i, size in enumerate(shape))},
+            change=f"{link}: {count(steps, 'step')}",
         )
 
+    def _growth(self, axis: LinkAxis, profile: int) -> list[int]:
+        """Return by how much the output is longer than the input, at min, opt and max."""
+        taken = self._stage.tensors[axis[0].input].range(profile)
+        sizes = zip(self._links.given(axis, profile), POINTS, strict=True)
+        return [given - taken.at(point)[axis[1]] for given, point in sizes]
 
-def _judge_loop(loop: Handover, wanted: int | None) -> Events:
-    """An axis that grows has to outgrow its input at some step. Only too early is that a fault."""
-    events = list(loop.judge_types())
-    fitting = not any(isinstance(event, Finding) for event in events)
-    growing = [axis for axis in loop.axes if fitting and _grows(loop, axis)]
-    events += loop.judge_shapes(growing) if fitting else ()
-    yield from events
-    if any(isinstance(event, Finding) for event in events):
-        return
-    model = quote(loop.producer.name)
-    if (limit := _steps(loop, growing)) is None:
-        if all(map(loop.is_known, loop.axes)):
-            yield Note(f"any number of steps of {model} fit")
-        else:
-            yield NotVerified(f"how many steps of {model} fit")
-        return
-    steps, sizes = limit
-    boxes = [loop.taken(growing, profile) for profile in loop.consumer.profiles]
-    at = max(range(len(growing)), key=lambda at: sum(sizes[at] not in box[at] for box in boxes))
-    link, index = growing[at]
-    shape = loop.consumer.tensors[link.input].range(0).min
-    grown = dict(zip(growing, sizes, strict=True))
-    fit = f"{count(steps, 'step')} of {model} {'fits' if steps == 1 else 'fit'}"
-    message = (
-        f"{fit}, from its smallest request.\n"
-        f"Then axis {index} of {link} is {sizes[at]}, which no profile takes."
-    )
-    yield Note(fit)
-    if steps >= (wanted or 2):
-        yield RULES["loop-limited"].finding(message, tensor=link.input)
-        return
-    yield RULES["link-broken"].finding(
-        message + (f" The pipeline needs {count(wanted, 'step')}." if wanted else ""),
-        tensor=link.input,
-        remedy=f"Export {quote(link.input)} with that axis dynamic, and raise its --maxShapes.",
-        witness={link.input: tuple(grown.get((link, i), size) for i, size in enumerate(shape))},
-    )
+    def _grows(self, axis: LinkAxis) -> bool:
+        growths = (self._growth(axis, profile) for profile in self._stage.profiles)
+        return self._links.is_known(axis) and any(min(growth) > 0 for growth in growths)
 
+    def _takers(self, sizes: Sequence[int]) -> list[int]:
+        return [profile for profile, box in self._boxes.items() if holds(box, sizes)]
 
-def _growth(loop: Handover, axis: LinkAxis, profile: int) -> list[int]:
-    """Return by how much the output is longer than the input, at min, opt and max."""
-    taken = loop.consumer.tensors[axis[0].input].range(profile)
-    sizes = zip(loop.given(axis, profile), POINTS, strict=True)
-    return [given - taken.at(point)[axis[1]] for given, point in sizes]
-
-
-def _grows(loop: Handover, axis: LinkAxis) -> bool:
-    profiles = loop.producer.profiles
-    return loop.is_known(axis) and any(min(_growth(loop, axis, p)) > 0 for p in profiles)
-
-
-def _steps(loop: Handover, axes: Sequence[LinkAxis]) -> tuple[int, list[int]] | None:
-    """Return how often the model can run, and the sizes that it then refuses. None is no limit."""
-    boxes = {profile: loop.taken(axes, profile) for profile in loop.consumer.profiles}
-    sizes = min(([each.start for each in box] for box in boxes.values()), key=sum)
-    steps = 0
-    while takers := [profile for profile, box in boxes.items() if holds(box, sizes)]:
-        runs = []
-        for profile in takers:
-            growth = [max(_growth(loop, axis, profile)[0], 0) for axis in axes]
-            room = zip(boxes[profile], sizes, growth, strict=True)
-            if not any(growth):
-                return None
-            runs.append((min((box[-1] - size) // by + 1 for box, size, by in room if by), growth))
-        times, growth = max(runs)
-        steps += times
-        sizes = [size + times * by for size, by in zip(sizes, growth, strict=True)]
-    return steps, sizes
+    def _count_steps(self) -> tuple[int, list[int]] | None:
+        """Return how often the model can run, and the sizes that it then refuses, if it does."""
+        steps, sizes = 0, min(([r.start for r in box] for box in self._boxes.values()), key=sum)
+        while takers := self._takers(sizes):
+            self._phases.append(takers)
+            runs = []
+            for profile in takers:
+                growth = [max(self._growth(axis, profile)[0], 0) for axis in self._growing]
+                if not any(growth):
+                    return None
+                room = zip(self._boxes[profile], sizes, growth, strict=True)
+                runs.append((min((r[-1] - size) // by + 1 for r, size, by in room if by), growth))
+            times, growth = max(runs)
+            steps += times
+            sizes = [size + times * by for size, by in zip(sizes, growth, strict=True)]
+        return steps, sizes

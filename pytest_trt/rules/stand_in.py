@@ -38,6 +38,8 @@ def known_lack(options: BuildOptions, major: int | None, operators: Iterable[str
 
 def lack_in(failure: Failure, major: int | None) -> str | None:
     """Return why TensorRT-RTX has failed, if the target's TensorRT may well succeed."""
+    if any("status == CUDA_SUCCESS" in line for line in failure.log):  # As with --refit.
+        return "TensorRT-RTX needs one for this build"
     if major == RTX_MAJOR:
         return None
     if failure.kind == "options":

@@ -51,6 +51,12 @@ def judge_bindings(claims: Claims, contract: Snapshot, source: str) -> Iterator[
             yield _RULE.finding(message, tensor=name)
 
 
+def judge_order(claims: Claims, stored: Snapshot, label: str) -> Iterator[Finding]:
+    if (now := claims.in_order(stored)) != stored:
+        order = names(tensor.name for tensor in now.tensors)
+        yield _RULE.finding(f"The wrapper's tensors are in another order than in {label}: {order}.")
+
+
 def _takes(contract: Snapshot, tensor: TensorContract, shape: Shape) -> bool:
     return any(
         len(allowed.min) == len(shape)

@@ -19,7 +19,7 @@ from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import SUFFIXES, split_part
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, Selector, absolute
-from pytest_trt.settings.project import Project
+from pytest_trt.settings.project import Project, whole_name
 
 
 def select(projects: Projects, options: Options) -> list[Model]:
@@ -71,8 +71,8 @@ def _wanted(projects: Projects, patterns: Sequence[str]) -> list[tuple[Project, 
 
 def _is_for_one_plan(project: Project, name: str) -> bool:
     """Return whether a table only has the settings of one plan of a configured wrapper."""
-    models, (whole, _, part) = project.settings.models, name.rpartition(".")
-    return part.isdecimal() and whole in models and not models[name].pattern
+    models = project.settings.models
+    return name != whole_name(name) and whole_name(name) in models and not models[name].pattern
 
 
 def models_at(projects: Projects, path: Path, source: Selector) -> list[Model]:

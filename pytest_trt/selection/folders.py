@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ from pathlib import Path
 from pytest_trt.selection.patterns import expand
 from pytest_trt.selection.sources import SUFFIXES, selector_of
 from pytest_trt.settings.options import Options, Selector, absolute
+from pytest_trt.settings.project import whole_name
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Folder:
         if not self.rest or selector_of(Path(self.rest[-1])) is None:
             return True
         suffixes = ("", Path(self.rest[-1]).suffix, *SUFFIXES[self.selector])
-        # The plans of one file are called NAME.0, NAME.1 and so on.
-        stems = (model, re.sub(r"\.[0-9]+$", "", model))
+        stems = (model, whole_name(model))
         names = [stem + suffix for stem in stems for suffix in suffixes]
         return any(fnmatchcase(n, part) for n in names for part in self.rest if part != "**")
 

@@ -90,8 +90,9 @@ class Model:
 def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     """Return the model with its settings, and with what the options add to them."""
     project = model.project
-    tables = project.settings.models
-    settings = tables.get(model.name) or tables.get(model.whole, ModelSettings())
+    settings = project.settings.models.get(model.name, ModelSettings())
+    if model.part is not None:
+        settings = project.settings.of_plan(model.name)
     try:
         line = _line(model, settings, options, to_run) if model.source == "onnx" else Line()
     except UsageError as error:

@@ -69,12 +69,11 @@ def _wrapped(bare: Model, plan: Wrapped, plans_in_file: int) -> Model:
     model = replace(bare, source="engine", wrapped=plan, plans_in_file=plans_in_file)
     # A rank that has a snapshot or settings under its file's own name keeps that name.
     project = bare.project
-    configured = not bare.named and bare.name in project.settings.models
-    if plan.name and (
-        project.snapshot_path(bare.name).exists() or (configured and not bare.triton)
-    ):
+    configured = bare.name in project.settings.models and not bare.named and not bare.triton
+    if plan.name and (configured or project.snapshot_path(bare.name).exists()):
         return model
     whole = bare.name if bare.named or bare.triton else plan.name or bare.name
-    name = whole if plan.part is None else f"{whole}.{plan.part}"
-    model = replace(model, name=name, part=plan.part)
+    if plan.parts == 1:
+        return replace(model, name=whole)
+    model = replace(model, name=f"{whole}.{plan.part}", part=plan.part)
     return replace(model, id=model.id + model.fragment)

@@ -114,6 +114,18 @@ class Settings(Record, frozen=True):
     waivers: tuple[Waiver, ...] = ()
     pipelines: dict[str, Pipeline] = field(default_factory=dict)
 
+    def of_plan(self, name: str) -> ModelSettings:
+        """Return the settings of `NAME.1`: those of NAME, with the keys of its own table on top."""
+        own, usual = self.models.get(name, ModelSettings()), ModelSettings()
+        keys = (key for key in own.__struct_fields__ if getattr(own, key) != getattr(usual, key))
+        shared = self.models.get(whole_name(name), usual)
+        return msgspec.structs.replace(shared, **{key: getattr(own, key) for key in keys})
+
+
+def whole_name(name: str) -> str:
+    """Return the name of the wrapper that a plan called `NAME.1` would be in."""
+    return re.sub(r"\.[0-9]+$", "", name)
+
 
 @dataclass(frozen=True)
 class Project:

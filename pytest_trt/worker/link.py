@@ -23,6 +23,8 @@ _T = TypeVar("_T")
 class Link:
     """With no `setup`, the worker starts no TensorRT and stays off the GPU."""
 
+    load_captured: float | None = None  # When, if the first load came from a store of facts.
+
     def __init__(
         self,
         setup: Callable[[], Setup] | None,

@@ -6,10 +6,9 @@ The key of an answer is made of the question itself, so no setting can be forgot
 from __future__ import annotations
 
 import contextlib
-import datetime
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -17,6 +16,7 @@ from typing import TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
+from pytest_trt.facts.base import StartAgain
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.fact_store import FactStore, digest
@@ -25,12 +25,9 @@ from pytest_trt.worker import protocol
 from pytest_trt.worker.link import STEP_SECONDS, Link
 
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
+_MEASURING = ("budget[", "serving[")  # These checks compare with what they measure themselves.
 
 _T = TypeVar("_T")
-
-
-class _Missed(BaseException):
-    """A check has had runs from the store, and now needs one that is not there."""
 
 
 @dataclass
@@ -39,8 +36,8 @@ class _Attempt:
 
     history: bytes
     may_reuse: bool
-    has_reused_a_run: bool = False
-    captured: float | None = None  # When the oldest answer that it reused was.
+    runs: list[bytes] = field(default_factory=list)  # Their keys.
+    captured: float | None = None  # When the oldest run that it has reused was.
 
 
 class Reuse:
@@ -55,26 +52,27 @@ class Reuse:
     def around(self, live: Link, setup: Callable[[], Setup]) -> Link:
         return _ReusingLink(live, setup, self)
 
-    def run(self, name: str, check: Callable[[], _T]) -> tuple[_T, str | None]:
-        """Return what a check gives, and when the oldest fact that it reused was captured.
+    def run(
+        self, name: str, check: Callable[[], _T], has_passed: Callable[[_T], bool]
+    ) -> tuple[_T, float | None]:
+        """Return what a check gives and, if it has reused runs, when those were captured.
 
         A check compares its runs with each other. So they all come from the store, or none does.
         """
+        attempt = _Attempt(name.encode(), self._may_reuse and not name.startswith(_MEASURING))
         try:
-            return self._try(check, _Attempt(name.encode(), self._may_reuse))
-        except _Missed:
-            return self._try(check, _Attempt(name.encode(), may_reuse=False))
-
-    def _try(self, check: Callable[[], _T], attempt: _Attempt) -> tuple[_T, str | None]:
-        self.attempt = attempt
-        try:
-            result = check()
+            self.attempt = attempt
+            try:
+                result = check()
+            except StartAgain:
+                self.attempt = attempt = _Attempt(name.encode(), may_reuse=False)
+                result = check()
         finally:
             self.attempt = None
-        if attempt.captured is None:
-            return result, None
-        time = datetime.datetime.fromtimestamp(attempt.captured, datetime.timezone.utc)
-        return result, time.isoformat(timespec="seconds")
+        # A passing fault of the machine must not fail every later run.
+        for key in () if has_passed(result) else attempt.runs:
+            self.store.forget(key)
+        return result, attempt.captured
 
     @cached_property
     def software(self) -> bytes:
@@ -96,7 +94,7 @@ class _ReusingLink(Link):
 
     def __init__(self, live: Link, setup: Callable[[], Setup], reuse: Reuse) -> None:
         self._live, self._get_setup, self._reuse = live, setup, reuse
-        self._load = None
+        self._load, self._has_loaded = None, False
 
     def start(self) -> Environment:
         """Return what this machine has. One worker finds that out for all models that are alike."""
@@ -137,8 +135,9 @@ class _ReusingLink(Link):
                 store.keep(key, msgspec.msgpack.encode(reply))
         if attempt and key and isinstance(request, protocol.Execute):
             attempt.history = digest(key, msgspec.msgpack.encode(reply))
+            attempt.runs.append(key)
         if isinstance(request, protocol.Load) and not isinstance(reply, Failure):
-            self._load = request
+            self._load, self._has_loaded = request, True
         return reply
 
     def _stored(self, key: bytes, request: protocol.Question, kind: type[_T]) -> _T | None:
@@ -146,12 +145,14 @@ class _ReusingLink(Link):
         if not attempt.may_reuse:
             return None
         if (found := self._reuse.store.find(key)) is None:
-            if is_run and attempt.has_reused_a_run:
-                raise _Missed
+            if is_run and attempt.captured:
+                raise StartAgain
             attempt.may_reuse = not is_run
             return None
-        attempt.has_reused_a_run |= is_run
-        attempt.captured = min(found[0], attempt.captured or found[0])
+        if is_run:
+            attempt.captured = attempt.captured or found[0]
+        elif isinstance(request, protocol.Load) and not self._has_loaded:
+            self.load_captured = found[0]
         return msgspec.msgpack.decode(found[1], type=kind)
 
     @cached_property

@@ -34,11 +34,20 @@ def read(path: Path) -> Iterator[Wrapped]:
         return
     for index, node in enumerate(nodes):
         assert graph is not None
-        extract = partial(_embedded if node.numbers.get("embed_mode", 1) else _beside, path, node)
-        part, claims = index if nodes[1:] else None, _claims(path, node, graph)
+        embedded = node.numbers.get("embed_mode", 1)
+        extract = partial(_embedded if embedded else _beside, path, node)
+        beside = None if embedded else path.parent / _text(path, node, "ep_cache_context")
         others = len(graph.nodes) > len(nodes) and not index
         gaps = ("the model's other nodes, which ONNX Runtime runs itself",) if others else ()
-        yield Wrapped("an EPContext model", extract, claims, part, gaps=gaps)
+        yield Wrapped(
+            "an EPContext model",
+            extract,
+            _claims(path, node, graph),
+            index,
+            len(nodes),
+            beside,
+            gaps=gaps,
+        )
 
 
 def _claims(path: Path, node: AttributedNode, graph: Graph) -> Claims:

@@ -70,7 +70,8 @@ def read(path: Path) -> Wrapped | None:
     return Wrapped(
         _WRAPPER,
         partial(_extract, path, None if ranks else next(iter(faults), None)),
-        part=rank if max(size or 1, max(ranks, default=0) + 1) > 1 else None,
+        part=rank,
+        parts=max(size or 1, max(ranks, default=0) + 1),
         name=folder.name or None,
         faults=tuple(faults) if is_first else (),
         gaps=tuple(gaps) if is_first else (),

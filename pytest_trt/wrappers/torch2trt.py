@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_trt.facts.wrapped import Claims, Wrapped
 from pytest_trt.wrappers import OLD_PYTORCH, archives
-from pytest_trt.wrappers.pickles import LongString, chunks_of, containers_in
+from pytest_trt.wrappers.pickles import chunks_of, containers_in
 
 # Without a zip archive, the state follows a magic number, a version and facts of the machine.
 _OLD_PICKLES = 4
@@ -27,14 +27,19 @@ def read(path: Path) -> Iterator[Wrapped]:
         for state in containers
         if isinstance(state, dict)
         for prefix in (key.removesuffix("engine") for key in state if key.endswith("engine"))
-        if f"{prefix}input_names" in state
-        and isinstance(state[f"{prefix}engine"], LongString | str | bytes)
+        if {f"{prefix}input_names", f"{prefix}output_names"} <= state.keys()
+        and not _is_a_word(state[f"{prefix}engine"])
     ]
     for index, (state, prefix) in enumerate(modules):
         inputs, outputs = (_names(state.get(f"{prefix}{s}_names")) for s in ("input", "output"))
         claims = Claims(inputs, outputs)
         extract = partial(_extract, state[f"{prefix}engine"])
-        yield Wrapped("a torch2trt file", extract, claims, index if modules[1:] else None)
+        yield Wrapped("a torch2trt file", extract, claims, index, len(modules))
+
+
+def _is_a_word(engine: object) -> bool:
+    """Another tool's settings may have the same keys, with an engine such as "onnx"."""
+    return isinstance(engine, str) and engine.isprintable() and bool(engine)
 
 
 def _names(value: object) -> tuple[str, ...] | None:

@@ -44,7 +44,7 @@ def read(path: Path) -> Iterator[Wrapped]:
             platform=platform.replace("_", "-", 1) or None,
         )
         extract = partial(_extract, entries[_PLAN])
-        yield Wrapped("a Torch-TensorRT archive", extract, claims, index if engines[1:] else None)
+        yield Wrapped("a Torch-TensorRT archive", extract, claims, index, len(engines))
 
 
 def _text(entries: list[Any], index: int) -> str:

@@ -102,7 +102,8 @@ class _Setup:
         project = self._project
         options = Options(models=(glob.escape(name),), gpu_optional=True)
         model = next(m for m in select(Projects(project), options) if m.project is project)
-        if os.path.lexists(project.snapshot_path(model.name)):
+        loads = model.wrapped is None or model.wrapped.loads_alone
+        if os.path.lexists(project.snapshot_path(model.name)) or not loads:
             return
         if model.part is not None:
             self.steps.append(f"{quote(name)} has several plans. With a GPU, run: {_UPDATE}")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Document, Entry, Step
 from pytest_trt.consumers.triton.entries import agree, array, string
+from pytest_trt.consumers.triton.sizes import EngineEnd, judge_sizes
 from pytest_trt.consumers.triton.wiring import (
     STEPS,
     End,
@@ -23,10 +24,9 @@ from pytest_trt.consumers.triton.wiring import (
 )
 from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.pipelines import PipelineLink
 from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import dims, names, quote
-from pytest_trt.rules.links import Handover, Stage
+from pytest_trt.rules.links import Stage
 
 RULE = "triton-ensemble-mismatch"
 
@@ -182,42 +182,36 @@ class EnsembleCheck:
                 return
 
     def _between_engines(self, ends: list[End]) -> Iterator[Finding | NotVerified]:
-        """Judge the sizes that the configs leave open with -1. Triton loads the ensemble anyway."""
-        steps = [(end, self._member_at(end)) for end in ends]
-        plain = [(end, m.stage, e) for end, m in steps if m and m.stage and (e := _plain(m, end))]
-        for (writer, producer, entry), (reader, consumer, _) in permutations(plain, 2):
-            if not writer.writes or reader.writes:
+        steps = filter(None, map(self._engine_end, ends))
+        for writer, reader in permutations(steps, 2):
+            if not writer.end.writes or reader.end.writes:
                 continue
-            link = PipelineLink(writer.model, writer.name, reader.model, reader.name)
-            rank = len(producer.tensors[writer.name].shape)
-            # Batch sizes are judged by max_batch_size.
-            is_open = [size == DYNAMIC for size in entry.dims]
-            is_open = [False] * (rank - len(is_open)) + is_open
-            is_open[0] &= self.ensemble.config.max_batch_size <= 0
-            settled = [(link, index) for index in range(rank) if not is_open[index]]
-            for event in Handover(producer, consumer, [link]).judge(settled):
+            for event in judge_sizes(writer, reader, self.ensemble.config.max_batch_size):
                 if isinstance(event, NotVerified):
                     yield event
-                elif isinstance(event, Finding) and self._is_narrowed(writer, producer):
+                elif self._is_narrowed(writer):
                     yield NotVerified(f"whether the ensemble allows this: {event.headline}")
-                elif isinstance(event, Finding):
-                    placed = self._finding(reader.place, event.message, event.remedy, event.tensor)
-                    yield replace(placed, rule=event.rule, witness=event.witness)
+                else:
+                    at = self._finding(reader.end.place, event.message, event.remedy)
+                    yield replace(event, message=at.message, file=at.file, line=at.line)
 
-    def _member_at(self, end: End) -> Member | None:
-        return None if end.step is None else self.members(end.model)
+    def _engine_end(self, end: End) -> EngineEnd | None:
+        member = None if end.step is None else self.members(end.model)
+        entry = member.entries[end.side].get(end.name) if member else None
+        if not member or not member.stage or not entry:
+            return None
+        found = EngineEnd(end, entry, member.stage, member.config.max_batch_size)
+        return found if found.is_plain else None
 
-    def _is_narrowed(self, end: End, stage: Stage) -> bool:
+    def _is_narrowed(self, writer: EngineEnd) -> bool:
         """Return whether some config fixes an input's size that this step's engine leaves open."""
-        step = self.ensemble.config.steps[end.step or 0]
+        step, tensors = self.ensemble.config.steps[writer.end.step or 0], writer.stage.tensors
         return any(
             declared == DYNAMIC != size
             for name, tensor in step.input_map.items()
-            if name in stage.tensors
+            if name in tensors
             for stated in filter(None, map(self._type, self._ends[tensor]))
-            for declared, size in zip(
-                stage.tensors[name].shape[::-1], stated.dims[::-1], strict=False
-            )
+            for declared, size in zip(tensors[name].shape[::-1], stated.dims[::-1], strict=False)
         )
 
     def _mismatch(self, tensor: str, types: dict[End, _Type]) -> Finding:
@@ -237,13 +231,3 @@ class EnsembleCheck:
         """An end that an engine confirms is right, and else a model's is likelier to be."""
         member = self.members(end.model) if end.step is not None else None
         return end.model == self.model, bool(member and member.stage), member is not None
-
-
-def _plain(member: Member, end: End) -> Entry | None:
-    """Return a step's entry, if Triton hands its engine the tensor in the shape that it has."""
-    entry = member.entries[end.side].get(end.name)
-    tensor = member.stage and member.stage.tensors.get(end.name)
-    if not entry or not tensor or entry.reshape or entry.allow_ragged_batch or tensor.shape_tensor:
-        return None
-    batching = member.config.max_batch_size > 0
-    return entry if entry.dims and len(entry.dims) + batching == len(tensor.shape) else None
