@@ -128,6 +128,17 @@ WEAKER = [
     ("inputs.x = {min=0, max=9}", "inputs.x = {min=0, max=0}", "inputs.x: 0..9 -> 0..0"),
     ("", "outputs.y.non-finite = true", "outputs.y.non-finite: false -> true"),
     ("", "outputs.y.partly-written = true", "outputs.y.partly-written: false -> true"),
+    ("serving.cuda-graph = true", "", "serving.cuda-graph: true -> false"),
+    ("serving.contexts = 4", "serving.contexts = 2", "serving.contexts: 4 -> 2"),
+    ("serving.contexts = 4", "serving.contexts = true", "serving.contexts: 4 -> true"),
+    ('serving.refit = "w.onnx"', "", "serving.refit: w.onnx -> none"),
+    (
+        'serving.weight-streaming = "50%"',
+        'serving.weight-streaming = "80%"',
+        "serving.weight-streaming: 50% -> 80%",
+    ),
+    ('budget.throughput = "9/s"', 'budget.throughput = "5/s"', "budget.throughput: 9/s -> 5/s"),
+    ('budget.throughput = "-5%"', 'budget.throughput = "-9%"', "budget.throughput: -5% -> -9%"),
     ('budget.file-size = "1MiB"', "", "budget.file-size: 1MiB -> none"),
     ('budget.file-size = "1MB"', 'budget.file-size = "1MiB"', "budget.file-size: 1MB -> 1MiB"),
     (
@@ -176,6 +187,9 @@ NO_WEAKER = [
         REFERENCE + "outputs.y = { relative = 0.1, cosine = 0.9 }",
     ),
     ("", "inputs.x = { min = 0, max = 255 }"),
+    ("serving.contexts = 2", "serving.contexts = 4"),
+    ('serving.weight-streaming = "80%"', 'serving.weight-streaming = "50%"'),
+    ('budget.throughput = "5/s"', 'budget.throughput = "9/s"'),
 ]
 
 

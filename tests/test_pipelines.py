@@ -41,6 +41,19 @@ def test_a_chain_runs(repo, gate):
     assert runs == 2 * (1 + 3)
 
 
+def test_a_chain_runs_each_version_of_a_model(repo, gate):
+    repo.engine("relu", "a.engine"), repo.engine("relu", "b1.engine")
+    (repo.path / "b2.engine").write_bytes(b"")
+    kernels = "".join(f'models.{name}.kernels = "generic"\n' for name in "ab")
+    configure(repo.path, models=kernels * repo.has("TensorRT-RTX"))
+    options = "--trt-engine=a.engine", "--trt-engine=b=b?.engine", "-k", "pipelines and chain"
+    assert gate(*options).errors == ["file-empty"]
+    repo.engine("relu", "b2.engine")
+    verdict = gate(*options)
+    assert verdict.ids("passed") == [CHAIN]
+    assert verdict.data["checks"][-1]["note"] == "ran a, b, from the min and the opt shapes"
+
+
 @only_real
 def test_a_chain_finds_what_only_real_values_show(repo, gate):
     """The second model takes the root of its input, and the first gives negative values."""

@@ -41,7 +41,7 @@ def store():
 def test_an_unchanged_engine_is_not_loaded_again(repo, command):
     repo.engine("relu")
     first, _ = again(repo)
-    second, asked = again(repo, "--trt-report=r.md", "--trt-report=r.html")
+    second, asked = again(repo, "--trt-report=r.md", "--trt-report=r.html", "--junitxml=r.xml")
     assert (reused(first), reused(second), asked) == ([], ["m.engine::load", *RUNS], [])
     assert (second.outcomes, second.data["models"]) == (first.outcomes, first.data["models"])
     captured = datetime.datetime.fromisoformat(second.data["checks"][1]["reused"])
@@ -50,6 +50,7 @@ def test_an_unchanged_engine_is_not_loaded_again(repo, command):
     assert said in (repo.path / "r.md").read_text()
     assert f"Reused:\n  captured on {captured.date()}" in second.output
     assert f"reused from {captured.isoformat()}" in (repo.path / "r.html").read_text()
+    assert (repo.path / "r.xml").read_text().count('<property name="trt-reused"') == 4
     assert reused(repo.check()) == []
     (repo.path / "r.json").write_text(json.dumps(second.data))
     assert "Reused:" in command("report", "r.json", text=True).output

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -47,16 +47,21 @@ class PipelineCheck:
         judged = (
             judge_pipeline(self.pipeline, dict(zip(contracts, each, strict=True))) for each in every
         )
-        events: list[Event] = []
-        for event in itertools.chain.from_iterable(judged):
-            events += [] if event in events else [event]
-        yield from events
+        yield from _distinct(itertools.chain.from_iterable(judged))
 
     def chain(self) -> Events:
         if absent := [model for model, files in self.files.items() if not files]:
             yield Skipped(f"running the chain needs {names(absent)} to be selected too")
             return
-        sessions = {model: self._served(model)[0] for model in self.files}
+        # Each version of a model runs at least once.
+        served = {model: self._served(model) for model in self.files}
+        turns = (
+            {model: files[turn % len(files)] for model, files in served.items()}
+            for turn in range(max(map(len, served.values())))
+        )
+        yield from _distinct(itertools.chain.from_iterable(map(self._run_through, turns)))
+
+    def _run_through(self, sessions: Mapping[str, Session]) -> Events:
         contracts = {}
         for model, session in sessions.items():
             with _working_on(session):
@@ -78,9 +83,8 @@ class PipelineCheck:
 
     def _served(self, model: str) -> Sequence[Session]:
         """Return a model's files, without those that Triton keeps for other GPUs."""
-        return [file for file in self.files[model] if not for_another_gpu(file)] or self.files[
-            model
-        ]
+        files = self.files[model]
+        return [file for file in files if not for_another_gpu(file)] or files
 
     def _contracts(self, model: str) -> Generator[Event, None, list[Snapshot]]:
         """Return the contracts of a model's files. Its snapshot stands in for what is not here."""
@@ -107,6 +111,15 @@ class PipelineCheck:
             raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
         yield NotVerified(f"{quote(model)} itself: {why}, so {label} was judged in its place")
         return [stored]
+
+
+def _distinct(events: Iterable[Event]) -> Events:
+    """Leave out what another version of a model has said already."""
+    seen = set()
+    for event in events:
+        if (text := repr(event)) not in seen:  # A finding's witness cannot be hashed.
+            seen.add(text)
+            yield event
 
 
 @contextlib.contextmanager

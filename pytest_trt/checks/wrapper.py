@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from pytest_trt.engine.dry_run import without_gpu
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
@@ -46,11 +48,14 @@ def judge_loaded(session: Session) -> Events:
 def _other_snapshots(session: Session, wrapped: Wrapped) -> Events:
     """Report a snapshot from when the model had another number of plans, which now holds none."""
     model, project = session.model, session.project
-    named_by_part = [f"{model.whole}.{part}" for part in range(wrapped.parts + 1)]
-    others = [named_by_part[0]] if model.part is None else [model.whole, named_by_part[-1]]
-    for path in map(project.snapshot_path, others):
-        taken = any(peer.snapshot_path == path for peer in session.peers.values())
-        if not wrapped.part and path.exists() and not taken:
+    if wrapped.part:  # The first plan speaks for all.
+        return
+    if model.part is None:
+        others = [f"{model.whole}.0"]
+    else:
+        others = [model.whole, f"{model.whole}.{wrapped.parts}"]
+    for path in filter(Path.exists, map(project.snapshot_path, others)):
+        if all(peer.snapshot_path != path for peer in session.peers.values()):
             yield RULES["engine-missing"].finding(
                 f"{quote(model.whole)} has {count(wrapped.parts, 'plan')}, and "
                 f"{project.label(path)} is of none of them.",

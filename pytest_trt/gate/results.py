@@ -21,7 +21,8 @@ from pytest_trt.facts.findings import (
     has_error,
 )
 from pytest_trt.facts.text import count
-from pytest_trt.gate import Gate, Job
+from pytest_trt.gate import Gate
+from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.review import review
 from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES

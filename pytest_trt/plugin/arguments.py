@@ -10,7 +10,7 @@ import pytest
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import nearest
-from pytest_trt.gate import Job
+from pytest_trt.gate.jobs import Job
 from pytest_trt.selection.sources import selector_of, split_part
 from pytest_trt.settings.options import Selector, absolute
 

@@ -10,7 +10,8 @@ import pytest
 
 from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.text import escaped
-from pytest_trt.gate import Gate, Job
+from pytest_trt.gate import Gate
+from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.results import Result
 from pytest_trt.reports.text import render_findings
 
@@ -62,7 +63,10 @@ class CheckItem(pytest.Item):
 
     def runtest(self) -> None:
         """A check of pytest-trt."""
-        self.result = self.result or self._run(self.job)  # A retry would hide an engine's fault.
+        if self.result is None:  # A retry would hide an engine's fault.
+            self.result = self._run(self.job)
+            if self.result.reused:
+                self.user_properties.append(("trt-reused", self.result.reused))
         conclude(self.result.outcome)
 
     def _initrequest(self) -> None:
