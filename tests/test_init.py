@@ -109,6 +109,20 @@ def test_it_names_what_only_the_user_can_supply(pytester, command, gate):
     assert command("init").data["written"] == ["trt-snapshots/open.json"]
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_an_nvinfer_config_for_a_triton_models_plan(pytester, command, is_built):
+    for name in ("a", "b"):
+        zoo.relu().save(Path(f"{name}.onnx")), write(f"serving/{name}/config.pbtxt", CONFIG)
+        if is_built:
+            write(f"serving/{name}/1/model.plan", plan_bytes())
+    write("pgie.txt", "[property]\ngie-unique-id=1\nmodel-engine-file=serving/b/1/model.plan\n")
+    found = command("init", "--dry-run").data["models"]
+    assert {name: keys.get("deepstream") for name, keys in found.items()} == {
+        "a": None,
+        "b": "pgie.txt",
+    }
+
+
 def test_an_nvinfer_config_gives_the_batch(pytester, command, gate):
     zoo.Spec(IMAGE).save(Path("mes modèles/Détecteur 1.onnx"))
     write(

@@ -45,6 +45,10 @@ class Found:
     line: Line = field(default_factory=Line)
     engines: list[Path] = field(default_factory=list)
 
+    def builds(self, engine: Path) -> bool:
+        needed = 3 if model_folder(engine) else 1  # In a Triton model, all are model.plan.
+        return any(scripts.likeness(each, engine) >= needed for each in self.engines)
+
 
 class Inventory:
     """`left` says what was seen and could not be placed."""
@@ -137,10 +141,9 @@ class Inventory:
         free = [each for each in self.models if "triton" not in each.keys]
         built = (m for m in free if any(p.parent.parent.name == folder.name for p in m.engines))
         model = next(built, None) or next((m for m in free if m.name == folder.name), None)
-        if model is None:
-            plan = folder if layout.files() else layout.file(max(layout.versions, default=1))
-            model = self._add(folder.name, plan, "engine")
-        model.engines += layout.files()
+        plans = layout.files() or [layout.file(max(layout.versions, default=1))]
+        model = model or self._add(folder.name, folder if layout.files() else plans[0], "engine")
+        model.engines += plans
         if (folder / FILE).is_file():
             model.keys["triton"] = self._label(folder / FILE)
         if request := _largest_batch(model.line, layout.document.config.max_batch_size):
@@ -158,9 +161,7 @@ class Inventory:
     def _add_engine(self, path: Path) -> None:
         def gives(model: Found) -> bool:
             same_name = "onnx" in model.keys and model.file.with_suffix("") == path.with_suffix("")
-            written = (scripts.likeness(engine, path) for engine in model.engines)
-            needed = 3 if model_folder(path) else 1  # In a Triton model, all are model.plan.
-            return same_name or max(written, default=0) >= needed or model.file in path.parents
+            return same_name or model.builds(path) or model.file in path.parents
 
         if (model := next(filter(gives, self.models), None)) is None:
             self._add(_plain_name(path), path, "engine")
@@ -179,14 +180,7 @@ class Inventory:
         files = [each.file for each in self.models]
         meant = (_meant(Path(name), files, path.parent) for name in (config.onnx, config.engine))
         file, engine = next(filter(None, meant), None), absolute(path.parent, config.engine)
-        model = next(
-            (
-                m
-                for m in self.models
-                if m.file == file or engine.name in (p.name for p in m.engines)
-            ),
-            None,
-        )
+        model = next((m for m in self.models if m.file == file or m.builds(engine)), None)
         if model is None and config.engine and not config.onnx and self._root in engine.parents:
             model = self._add(_plain_name(engine), engine, "engine")
         if model is None:
