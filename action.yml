@@ -21,7 +21,7 @@ inputs:
     default: 'false'
   reuse:
     description: >-
-      `true` judges unchanged engines by what the GPU showed of them in earlier runs, and keeps that in
+      `true` judges unchanged engines by their bindings and outputs from earlier runs, and keeps those in
       the repository's Actions cache.
     default: 'false'
   report:

@@ -35,7 +35,7 @@ def check(session: Session) -> Events:
         dry_run(session, lambda dry: _read_model(dry, path, reference))
         return against_model(session, reference)
     if path.suffix.lower() not in ("", ".npz") and not path.is_dir():
-        kinds = "an .onnx file, an .engine, .plan or .trt file, an .npz name or a folder"
+        kinds = "an .onnx file, an engine or a wrapper of one, an .npz name or a folder"
         raise unusable(reference.path, f"It has to be {kinds}")
     return golden.check(session, path, reference.points)
 

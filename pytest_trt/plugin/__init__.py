@@ -53,7 +53,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--trt-reuse",
         action="store_true",
-        help="judge an unchanged engine by what the GPU showed of it in an earlier run",
+        help="judge an unchanged engine by its bindings and outputs from an earlier run",
     )
     add("--trt-snapshot-dir", metavar="DIR", help="use this folder in place of trt-snapshots")
     add("--trt-against", metavar="GIT_REF", help="also judge against the snapshots at this ref")
