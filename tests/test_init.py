@@ -123,6 +123,13 @@ def test_an_nvinfer_config_for_a_triton_models_plan(pytester, command, is_built)
     }
 
 
+def test_a_hugging_face_models_class_names(pytester, command):
+    for name, config in (("detr", '{"id2label": {"0": "cat"}}'), ("bert", '{"vocab_size": 9}')):
+        zoo.relu().save(Path(name, "onnx/model.onnx")), write(f"{name}/config.json", config)
+    found = command("init", "--dry-run").data["models"]
+    assert (found["detr"]["labels"], "labels" in found["bert"]) == ("detr/config.json", False)
+
+
 def test_an_nvinfer_config_gives_the_batch(pytester, command, gate):
     zoo.Spec(IMAGE).save(Path("mes modèles/Détecteur 1.onnx"))
     write(

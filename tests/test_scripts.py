@@ -1,6 +1,10 @@
 """The trtexec line that a model's `script` has for it."""
 
+import shutil
+from pathlib import Path
+
 import pytest
+from support import zoo
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.trtexec import parse_flags, scripts
@@ -23,6 +27,10 @@ def read(tmp_path):
         ("a.sh", '. ./env\nN=8\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${N}x3 "$@"'),
         ("a.sh", 'A=(\n --onnx=m.onnx  # It.\n --fp16 --shapes=x:8x3\n)\ntrtexec "${A[@]}"'),
         ("a.sh", 'docker run i bash -c "cd a && trtexec --onnx=m.onnx --fp16 --shapes=x:8x3"'),
+        ("a.sh", 'main() {\n trtexec --onnx=m.onnx --fp16 --shapes=x:${1:-8}x3 "$@"\n}\nmain "$@"'),
+        ("a.sh", 'say() { echo "$@"; }\nsay it\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${1:-8}x3'),
+        ("a.sh", "trtexec --onnx=m.onnx --fp16 --shapes=x:8x3 \\\n # --int8 \\\n # --best\n"),
+        ("Dockerfile", "RUN trtexec --onnx=m.onnx --fp16 \\ \n  --shapes=x:8x3"),
         ("Makefile", "m.plan: m.onnx\n\ttrtexec --onnx=$< --saveEngine=$@ --fp16 --shapes=x:8x3"),
         ("Dockerfile", "RUN trtexec --onnx=m.onnx --fp16 \\\n  # Rows.\n  --shapes=x:8x3"),
         ("Dockerfile", 'RUN ["trtexec", "--onnx=m.onnx", "--fp16", "--shapes=x:8x3"]'),
@@ -55,6 +63,11 @@ def test_scripts_as_people_write_them(read, file, text):
             r"variable \${N:-8}",
         ),
         ("N=$1\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$1"),
+        ("b() {\n trtexec --onnx=m.onnx --shapes=x:${1:-8}\n}\nb 4", r"variable \${1}"),
+        ("function b {\n n=${1:-8}\n trtexec --onnx=m.onnx --shapes=x:$n\n}\nb 4", r"\${1}"),
+        ('b() { trtexec --onnx=m.onnx "$@"; }\nif true; then b --fp16; fi', r"variable \$@"),
+        ("\ntrtexec --onnx=m.onnx \\\n # --fp16 \\\n --shapes=x:8", "line 3: a comment"),
+        ("trtexec --onnx=m.onnx \\ \n --shapes=x:8", "line 1: a comment, or a space"),
         ("trtexec --onnx=m.onnx\ntrtexec --onnx=m.onnx --fp16", "lines 1 and 2 differ"),
         ("trtexec --onnx=other.onnx", "no trtexec line has that --onnx"),
         pytest.param(" " * (2 << 20), "the limit", id="huge"),
@@ -78,3 +91,19 @@ def test_what_only_running_it_would_tell(read, text, words):
 def test_what_only_make_would_tell(read, text):
     with pytest.raises(UsageError, match=r"variable \$\(N\)"):
         read("Makefile", text.replace("RULE", "all:\n\ttrtexec --onnx=m.onnx --shapes=x:$(N)"))
+
+
+@pytest.mark.parametrize("written", ["models/v2/m.onnx", "/work/models/v2/m.onnx"])
+def test_a_script_that_builds_another_file_of_that_name(pytester, gate, written):
+    zoo.relu().save(ours := Path("models/m.onnx"))
+    Path("b.sh").write_text(f"trtexec --onnx={written} {zoo.BATCH}")
+    Path("pytest-trt.toml").write_text('models.m = { onnx = "models/m.onnx", script = "b.sh" }')
+    assert gate("--trt", "-k", "file and not run").status == 0
+    shutil.copy(ours, pytester.mkdir("models/v2"))
+    assert gate("--trt", "-k", "file and not run").status == 0
+    Path("models/v2/m.onnx").write_bytes(b"retrained")
+    verdict = gate("--trt", "-k", "file and not run")
+    assert verdict.status == pytest.ExitCode.USAGE_ERROR
+    assert "builds models/v2/m.onnx, and the model's `onnx` is models/m.onnx" in verdict.output
+    shutil.copy(ours, pytester.mkdir("elsewhere"))
+    assert gate("--trt-onnx=elsewhere/m.onnx", "-k", "file and not run").status == 0

@@ -125,7 +125,7 @@ def unverified(*snapshots: Snapshot) -> list[str]:
         observed = tensor.observed_shape if UNKNOWN in tensor.shape else ()
         sizes = list(zip(tensor.shape, observed, strict=False))
         if axes := [i for i, (a, b) in enumerate(sizes) if a is UNKNOWN and b is not UNKNOWN]:
-            gaps[f"whether the engine declares axes {dims(axes)} of {name} fixed"] = None
+            gaps[f"whether axes {dims(axes)} of {name} are fixed or dynamic in the engine"] = None
         if axes := [axis for axis, (_, seen) in enumerate(sizes) if seen is UNKNOWN]:
             gaps[f"the sizes of axes {dims(axes)} of {name} are unknown"] = None
         if UNKNOWN in ([tensor.format] if isinstance(tensor.format, str) else tensor.format):
@@ -135,7 +135,7 @@ def unverified(*snapshots: Snapshot) -> list[str]:
     if any(snapshot.output_order == "unknown" for snapshot in snapshots):
         gaps["the order of the outputs, which TensorRT 8 chooses itself"] = None
     if len({snapshot.builder_config is None for snapshot in snapshots}) > 1:
-        gaps["the builder's configuration, which only a build from ONNX tells"] = None
+        gaps["the builder's settings, since TensorRT built only one side from ONNX"] = None
     return list(gaps)
 
 

@@ -143,7 +143,7 @@ _group(
     "Builds and tactics",
     ("builder-config-changed", "warning", "The model is built with other settings.",
      "The bindings may be the same, and yet precision, speed or portability differ.",
-     "If that was not intended, restore the build flags."),
+     "Restore the build flags, or update the snapshot on a machine that has TensorRT."),
     ("precision-not-applied", "warning", "A stand-in was built without the precision flags.",
      "They leave the bindings as they are, so the contract is checked. Nothing else is.",
      "Run the other checks on a machine with TensorRT 10 and a GPU."),

@@ -124,7 +124,9 @@ def _line(model: Model, settings: ModelSettings, options: Options, to_run: bool)
     if options.build is not None:
         return parse_line(options.build, options.start, saved_from)
     if settings.script is not None:
-        return scripts.line_for(absolute(root, settings.script), model.path, model.name, root)
+        script = absolute(root, settings.script)
+        configured = settings.onnx is not None and absolute(root, settings.onnx) == model.path
+        return scripts.line_for(script, model.path, model.name, root, exact=configured)
     return parse_line(settings.build, root, saved_from)
 
 

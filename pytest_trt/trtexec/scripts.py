@@ -5,7 +5,9 @@ The script is read, and never run.
 
 from __future__ import annotations
 
+import filecmp
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,14 +16,16 @@ from pathlib import Path, PureWindowsPath
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import quote
 from pytest_trt.trtexec import Line, parse_words
-from pytest_trt.trtexec.variables import Variables
-from pytest_trt.trtexec.words import CONTINUATION, arguments_of_trtexec, split_commands
+from pytest_trt.trtexec.variables import Variables, hide_arguments
+from pytest_trt.trtexec.words import CONTINUATION, VARIABLE, arguments_of_trtexec, split_commands
 
 MAX_BYTES = 1 << 20
 # The script writes these itself, and a check must not write over them.
 _OUTPUTS = ("--saveEngine", "--timingCacheFile")
 _COMMAND = re.compile(rf"^(?:[ \t]*\w+\+?=\([^()]*\)|(?:.*{CONTINUATION})*).*", re.MULTILINE)
 _NO_COMMAND = re.compile(r"\s*@?(#|::|rem\s|echo\s)", re.IGNORECASE)
+# A space after the mark, or a comment, ends a command that seems to go on with more flags.
+_CUT_OFF = re.compile(r"(?:[\\^`][ \t]+|(?<!\S)#.*[\\^`])\n[ \t]*-")
 _MAKE_RULE = re.compile(r"([^\s:=]+) *:(?!=) *(\S*)")
 
 
@@ -58,9 +62,9 @@ def commands_in(script: Path) -> Iterator[Command]:
         raise UsageError(f"{script} is over {MAX_BYTES >> 20} MiB, the limit for a script.")
     name = script.name.lower()
     of_make = name.startswith("makefile") or name.endswith(".mk")
-    if "dockerfile" in name:  # Docker goes on past a comment in a continued line.
-        text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)", r"\\\n", text)
-    lines = dict(_lines(text))
+    if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.
+        text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)|\\[ \t]+\n", r"\\\n", text)
+    lines = dict(_lines(script, hide_arguments(text)))
     variables = Variables(list(lines.values()), of_make=of_make)
     automatic = {} if of_make else {'"$@"': ""}  # With no arguments, a script passes none on.
     for number, written in lines.items():
@@ -72,12 +76,19 @@ def commands_in(script: Path) -> Iterator[Command]:
         yield from _builds(line, number)
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
+def _lines(script: Path, text: str) -> Iterator[tuple[int, str]]:
     """Yield each command as one line, with the number of its first."""
     number = 1
     for written in _COMMAND.findall(text):
         line = re.sub(rf"{CONTINUATION}|(?<!\S)#.*\n|\n", " ", written)
         if not _NO_COMMAND.match(line):
+            is_array = re.match(r"\s*\w+\+?=\(", line)
+            if "--onnx=" in line and not is_array and (cut := _CUT_OFF.search(written)):
+                at = number + written.count("\n", 0, cut.start())
+                raise UsageError(
+                    f"{script}, line {at}: a comment, or a space at the end of the line, ends the "
+                    "command here. trtexec does not get the flags below it. Remove it."
+                )
             yield number, line
         number += written.count("\n") + 1
 
@@ -105,13 +116,30 @@ def likeness(written: Path, file: Path) -> int:
     return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def line_for(script: Path, onnx: Path, model: str, base: Path) -> Line:
+def line_for(script: Path, onnx: Path, model: str, base: Path, *, exact: bool = False) -> Line:
+    """With `exact`, the script has to build this very file, and not another one of its name."""
     command = command_for(script, onnx, model)
+    where = f"{script}, line {command.line}"
+    if exact and (other := _likelier(command.path("--onnx"), onnx, base, script.parent)):
+        built, ours = (quote(os.path.relpath(path, base)) for path in (other, onnx))
+        raise UsageError(f"{where} builds {built}, and the model's `onnx` is {ours}. Change one.")
     try:
         return parse_words(command.build_words, base)
     except UsageError as error:
         instead = "Or give the flags in the model's `build`, in place of `script`."
-        raise UsageError(f"{script}, line {command.line}: {error} {instead}") from None
+        if any(map(VARIABLE.search, command.build_words)):
+            instead += " Only a variable that the script assigns exactly once is filled in."
+        raise UsageError(f"{where}: {error} {instead}") from None
+
+
+def _likelier(written: Path, onnx: Path, *starts: Path) -> Path | None:
+    """Return a file that ends more like the written path than `onnx` does, and is no copy of it."""
+    cuts = range(len(written.parts) - likeness(written, onnx))
+    paths = (start.joinpath(*written.parts[cut:]) for cut in cuts for start in starts)
+    files = list(filter(os.path.isfile, paths))
+    if not onnx.is_file() or any(filecmp.cmp(file, onnx) for file in files):
+        return None
+    return next(iter(files), None)
 
 
 def command_for(script: Path, onnx: Path, model: str) -> Command:

@@ -21,6 +21,24 @@ _OVERRIDABLE = re.compile(r"\w+ *\?=")
 _USE = re.compile(
     r'"\$\{(\w+)\[@\]\}"|\$(\w+)|\$[{(](\w+)(?:\[[@*]\]|:?[-=]([^})$]*))?[})]|%(\w+)%'
 )
+_FUNCTION = re.compile(
+    r"(?m)^([ \t]*)(?:function +([\w-]+)|([\w-]+) *\(\))(?:.*; *\}|[\s\S]*?(?:^\1\}|\Z))"
+)
+_CALL = re.compile(
+    r'(?m)(?:^|[;&|]|\b(?:then|else|do) )(?=[ \t]*([\w-]+)[ \t]+(?!"\$@"[ \t]*$)[^\s;&|>#({])'
+)
+
+
+def hide_arguments(script: str) -> str:
+    """Take away the defaults of a function's arguments, if some call gives it any."""
+    called = set(_CALL.findall(script))
+
+    def hidden(function: re.Match[str]) -> str:
+        if (function[2] or function[3]) not in called:
+            return function[0]
+        return re.sub(r"\$\{(\d+):?[-=][^}$\n]*\}", r"${\1}", function[0]).replace('"$@"', "$@")
+
+    return _FUNCTION.sub(hidden, script)
 
 
 class Variables:

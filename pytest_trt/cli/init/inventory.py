@@ -79,6 +79,10 @@ class Inventory:
             self._add_engine(path)
         for path in filter(_may_be_for_nvinfer, files):
             self._add_nvinfer(path)
+        for model in (each for each in self.models if each.file.name == "model.onnx"):
+            folder = model.file.parent  # A Hugging Face model has its class names in its config.
+            folder = folder.parent if folder.name == "onnx" else folder
+            self._add_labels(model, folder / "config.json")
 
     def _add(self, name: str, file: Path, key: str) -> Found:
         taken = {each.name.casefold() for each in self.models}
@@ -152,7 +156,7 @@ class Inventory:
             self._add_labels(model, folder / entry.label_filename)
 
     def _add_labels(self, model: Found, path: Path) -> None:
-        """Hold a consumer's label file to the snapshot, if the model has no names of its own."""
+        """Hold a label file to the snapshot, if the model has no names of its own."""
         with contextlib.suppress(OSError, ValueError):
             read_labels(path)
             if not (model.file.is_file() and embedded_labels(model.file, read_header(model.file))):
