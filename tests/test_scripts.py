@@ -93,7 +93,7 @@ def test_what_only_make_would_tell(read, text):
         read("Makefile", text.replace("RULE", "all:\n\ttrtexec --onnx=m.onnx --shapes=x:$(N)"))
 
 
-@pytest.mark.parametrize("written", ["models/v2/m.onnx", "/work/models/v2/m.onnx"])
+@pytest.mark.parametrize("written", ["models/v2/m.onnx", "/app/models/v2/m.onnx"])
 def test_a_script_that_builds_another_file_of_that_name(pytester, gate, written):
     zoo.relu().save(ours := Path("models/m.onnx"))
     Path("b.sh").write_text(f"trtexec --onnx={written} {zoo.BATCH}")
