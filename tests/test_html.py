@@ -143,6 +143,15 @@ def test_any_excerpt_can_be_drawn(report, excerpt):
     assert not re.search(r"\b(nan|inf)\b", page)
 
 
+@pytest.mark.parametrize(
+    ("unit", "value", "is_red"),
+    [("ms", 12, True), ("ms", 10.5, False), ("ms", 8, False), ("/s", 12, False), ("/s", 8, True)],
+)
+def test_a_bar_is_red_on_the_wrong_side_of_its_limit(report, unit, value, is_red):
+    figure = replace(report.measurements[0], value=value, unit=unit, limit=10, noise=1)
+    assert ('<i class="over"' in render_html(replace(report, measurements=(figure,)))) == is_red
+
+
 def test_names_that_contain_markup_stay_text(report, browse):
     text = report.to_json()
     for plain in ('"x"', '"m"', "m.engine", "CUDA events", "NVIDIA", "trt-snapshots", "Rebuild"):

@@ -16,6 +16,7 @@ from pytest_trt.facts.text import count, dims
 from pytest_trt.reports.charts import charts
 from pytest_trt.reports.matrix import Matrix, verdicts
 from pytest_trt.reports.text import gaps_by_cause, printable
+from pytest_trt.rules.budget import is_over
 from pytest_trt.rules.pairing import pair_tensors
 
 MAX_FINDINGS = 500
@@ -169,7 +170,9 @@ def render_html(report: Report) -> str:
         lstrip_blocks=True,
         finalize=_text,
     )
-    environment.globals.update(amount=amount, charts=charts, count=count, words=_words)
+    environment.globals.update(
+        amount=amount, charts=charts, count=count, is_over=is_over, words=_words
+    )
     source, style = (
         files(__package__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.css")
     )
