@@ -14,11 +14,11 @@ from pytest_trt.engine.comparison import (
     Comparison,
     describe,
     on_all_kernels,
+    require_match,
     require_none,
     standard,
 )
 from pytest_trt.engine.dry_run import dry_run, without_gpu
-from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed, feeds
 from pytest_trt.engine.onnx_model import OnnxModel, unusable
@@ -103,7 +103,7 @@ def _against_onnx(
     session: Session, model: OnnxModel, place: Path, points: Sequence[Point]
 ) -> Events:
     """With no GPU, compare the files with what the engine's ONNX model gives on the CPU."""
-    passed = []
+    passed = 0
     try:
         for feed, path, label in _cases(session, place, points):
             if session.options.update and not _is_for(feed, path, label):
@@ -125,17 +125,16 @@ def _against_onnx(
                 measure,
                 _CHANGED,
             )
-            passed.append(comparison.of(exact.outputs, f"On the CPU, {quote(model.label)}'s "))
-            yield from passed[-1].gaps
-            arrays = {"inputs": feed.arrays, "expected": stored.outputs, "actual": exact.outputs}
-            require_none(with_evidence(session, passed[-1].findings, None, **arrays))
+            subject = f"On the CPU, {quote(model.label)}'s "
+            yield from require_match(session, comparison, exact.outputs, subject, ran=False)
+            passed += 1
     except Blocked as blocked:
         if blocked.finding.rule not in ("reference-unusable", "hook-failed"):
             raise
         reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
         yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
     else:
-        yield Note(f"{quote(model.label)} matched {count(len(passed), 'golden file')} on the CPU")
+        yield Note(f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU")
 
 
 def _is_for(feed: Feed, path: Path, label: str) -> bool:

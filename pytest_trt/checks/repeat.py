@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from pytest_trt.engine.comparison import Comparison, on_all_kernels, require_none, standard
-from pytest_trt.engine.evidence import with_evidence
+from pytest_trt.engine.comparison import (
+    Comparison,
+    on_all_kernels,
+    require_match,
+    standard,
+)
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed, feed_at
 from pytest_trt.engine.references import envelopes_around
@@ -31,12 +35,8 @@ def check(session: Session, only: Feed | None = None) -> Events:
                     between.run(executor)
                 again, against = feed.run(executor), f"its first run, when repeated {after},"
                 measure = partial(envelopes_around, session, feed, Expected(first))
-                compared = Comparison(
-                    "not-repeatable", against, feed, first, tolerance, measure
-                ).of(again)
-                yield from compared.gaps
-                arrays = {"inputs": feed.arrays, "expected": first, "actual": again}
-                require_none(with_evidence(session, compared.findings, feed.profile, **arrays))
+                comparison = Comparison("not-repeatable", against, feed, first, tolerance, measure)
+                yield from require_match(session, comparison, again)
                 repeats += 1
         yield from map(NotVerified, uncompared(outputs))
         yield Note(f"{count(repeats, 'repeat')}, all {'within tolerance' if close else 'equal'}")

@@ -6,9 +6,13 @@ from functools import partial
 from typing import Literal
 
 from pytest_trt.checks import reference, triton
-from pytest_trt.engine.comparison import Comparison, on_all_kernels, require_none, standard
+from pytest_trt.engine.comparison import (
+    Comparison,
+    on_all_kernels,
+    require_match,
+    standard,
+)
 from pytest_trt.engine.dry_run import without_gpu
-from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import feed_at
 from pytest_trt.engine.references import envelopes_around
@@ -87,13 +91,9 @@ def _compare(mode: ServingMode, contexts: int, executor: Executor) -> Events:
     for run in served.runs:
         feed, expected = feeds[run.profile][run.feed], plain[run.profile][run.feed]
         measure = partial(envelopes_around, session, feed, Expected(expected))
-        against, actual = f"a plain run, when {_HOW[mode]},", unpack(run.outputs)
-        compared = Comparison("serving-mismatch", against, feed, expected, tolerance, measure).of(
-            actual
-        )
-        yield from compared.gaps
-        arrays = {"inputs": feed.arrays, "expected": expected, "actual": actual}
-        require_none(with_evidence(session, compared.findings, feed.profile, **arrays))
+        against = f"a plain run, when {_HOW[mode]},"
+        comparison = Comparison("serving-mismatch", against, feed, expected, tolerance, measure)
+        yield from require_match(session, comparison, unpack(run.outputs))
     yield from map(NotVerified, uncompared(session.settings.outputs))
     yield from _describe(executor, mode, contexts, served)
 

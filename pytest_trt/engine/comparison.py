@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
+from pytest_trt.engine.evidence import with_evidence
 from pytest_trt.engine.executor import Executor, WrongResult
 from pytest_trt.engine.inputs import Feed
 from pytest_trt.engine.session import Session
-from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
+from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
 from pytest_trt.facts.text import names, quote
@@ -146,6 +147,20 @@ def describe(results: Sequence[Compared]) -> str:
 def require_none(findings: list[Finding]) -> None:
     if findings:
         raise WrongResult(*findings)
+
+
+def require_match(
+    session: Session, comparison: Comparison, actual: Arrays, subject: str = "", *, ran: bool = True
+) -> Generator[Event, None, Compared]:
+    """Yield a comparison's gaps, and raise its findings with their evidence.
+
+    `ran` is whether an engine gave `actual`, so that there is one to bisect.
+    """
+    feed, compared = comparison.feed, comparison.of(actual, subject)
+    yield from compared.gaps
+    arrays = {"inputs": feed.arrays, "expected": comparison.expected, "actual": actual}
+    require_none(with_evidence(session, compared.findings, feed.profile if ran else None, **arrays))
+    return compared
 
 
 def on_all_kernels(session: Session, check: Callable[[Executor], Events]) -> Events:

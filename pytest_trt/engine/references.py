@@ -8,8 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_trt.engine.comparison import Compared, Comparison, describe, require_none, standard
-from pytest_trt.engine.evidence import with_evidence
+from pytest_trt.engine.comparison import (
+    Compared,
+    Comparison,
+    describe,
+    require_match,
+    require_none,
+    standard,
+)
 from pytest_trt.engine.executor import Executor
 from pytest_trt.engine.inputs import Feed
 from pytest_trt.engine.onnx_model import (
@@ -105,11 +111,7 @@ def require_close(
         )
     if extra := [name for name in expected if name not in outputs]:
         yield NotVerified(f"{names(extra)} of the reference, which the engine lacks")
-    compared = comparison.of(outputs)
-    yield from compared.gaps
-    arrays = {"inputs": feed.arrays, "expected": expected, "actual": outputs}
-    require_none(with_evidence(session, compared.findings, feed.profile, **arrays))
-    return compared
+    return (yield from require_match(session, comparison, outputs))
 
 
 class ReferenceModel:
