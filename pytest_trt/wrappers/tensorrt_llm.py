@@ -62,11 +62,12 @@ def read(path: Path) -> Wrapped | None:
     except ValueError as error:
         message = f"{quote(f'{folder.name}/{CONFIG}')} cannot be read: {error}."
         size, faults = None, [RULES["wrapper-invalid"].finding(message)]
-    faults += _judge_ranks(folder, ranks, size)
+    is_first = rank == min(ranks, default=0)
+    if is_first or not ranks:  # This reads every rank's header.
+        faults += _judge_ranks(folder, ranks, size)
     gaps = [] if size or faults else [f"how many ranks there should be, with no {CONFIG} to say"]
     if len(ranks) > 1:
         gaps.append("that the ranks are of one build, beyond their version of TensorRT")
-    is_first = rank == min(ranks, default=0)
     return Wrapped(
         _WRAPPER,
         partial(_extract, path, None if ranks else next(iter(faults), None)),
