@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,10 +30,19 @@ KEYS = {
     "latency": "latency",
     "throughput": "throughput",
 }
-# For what is timed: the best of some loads, the typical one, and the judge.
-_TIMED: dict[str, tuple[Callable[..., Any], ...]] = {
-    "latency": (rules.best_latency, rules.typical_latency, rules.judge_latency),
-    "throughput": (rules.best_throughput, rules.typical_throughput, rules.judge_throughput),
+
+
+class _Timed(NamedTuple):
+    """How a timed cost is taken from several loads, and judged."""
+
+    best: Callable[[Sequence[Any]], Any]
+    typical: Callable[[Sequence[Any]], Any]
+    judge: Callable[..., tuple[list[Measurement], list[Finding]]]
+
+
+_TIMED = {
+    "latency": _Timed(rules.best_latency, rules.typical_latency, rules.judge_latency),
+    "throughput": _Timed(rules.best_throughput, rules.typical_throughput, rules.judge_throughput),
 }
 
 
@@ -55,8 +64,9 @@ def check(session: Session, name: str) -> Events:
     if session.updates(path):
         now = _new_baseline(session, name)
         # A baseline from a busy GPU would excuse later regressions.
-        timed = _TIMED[name][2](session.model.id, budget, now, None, 1)[0] if name in _TIMED else ()
-        if noisy := rules.judge_as_baseline(budget, timed):
+        timed = _TIMED.get(name)
+        figures = timed.judge(session.model.id, budget, now, None, 1)[0] if timed else ()
+        if noisy := rules.judge_as_baseline(budget, figures):
             yield noisy
         elif stored is None or rules.has_moved(stored, now, budget):
             data = dump(replace(costs, **{KEYS[name]: now}))
@@ -91,7 +101,7 @@ def judge(session: Session, name: str, baseline: Any) -> Events:
 
 def _new_baseline(session: Session, name: str) -> Any:
     if name in _TIMED:
-        return tuple(map(_TIMED[name][1], _timings(session, name, LOADS)))
+        return tuple(map(_TIMED[name].typical, _timings(session, name, LOADS)))
     if name == "device-memory":
         return rules.typical_memory([each.memory for each in _measured(session, LOADS)])
     return _layers(session) if name == "precisions" else session.plan_path().stat().st_size
@@ -155,13 +165,12 @@ def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measu
 def _timed(
     session: Session, name: str, stored: Sequence[Latency | Throughput] | None
 ) -> tuple[list[Measurement], list[Finding]]:
-    best, _, judge_timed = _TIMED[name]
-    judged: tuple[list[Measurement], list[Finding]]
+    timed = _TIMED[name]
     for loads in range(1, LOADS + 1):
-        now = list(map(best, _timings(session, name, loads)))
+        now = list(map(timed.best, _timings(session, name, loads)))
         if stored and (change := rules.other_work(stored, now)):
             raise Blocked(RULES["baseline-outdated"].finding(change))
-        judged = judge_timed(session.model.id, session.settings.budget, now, stored, loads)
+        judged = timed.judge(session.model.id, session.settings.budget, now, stored, loads)
         if not any(map(rules.is_over, judged[0])):
             break
     return judged

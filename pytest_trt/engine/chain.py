@@ -30,16 +30,19 @@ def feed_with(executor: Executor, linked: Arrays, point: Point) -> Feed | None:
     session = executor.session
     contract, given = session.bindings().contract, linked_shapes(session, linked)
     for profile in contract.profiles_accepting(given):
+        if not linked:
+            return _feed(session, profile, contract.request_at(profile, point), linked)
         requests = list(itertools.islice(requests_around(contract, profile, given), MAX_PROBES))
-        for shapes in requests if linked else [contract.request_at(profile, point)]:
-            if not linked or not requests[1:] or executor.takes(profile, shapes):
-                made = feed_of(session, profile, shapes)
-                facts = (
-                    InputFacts(f.name, f.sizes, "link") if f.name in linked else f
-                    for f in made.facts
-                )
-                return Feed("", profile, made.arrays | linked, tuple(facts))
+        for shapes in requests:
+            if len(requests) == 1 or executor.takes(profile, shapes):
+                return _feed(session, profile, shapes, linked)
     return None
+
+
+def _feed(session: Session, profile: int, shapes: Shapes, linked: Arrays) -> Feed:
+    made = feed_of(session, profile, shapes)
+    facts = (InputFacts(f.name, f.sizes, "link") if f.name in linked else f for f in made.facts)
+    return Feed("", profile, made.arrays | linked, tuple(facts))
 
 
 def requests_around(contract: Snapshot, profile: int, given: Shapes) -> Iterator[Shapes]:
