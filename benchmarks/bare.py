@@ -27,10 +27,11 @@ if rtx:
         assert cache.deserialize(stored.read_bytes())
     config.set_runtime_cache(cache)
 context = engine.create_execution_context(*[config] if rtx else [])
-context.set_tensor_address("images", int(driver.cuMemAlloc(32 * 3 * 224 * 224 * 4)[1]))
+side = engine.get_tensor_shape("images")[-1]
+context.set_tensor_address("images", int(driver.cuMemAlloc(32 * 3 * side * side * 4)[1]))
 context.set_tensor_address("logits", int(driver.cuMemAlloc(32 * 1000 * 4)[1]))
 for batch in (1, 8, 32):
-    assert context.set_input_shape("images", (batch, 3, 224, 224))
+    assert context.set_input_shape("images", (batch, 3, side, side))
     assert context.execute_async_v3(stream)
     assert not int(driver.cuStreamSynchronize(stream)[0])
 if stored and not stored.exists():

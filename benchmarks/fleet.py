@@ -1,22 +1,24 @@
-"""Many engines, and a very large one. Needs a GPU, TensorRT-RTX, pytest-xdist and Polygraphy.
+"""Many engines, and a very large one. Needs a GPU, TensorRT-RTX and pytest-xdist.
 
-usage: fleet.py FOLDER [retrained] [resized] [polygraphy] [small] [reused] [large]
+usage: fleet.py FOLDER [cold] [small] [large]
 """
 
+import itertools
 import os
-import shutil
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
-from measure import POLYGRAPHY, PYTEST, goal, peak_mib, read, run
+from measure import PYTEST, goal, medians, peak_mib, read, run
 from models import build, exported, flags
 
-XDIST = [word for word in PYTEST if word != "-pno:xdist"]
+HERE = Path(__file__).parent.absolute()
+JOBS = 8
+XDIST = [*(word for word in PYTEST if word != "-pno:xdist"), "-n", JOBS]
 BARE = """
 import mmap, sys, tensorrt_rtx as trt
 from cuda.bindings import driver
@@ -31,14 +33,9 @@ assert context.execute_async_v3(0) and not int(driver.cuCtxSynchronize()[0])
 """
 
 
-def gate(folder, engines, *arguments, cache=None):
-    """Return the seconds of one run. With no `cache` it is cold. It writes the snapshots too."""
-    command = [*(XDIST if arguments else PYTEST), f"--trt-engine={engines}", "--trt-update"]
-    with tempfile.TemporaryDirectory() as cold:
-        # The driver keeps compiled code too.
-        root = cache or cold
-        caches = {"PYTEST_TRT_CACHE_DIR": f"{root}/ours", "CUDA_CACHE_PATH": f"{root}/driver"}
-        return run([*command, *arguments], folder, **caches)[0]
+def caches(root):
+    """Return the variables that put our cache, and the driver's of compiled code, into a folder."""
+    return {"PYTEST_TRT_CACHE_DIR": f"{root}/ours", "CUDA_CACHE_PATH": f"{root}/driver"}
 
 
 def save(path, graph, weights, **keywords):
@@ -48,82 +45,56 @@ def save(path, graph, weights, **keywords):
     return path
 
 
-def sixteen(models, folder, side=lambda index: 224):
-    """Build 16 ResNet-50s, each with weights of its own and images of `side` pixels."""
+def cold(models, folder):
+    """Time 16 ResNet-50s with no cache. Their image sizes differ, and so do their kernels."""
     source = exported(models, "resnet50")
 
-    def variant(index):
-        model = onnx.load(source)
-        for tensor in model.graph.initializer[:8]:
-            weights = onnx.numpy_helper.to_array(tensor) * np.float16(1 - index / 100)
-            tensor.CopyFrom(onnx.numpy_helper.from_array(weights, tensor.name))
+    def variant(side):
+        model, plan = onnx.load(source), folder / f"{side}.engine"
         for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
-            axis.dim_value = side(index)
-        onnx.save(model, folder / f"{index}.onnx")
-        shapes = flags("resnet50").replace("224", str(side(index)))
-        return build(folder / f"{index}.onnx", shapes, folder / f"{index}.engine")
+            axis.dim_value = side
+        onnx.save(model, path := plan.with_suffix(".onnx"))
+        build(flags("resnet50").replace("224", str(side)), {path: plan})
+        return plan
 
-    with ThreadPoolExecutor(16) as pool:
-        print(*set(pool.map(variant, range(16))))
-
-
-def resnets(models, folder, **keywords):
-    sixteen(models, folder, **keywords)
-    one = gate(folder, "0.engine")
-    before = sum(os.times()[2:4])
-    fleet = gate(folder, ".", "-n", "8")
-    busy = (sum(os.times()[2:4]) - before) / fleet
-    print(f"cold: one engine {one:.1f} s, 16 with -n 8 {fleet:.1f} s on {busy:.1f} busy cores")
-    goal("16 engines with -n 8 / one engine", fleet / one, 3)
-
-
-def polygraphy(models, folder):
-    sixteen(models, folder)
-    options = ["--model-type=engine", "--trt", "--validate", "--input-shapes"]
-    options.append("images:[8,3,224,224]")
-    loop = sum(
-        run([*POLYGRAPHY, "run", plan, *options], POLYGRAPHY_USE_TENSORRT_RTX="1")[0]
-        for plan in folder.glob("*.engine")
-    )
-    print(f"the 16 retrained engines in a loop over Polygraphy, batch 8 only: {loop:.1f} s")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        plans = list(pool.map(variant, range(160, 288, 8)))
+    empty, start = caches(folder / "bare"), time.perf_counter()
+    with ThreadPoolExecutor(JOBS) as pool:
+        list(pool.map(lambda plan: run([sys.executable, HERE / "bare.py", plan], **empty), plans))
+    bare = time.perf_counter() - start
+    ours = run([*XDIST, "--trt-engine=.", "--trt-update"], folder, **caches(folder / "gate"))[0]
+    goal(f"16 engines: {ours:.1f} s / bare scripts' {bare:.1f} s", ours / bare, 1.1)
 
 
 def small(models, folder):
-    graph = "(float[2,256] x) => (float[2,256] y) { m = MatMul(x, w) y = Relu(m) }"
-    weights = [("w", np.eye(256, dtype=np.float32))]
-    build(save(folder / "m.onnx", graph, weights), "", folder / "m.engine")
-    gate(folder, "m.engine", cache=folder / "cache")
-    each = {}
-    for number in (20, 200):
-        (folder / str(number)).mkdir()
-        for index in range(number):
-            shutil.copy(folder / "m.engine", folder / f"{number}/{index}.engine")
-        seconds = gate(folder, number, "-n", "8", "--trt-report=r.html", cache=folder / "cache")
-        each[number] = seconds / number
-        print(f"{number} small engines with -n 8: {seconds:.1f} s, {each[number]:.3f} s each")
-    goal("time per engine, 200 / 20", each[200] / each[20], 1.1)
-
-
-def reused(models, folder):
-    """Time 200 different engines under --trt-reuse, with none changed and with one."""
+    """Time 200 different engines: all checked, all reused, and all but one reused."""
     graph = "(float[2,256] x) => (float[2,256] y) { m = MatMul(x, w) y = Relu(m) }"
 
-    def engine(index, scale=1):
-        weights = [("w", np.eye(256, dtype=np.float32) * (index + 1) * scale)]
-        build(save(folder / f"{index}.onnx", graph, weights), "", folder / f"{index}.engine")
+    def write(indexes, scale=1):
+        weights = {i: [("w", np.eye(256, dtype=np.float32) * (i + 1) * scale)] for i in indexes}
+        sources = (save(folder / f"{i}.onnx", graph, weights[i]) for i in indexes)
+        build("", {source: source.with_suffix(".engine") for source in sources})
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(engine, range(200)))
-    cache = {"PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
-    options = ["--trt-engine=.", "--trt-reuse"]
-    run([*XDIST, *options, "--trt-update", "-n", "8"], folder, **cache)
-    reading = read(folder.glob("*.engine"))[0]
-    unchanged = run([*PYTEST, *options], folder, **cache)[0]
-    goal("200 unchanged engines, beyond reading them", unchanged - reading, 2, " s")
-    engine(0, scale=-1)
-    print(
-        f"with one changed: {run([*PYTEST, *options], folder, **cache)[0] - unchanged:.2f} s more"
+    def gate(pytest, *options):
+        return run([*pytest, "--trt-engine=.", *options], folder, **caches(folder))
+
+    def one_changed(scales=itertools.count(2)):  # noqa: B008
+        write([0], -next(scales))
+        return gate(PYTEST, "--trt-reuse")
+
+    with ThreadPoolExecutor(JOBS) as pool:
+        list(pool.map(write, (range(first, 200, JOBS) for first in range(JOBS))))
+    gate(XDIST, "--trt-update", "--trt-reuse")
+    seconds = medians(
+        3,
+        all_checked=lambda: gate(XDIST),
+        reading=lambda: read(folder.glob("*.engine")),
+        all_reused=lambda: gate(PYTEST, "--trt-reuse"),
+        one_changed=one_changed,
     )
+    goal(f"Each of 200 engines, with -n {JOBS}", seconds["all_checked"] / 200, 0.08, " s")
+    goal("All reused, beyond reading them", seconds["all_reused"] - seconds["reading"], 2, " s")
 
 
 def large(models, folder):
@@ -132,7 +103,7 @@ def large(models, folder):
     random = np.random.default_rng(0)
     weights = ((f"w{i}", random.random((8192, 8192), np.float32) / 4096) for i in range(8))
     source = save(folder / "m.onnx", graph, weights, save_as_external_data=True)
-    build(source, "", folder / "m.engine")
+    build("", {source: folder / "m.engine"})
     (folder / "bare.py").write_text(BARE)
     theirs = peak_mib(["bare.py", "m.engine"], folder)
     ours = peak_mib([*PYTEST[2:], "--trt-engine=m.engine", "--trt-update"], folder)
@@ -140,15 +111,7 @@ def large(models, folder):
     goal(f"{size:.2f} GB plan: {ours:.0f} MiB / bare's {theirs:.0f}", ours / theirs, 1.1)
 
 
-PARTS = {
-    "retrained": resnets,
-    # With other image sizes, the engines have next to no kernel in common.
-    "resized": partial(resnets, side=lambda index: 160 + (index + 8) % 16 * 8),
-    "polygraphy": polygraphy,
-    "small": small,
-    "reused": reused,
-    "large": large,
-}
+PARTS = {"cold": cold, "small": small, "large": large}
 
 if __name__ == "__main__":
     models = Path(sys.argv[1]).absolute()

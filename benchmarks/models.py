@@ -18,7 +18,8 @@ from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.requests import Setup
 from pytest_trt.runtime import build, host
 started, environment = host.start(Setup(("tensorrt_rtx",)), lambda trt: None)
-build.build(started, pathlib.Path(sys.argv[1]), Recipe(trtexec.parse_flags(sys.argv[2])), pathlib.Path(sys.argv[3]))
+for onnx, plan in zip(sys.argv[2::2], sys.argv[3::2]):
+    build.build(started, pathlib.Path(onnx), Recipe(trtexec.parse_flags(sys.argv[1])), pathlib.Path(plan))
 print(environment.library, "on", environment.device)
 """
 
@@ -37,10 +38,11 @@ def exported(folder, model):
     return path
 
 
-def build(onnx, trtexec_flags, plan):
-    """Return the TensorRT and the GPU that built it."""
-    return run([sys.executable, "-c", _BUILD, onnx, trtexec_flags, plan])[1].strip()
+def build(trtexec_flags, plans):
+    """Build each ONNX model of `plans` into its plan. Return the TensorRT and the GPU that did."""
+    files = (file for pair in plans.items() for file in pair)
+    return run([sys.executable, "-c", _BUILD, trtexec_flags, *files])[1].strip()
 
 
 def build_engine(folder, model, plan, more=""):
-    return build(exported(folder, model), f"{flags(model)} {more}", plan)
+    return build(f"{flags(model)} {more}", {exported(folder, model): plan})

@@ -310,6 +310,10 @@ class Session:
         while self._borrowed:
             self._borrowed.pop().link.stop()
 
+    def pass_worker_to(self, successor: Session) -> None:
+        if spare := self.link.release():
+            successor.link.offer(spare)
+
     def close(self) -> None:
         self.stop_worker()
         self._resources.close()

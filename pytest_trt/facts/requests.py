@@ -38,6 +38,11 @@ class Setup(Record, frozen=True):
     preparers: tuple[Preparer, ...] = ()
     refit: str | None = None  # An ONNX model, whose weights every engine gets when it is loaded.
 
+    @property
+    def only_tensorrt(self) -> bool:
+        """Whether the worker only loads a plan, and runs no code but TensorRT's and ours."""
+        return not (self.to_build or self.plugins or self.allow_host_code or self.preparers)
+
 
 class ValueRange(Record, frozen=True):
     """The values that a generated input takes, both ends included."""

@@ -145,6 +145,13 @@ class GateRun:
         with unwinding_on_sigterm():
             return runner.pytest_runtest_protocol(item, nextitem)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        if isinstance(item, CheckItem) and isinstance(nextitem, CheckItem):
+            done, following = item.job.session, nextitem.job.session
+            if done and following and done is not following:
+                done.pass_worker_to(following)
+
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
         ours = [side for side in (left, right) if isinstance(side, SnapshotAssertion)]
         return ours[0].explanation() if ours and op == "==" else None

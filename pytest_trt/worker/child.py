@@ -42,6 +42,7 @@ class Server:
 
     def _do(self, request: protocol.Question) -> protocol.Reply:
         if isinstance(request, protocol.Start):
+            self._unload()
             self.setup = request.setup
             if cuda.start_driver():  # NumPy is imported while we would only wait.
                 importlib.import_module("pytest_trt.worker.handler")
@@ -61,6 +62,14 @@ class Server:
 
             self.handler = Handler(self.host, self.setup, self._show)
         return self.handler.do(request)
+
+    def _unload(self) -> None:
+        """Drop the engine of the model that this worker has served before."""
+        handler, self.handler = self.handler, None
+        if handler is not None and handler.runner is not None:
+            handler.runner.engine.close()
+            if not cuda.is_usable():
+                raise RunError("the last engine has left the GPU unusable")
 
     def _refer(self, request: protocol.Refer) -> protocol.Referred:
         _require("onnx", "onnxruntime")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import selectors
 import signal
@@ -10,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 
@@ -82,17 +82,20 @@ class Worker:
 
     def _finish(self) -> None:
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_SECONDS)
+            self._wait()
         finally:
             self._kill()
 
     def _kill(self) -> None:
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)
-            # A process that is stuck in the driver can outlast SIGKILL.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_SECONDS)
+            self._wait()  # A process that is stuck in the driver can outlast SIGKILL.
+
+    def _wait(self) -> None:
+        # With a timeout of its own, `wait` polls, and returns up to 50 ms late.
+        waiting = threading.Thread(target=self._process.wait, daemon=True)
+        waiting.start()
+        waiting.join(_GRACE_SECONDS)
 
     def _ending(self) -> str:
         code = self._process.returncode or 0

@@ -1,23 +1,42 @@
-"""One model's worker: started when it is needed, and given its place on the GPU."""
+"""One model's worker: started when it is needed, and given its place on the GPU.
+
+Starting CUDA takes longer than checking a small engine. So a worker goes on to the next model,
+unless something has gone wrong in it, or it has run code other than TensorRT's.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.requests import Setup
 from pytest_trt.files.gpu_lock import GpuBusy, gpu_lock
-from pytest_trt.rules.load import judge_death, judge_disk, may_lack_memory
+from pytest_trt.rules.load import judge_death, judge_disk, judge_loaded, may_lack_memory
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import client, protocol
 
 STEP_SECONDS = 120.0
+_NOT_THE_FIRST = "It had checked other engines before. To rule them out, select only this one."
 
 _T = TypeVar("_T")
+
+
+class Spare(NamedTuple):
+    """A worker that is done with its model. Its engine keeps its `place` on the GPU."""
+
+    worker: client.Worker
+    libraries: tuple[str, ...]
+    place: contextlib.ExitStack
+
+    def close(self) -> None:
+        with self.place:
+            self.worker.close()
 
 
 class Link:
@@ -40,22 +59,45 @@ class Link:
         self._place = contextlib.ExitStack()
         self._alone: bool | None = None  # None while the worker has nothing on the GPU.
         self._load: protocol.Load | None = None
+        self._spare: Spare | None = None
+        self._is_inherited = False
+        self._fit_for: tuple[str, ...] | None = None  # The libraries, while it may be passed on.
 
     @property
     def has_engine(self) -> bool:
         return self._load is not None
 
     def start(self) -> Environment:
-        self.stop()
         self._told = time.monotonic()
-        request = None if self._setup is None else protocol.Start(self._setup())
+        setup = self._setup and self._setup()
+        environment = (setup and self._inherit(setup)) or self._start_afresh(setup)
+        self._fit_for = setup.libraries if setup and setup.only_tensorrt else None
+        return environment
+
+    def _inherit(self, setup: Setup) -> Environment | None:
+        """Start in the spare worker. If that fails, it is the last engine's doing, and not ours."""
+        spare = self._spare
+        if spare is None or spare.libraries != setup.libraries or not setup.only_tensorrt:
+            return None
+        reply = spare.worker.ask(protocol.Start(setup), self.timeout or STEP_SECONDS)
+        if not isinstance(reply, protocol.Started):
+            return None
+        self._worker, self._spare, self._is_inherited = spare.worker, None, True
+        self._gpu = reply.environment.gpu
+        spare.place.close()  # Whoever waits to be alone on the GPU goes first.
+        self._take_place(alone=False)
+        return reply.environment
+
+    def _start_afresh(self, setup: Setup | None) -> Environment:
+        self.stop()
         try:
             self._worker = client.Worker()
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
-        if request is None:
+        if setup is None:
             return Environment(None, None)
-        reply = self._exchange(request, protocol.Started, "starting TensorRT and its plugins")
+        doing = "starting TensorRT and its plugins"
+        reply = self._exchange(protocol.Start(setup), protocol.Started, doing)
         if isinstance(reply, Failure):
             message = f"TensorRT cannot be started: {reply.summary}"
             raise Blocked(RULES["runner-broken"].finding(message, log=reply.log))
@@ -87,10 +129,26 @@ class Link:
         return reply
 
     def stop(self) -> None:
-        worker, self._worker, self._load, self._alone = self._worker, None, None, None
-        with self._place:
-            if worker is not None:
-                worker.close()
+        if spare := self._give_up():
+            spare.close()
+
+    def release(self) -> Spare | None:
+        """Return the worker if another model can have it, and else stop it."""
+        if self._worker is not None and self._fit_for is None:
+            self.stop()
+        return self._give_up()
+
+    def offer(self, spare: Spare) -> None:
+        self.stop()
+        self._spare = spare
+
+    def _give_up(self) -> Spare | None:
+        spare = self._spare
+        if self._worker is not None:
+            spare = Spare(self._worker, self._fit_for or (), self._place.pop_all())
+        self._spare = self._worker = self._load = self._alone = self._fit_for = None
+        self._is_inherited = False
+        return spare
 
     def _tell(self, line: str) -> None:
         self._told = time.monotonic()
@@ -114,7 +172,11 @@ class Link:
         # A check of many short steps is as silent as one of a long step.
         if time.monotonic() - self._told > 2 * client.QUIET_SECONDS:
             self._tell(f"still {doing}")
+        if _leaves_a_doubt(reply):
+            self._fit_for = None
         if isinstance(reply, Failure) and (death := judge_death(reply, doing)):
+            if self._is_inherited:
+                death = replace(death, message=f"{death.message}\n{_NOT_THE_FIRST}")
             self.stop()
             raise Blocked(death)
         if not isinstance(reply, kind | Failure):
@@ -126,3 +188,10 @@ def _failure(reply: object) -> Failure | None:
     if isinstance(reply, protocol.Executed):
         return reply.ran.failure
     return reply if isinstance(reply, Failure) else None
+
+
+def _leaves_a_doubt(reply: object) -> bool:
+    if isinstance(reply, Loaded):  # TensorRT may give a warning only once in a process.
+        return bool(judge_loaded(reply))
+    overran = isinstance(reply, protocol.Executed) and reply.ran.overruns
+    return bool(overran or _failure(reply))

@@ -22,7 +22,7 @@ from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.fact_store import FactStore, digest
 from pytest_trt.files.onnx_graph import read_external_data
 from pytest_trt.worker import protocol
-from pytest_trt.worker.link import STEP_SECONDS, Link
+from pytest_trt.worker.link import STEP_SECONDS, Link, Spare
 
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 _MEASURING = ("budget[", "serving[")  # These checks compare with what they measure themselves.
@@ -107,6 +107,13 @@ class _ReusingLink(Link):
     def stop(self) -> None:
         self._load = None
         self._live.stop()
+
+    def release(self) -> Spare | None:
+        self._load = None
+        return self._live.release()
+
+    def offer(self, spare: Spare) -> None:
+        self._live.offer(spare)
 
     def ask(
         self,

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -43,7 +44,7 @@ def alone(tmp_path, monkeypatch):
     return hold
 
 
-def test_a_hundred_damaged_plans_give_a_hundred_verdicts(pytester, gate):
+def test_a_hundred_damaged_plans_fail_no_intact_one(pytester, gate):
     whole, seeded = zoo.CONVOLUTION.build(pytester.path / "m.engine").read_bytes(), random.Random(0)
     for index in range(100):
         flipped = bytearray(whole)
@@ -54,12 +55,13 @@ def test_a_hundred_damaged_plans_give_a_hundred_verdicts(pytester, gate):
             cut if index % 10 == 0 else flipped if index % 2 else plans.damaged(whole, index / 100)
         )
         (pytester.path / f"{index}.plan").write_bytes(data)
+        (pytester.path / f"{index}z.plan").write_bytes(whole)  # The next in the same worker.
     # They must never be run.
     verdict = gate(
         "--trt-engine=*.plan", "-k", "load", "--trt-timeout=15", "-n", "8", isolated=True
     )
     failed, passed = verdict.ids("failed"), verdict.ids("passed")
-    assert sorted(failed + passed) == sorted(f"{index}.plan::load" for index in range(100))
+    assert (len(failed + passed), sum("z.plan" in id for id in passed)) == (200, 100)
     assert len(verdict.errors) == len(failed) > 10
     assert set(verdict.errors) <= {
         *("load-failed", "worker-crashed", "worker-timed-out", "file-truncated"),
@@ -97,6 +99,30 @@ def test_a_gpu_that_another_program_has_filled(pytester, gate, alone):
         verdict = gate(*options, "--trt-update", isolated=True)
     assert verdict.errors == ["gpu-memory-exhausted"] * 2
     assert verdict.ids("failed")[0] == "m.engine::load"
+
+
+def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, alone):
+    plan = MODELS["dense-grown"].build(pytester.path / "0.engine")  # With 25 MiB of weights.
+    for index in range(1, 40):
+        shutil.copy(plan, f"{index}.engine")
+    pytester.makeconftest("""
+        from pytest_trt.runtime import cuda
+        from pytest_trt.worker import client
+
+        cuda.find_device(), cuda.activate()
+        started, real = [], client.Worker
+        client.Worker = lambda: started.append(None) or real()
+
+        def pytest_trt_check():
+            with open("seen", "a") as log:
+                print(len(started), cuda.free_memory(), file=log)
+    """)
+    with alone():
+        verdict = gate("--trt-engine=.", "--trt-update", isolated=True)
+    seen = [line.split() for line in (pytester.path / "seen").read_text().splitlines()]
+    workers, free = zip(*seen, strict=True)
+    assert (verdict.status, workers) == (0, ("1",) * 40)
+    assert int(free[5]) - int(free[-1]) < 25 << 20
 
 
 def test_five_hundred_fixture_cycles_leak_nothing(pytester, gate, alone):

@@ -98,7 +98,9 @@ def _recording_worker(repo):
 
         def ask(self, request, *rest):
             answer = super().ask(request, *rest)
-            if isinstance(request, protocol.Build):
+            if isinstance(request, protocol.Start):
+                self.model = MACHINE
+            elif isinstance(request, protocol.Build):
                 self.model = replay.model_of(request.onnx)
                 if isinstance(answer, Built):
                     repo.note_plan(request.plan, self.model)
