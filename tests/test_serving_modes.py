@@ -67,6 +67,7 @@ def test_a_refitted_engine_has_the_new_weights_in_every_check(repo, model):
 def test_a_misnamed_weight_is_named(repo):
     model = onnx.load(path := repo.onnx("retrained", "new.onnx"))
     model.graph.initializer[0].name = model.graph.node[0].input[1] = "w2"
+    model.doc_string = "misnamed"
     onnx.save(model, path)
     verdict = serve(repo, "refittable", 'refit = "new.onnx"')
     assert verdict.errors == ["refit-failed"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_trt.facts.captured import Library, Ran
+from pytest_trt.facts.captured import Library
 from pytest_trt.facts.requests import Case, PackedArray
 from pytest_trt.facts.text import named_dims
 from pytest_trt.worker import protocol
@@ -25,8 +25,10 @@ def library(recording):
     return Library(*recording.split("-"))
 
 
-def question(request):
+def question(request, refitted=None):
     """Return a request in words. Two requests that have the same words get the same answer."""
+    if refitted and not isinstance(request, protocol.Start):
+        return f"{question(request)}, refitted from {refitted}"
     if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
         words = [f"run {case.profile} {case.point or 'a sample'}"]
         words += [f"{name} in {r.min}..{r.max}" for name, r in case.ranges.items()]
@@ -67,19 +69,26 @@ def to_document(reply):
     """Return a reply with its arrays as numbers, and without the identity of the GPU."""
     document = reply.to_dict()
     document.get("environment", {}).pop("gpu", None)
-    if isinstance(reply, protocol.Executed) and reply.outputs:
-        for name, array in zip(*_columns(reply.outputs), strict=True):
+    for run, stored in zip(_runs(reply), document.get("runs", [document]), strict=False):
+        for name, array in zip(*_columns(run.outputs), strict=True):
             # The shortest text that gives the same number back.
-            numbers = (str(value) for value in array.reshape(-1))
-            document["outputs"][name]["data"] = " ".join(numbers)
+            stored["outputs"][name]["data"] = " ".join(str(value) for value in array.reshape(-1))
     return document
 
 
+def _runs(reply):
+    return [reply] if isinstance(reply, protocol.Executed) else getattr(reply, "runs", [])
+
+
 def from_document(document):
-    if document["type"] != "Executed":
-        return msgspec.convert(document, protocol.Reply)
-    ran = msgspec.convert(document["ran"], Ran)
-    return protocol.Executed(ran, {name: _array(**a) for name, a in document["outputs"].items()})
+    def packed(run):
+        return run | {"outputs": {name: _array(**a) for name, a in run["outputs"].items()}}
+
+    if document["type"] == "Executed":
+        document = packed(document)
+    elif document["type"] == "ServedRuns":
+        document = document | {"runs": list(map(packed, document["runs"]))}
+    return msgspec.convert(document, protocol.Reply)
 
 
 def _array(dtype, shape, data):

@@ -52,13 +52,18 @@ def model_of(onnx):
     return " + ".join((model.doc_string, *added))
 
 
+def refitted(setup):
+    """Return the name of the model whose weights a worker's engine gets, if any."""
+    return setup.refit and model_of(setup.refit)
+
+
 class ReplayWorker:
     recording = None  # By default, TensorRT-RTX for its plans, and the lean runtime for others.
     requests = []  # noqa: RUF012  (of all workers, for tests to count)
     asked = Counter()  # noqa: RUF012
 
     def __init__(self):
-        self._model, self._real = MACHINE, None
+        self._model, self._real, self._refitted = MACHINE, None, None
 
     def ask(self, request, timeout, show=None):
         self.requests.append(request)
@@ -70,12 +75,13 @@ class ReplayWorker:
             return protocol.Surveyed((reply("relu", "start").environment.device,) * len(gpus))
         if isinstance(request, protocol.Start):
             self._model, rtx = MACHINE, request.setup.libraries[0] == "tensorrt_rtx"
+            self._refitted = refitted(request.setup)
             self._source = self.recording or (RTX if rtx else LEAN)
         elif isinstance(request, protocol.Build):
             self._model = model_of(request.onnx)
         elif hasattr(request, "plan"):
             self._model = request.plan.read_bytes()[-_NAME_BYTES:].decode().strip()
-        entry = self._model, recordings.question(request)
+        entry = self._model, recordings.question(request, self._refitted)
         self.asked[entry] += 1
         series = recordings.answers(self._source, *entry)
         answer = recordings.from_document(series[min(self.asked[entry], len(series)) - 1])

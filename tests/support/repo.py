@@ -94,12 +94,12 @@ class Repo:
 
 def _recording_worker(repo):
     class RecordingWorker(replay.RealWorker):
-        model = MACHINE
+        model, refitted = MACHINE, None
 
         def ask(self, request, *rest):
             answer = super().ask(request, *rest)
             if isinstance(request, protocol.Start):
-                self.model = MACHINE
+                self.model, self.refitted = MACHINE, replay.refitted(request.setup)
             elif isinstance(request, protocol.Build):
                 self.model = replay.model_of(request.onnx)
                 if isinstance(answer, Built):
@@ -107,7 +107,7 @@ def _recording_worker(repo):
             elif hasattr(request, "plan"):
                 self.model = repo.model_in(request.plan)
             if not isinstance(request, protocol.Refer | protocol.Derive):
-                entry = self.model, recordings.question(request)
+                entry = self.model, recordings.question(request, self.refitted)
                 repo.asked[entry] += 1
                 repo.heard[entry].append(recordings.to_document(answer))
             return answer
