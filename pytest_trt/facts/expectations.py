@@ -81,8 +81,7 @@ class Serving(Record, frozen=True, rename="kebab"):
     weight_streaming: str | None = None
 
     def modes(self) -> list[str]:
-        keys = (member for member in structs.fields(self) if getattr(self, member.name))
-        return [member.encode_name for member in keys]
+        return [name.replace("_", "-") for name, value in structs.asdict(self).items() if value]
 
 
 class Budget(Record, frozen=True, rename="kebab"):
