@@ -19,6 +19,12 @@ from models import build, exported, flags
 HERE = Path(__file__).parent.absolute()
 JOBS = 8
 XDIST = [*(word for word in PYTEST if word != "-pno:xdist"), "-n", JOBS]
+EMPTY_TESTS = """
+import pytest
+
+@pytest.mark.parametrize("index", range(200 * 6))
+def test_empty(index): pass
+"""
 BARE = """
 import mmap, sys, tensorrt_rtx as trt
 from cuda.bindings import driver
@@ -77,7 +83,7 @@ def small(models, folder):
         build("", {source: source.with_suffix(".engine") for source in sources})
 
     def gate(pytest, *options):
-        return run([*pytest, "--trt-engine=.", *options], folder, **caches(folder))
+        return run([*pytest, "--trt-engine=.", "--trt-only", *options], folder, **caches(folder))
 
     def one_changed(scales=itertools.count(2)):  # noqa: B008
         write([0], -next(scales))
@@ -86,9 +92,12 @@ def small(models, folder):
     with ThreadPoolExecutor(JOBS) as pool:
         list(pool.map(write, (range(first, 200, JOBS) for first in range(JOBS))))
     gate(XDIST, "--trt-update", "--trt-reuse")
+    (folder / "empty").mkdir()
+    (folder / "empty/test_empty.py").write_text(EMPTY_TESTS)
     seconds = medians(
         3,
         all_checked=lambda: gate(XDIST),
+        as_many_empty_tests=lambda: run([*PYTEST, "-pno:trt"], folder / "empty"),
         reading=lambda: read(folder.glob("*.engine")),
         all_reused=lambda: gate(PYTEST, "--trt-reuse"),
         one_changed=one_changed,

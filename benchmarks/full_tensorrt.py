@@ -75,7 +75,7 @@ def time(folder):
     polygraphy += ["--validate", "--input-shapes", "images:[8,3,224,224]"]
     run([*gate, "--trt-update"], saved)
     seconds = medians(
-        5,
+        9,
         pytest_start=lambda: run([*PYTEST, "-pno:trt"], saved / "empty"),
         bare=lambda: run([sys.executable, HERE / "bare.py", "resnet18.engine"], saved),
         gate=lambda: run(gate, saved),

@@ -4,7 +4,6 @@ import pytest
 from support.contracts import same, saved
 from support.faulty_models import MODELS
 from support.replay import stand_in
-from support.repo import only_real
 
 MODELS_AB = 'models.a.engine = "a.engine"\nmodels.b.engine = "b.engine"\n'
 LINKS, CHAIN = "pipelines.p::links", "pipelines.p::chain"
@@ -54,7 +53,6 @@ def test_a_chain_runs_each_version_of_a_model(repo, gate):
     assert verdict.data["checks"][-1]["note"] == "ran a, b, from the min and the opt shapes"
 
 
-@only_real
 def test_a_chain_finds_what_only_real_values_show(repo, gate):
     """The second model takes the root of its input, and the first gives negative values."""
     verdict = run_chain(repo, gate, "logits", "root", '"a:scores -> b:x"')
@@ -62,7 +60,6 @@ def test_a_chain_finds_what_only_real_values_show(repo, gate):
     assert "The pipeline supplied x." in verdict.output
 
 
-@only_real
 def test_a_chain_grows_a_cache_and_its_mask(repo, gate):
     verdict = run_chain(repo, gate, "relu", "decoder", '"b:y -> b:past"')
     assert verdict.ids("passed") == [LINKS, CHAIN]

@@ -4,9 +4,6 @@ import json
 
 import onnx
 import pytest
-from support.repo import only_real
-
-pytestmark = only_real
 
 
 def serve(repo, model, serving, *options):
@@ -55,7 +52,7 @@ def test_tritons_instance_count(repo):
     assert "with 3 contexts" in item(repo.check("-k", "serving"), "serving[contexts]")["note"]
 
 
-@pytest.mark.parametrize("model", ["refittable", "stripped"])
+@pytest.mark.parametrize("model", ["refittable", "weightless"])
 def test_a_refitted_engine_has_the_new_weights_in_every_check(repo, model):
     repo.onnx("retrained", "new.onnx")
     assert serve(repo, model, 'refit = "new.onnx"').errors == []

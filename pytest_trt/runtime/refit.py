@@ -23,7 +23,7 @@ _COMPUTED = "tmp_"
 
 def refit(host: Host, engine: api.ICudaEngine, onnx: Path) -> None:
     if not engine.refittable:
-        remedy = "Build it with --refit or --stripWeights."
+        remedy = "Build it with --refit. TensorRT-RTX needs that beside --stripWeights too."
         raise RunError("the plan is not refittable", rule=_RULE, remedy=remedy)
     try:
         offered = {constant.name for constant in read_graph(onnx).constants}

@@ -165,6 +165,9 @@ MODELS = {
         shapes(_CROSSED(1, 2), _CROSSED(2, 4), _CROSSED(4, 9)),
     ),
     "refittable": Spec(zoo.DENSE, "--refit", weights=(256, 256)),
+    "weightless": Spec(
+        zoo.DENSE, "--refit --stripWeights", weights=(256, 256), needs="TensorRT 10"
+    ),
     "retrained": Spec(zoo.DENSE, weights=(256, 256), seed=1),
     "streamable": Spec(
         zoo.DENSE, "--stronglyTyped --allowWeightStreaming", weights=(256, 256), needs="TensorRT 10"

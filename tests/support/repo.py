@@ -130,7 +130,6 @@ def _open(request, pytester, gate, monkeypatch):
 _REAL = pytest.param("real", marks=[pytest.mark.gpu, pytest.mark.builder])
 # For a test that has no recording of full TensorRT.
 rtx_or_real = pytest.mark.parametrize("repo", [RTX, _REAL], indirect=True)
-only_real = pytest.mark.parametrize("repo", [_REAL], indirect=True)  # For one that has none at all.
 
 
 @pytest.fixture(params=[RTX, FULL, _REAL])
