@@ -86,7 +86,7 @@ def small(models, folder):
         return run([*pytest, "--trt-engine=.", "--trt-only", *options], folder, **caches(folder))
 
     def one_changed(scales=itertools.count(2)):  # noqa: B008
-        write([0], -next(scales))
+        write([100], -next(scales))
         return gate(PYTEST, "--trt-reuse")
 
     with ThreadPoolExecutor(JOBS) as pool:

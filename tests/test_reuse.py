@@ -212,7 +212,7 @@ INPUTS = {
 class CountingLink:
     """Stands for a worker, and counts the runs that reach it."""
 
-    has_engine, runs = True, 0
+    has_engine, runs, mishaps = True, 0, ()
 
     def __init__(self, world):
         self.timeout = world["timeout"]

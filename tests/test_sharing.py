@@ -27,7 +27,10 @@ def fleet(pytester, gate, monkeypatch):
 
         def ask(self, request, *rest):
             self.plans += request.plan.stem if hasattr(request, "plan") else ""
-            return self.alter(self, request, super().ask(request, *rest))
+            reply = super().ask(request, *rest)
+            if isinstance(reply, protocol.Started):  # Recordings have no GPU to lock.
+                reply = replace(reply, environment=replace(reply.environment, gpu="double"))
+            return self.alter(self, request, reply)
 
         def close(self):
             self.closed = True
@@ -51,10 +54,12 @@ def test_healthy_engines_share_a_worker(fleet):
     assert (verdict.status, workers) == (0, ["abc"])
 
 
-@pytest.mark.parametrize("faulty", ["crashes", "refuses", "damaged-1"])
-def test_a_fault_ends_the_worker_and_fails_one_engine(fleet, faulty):
+@pytest.mark.parametrize(
+    ("faulty", "loads"), [("crashes", ["ab"]), ("refuses", ["ab"]), ("damaged-1", ["ab", "b"])]
+)
+def test_a_fault_ends_the_worker_and_fails_one_engine(fleet, faulty, loads):
     verdict, workers = fleet(["relu", faulty, "relu", "static"], "--trt-update")
-    assert workers == ["ab", "cd"]
+    assert (workers, verdict.rules("warning")) == ([*loads, "cd"], [])
     assert {id[0] for id in verdict.ids("failed")} == {"b"}
 
 
@@ -64,14 +69,34 @@ def test_a_crash_says_whether_the_worker_had_other_engines(fleet):
     assert (verdict.errors, hinted) == (["worker-crashed"] * 2, [False, True])
 
 
-@pytest.mark.parametrize("kind", ["crashed", "timed-out", "refused"])
+@pytest.mark.parametrize("kind", ["crashed", "timed-out", "tensorrt"])
 def test_an_engine_that_cannot_be_unloaded_fails_no_other(fleet, kind):
     def alter(worker, request, reply):
         unloads = isinstance(request, protocol.Start) and worker.plans == "a"
         return Failure(kind, "in a destructor") if unloads else reply
 
     verdict, workers = fleet(["relu"] * 3, "--trt-update", alter=alter)
-    assert (verdict.status, workers) == (0, ["a", "bc"])
+    assert (verdict.status, workers, verdict.rules()) == (0, ["a", "bc"], ["worker-replaced"])
+    assert "1 other model, up to a.\n  It failed while unloading the last" in verdict.output
+
+
+@pytest.mark.parametrize("kind", ["crashed", "timed-out", "tensorrt"])
+def test_an_engine_that_damages_the_worker_fails_no_other(fleet, kind):
+    def alter(worker, request, reply):
+        return Failure(kind, "a damaged heap") if worker.plans == "abc" else reply
+
+    verdict, workers = fleet(["relu"] * 4, "--trt-update", alter=alter)
+    assert (verdict.status, workers, verdict.rules()) == (0, ["abc", "cd"], ["worker-replaced"])
+    assert "2 other models, up to b.\n  It failed while loading this engine" in verdict.output
+
+
+def test_a_worker_that_has_the_gpu_alone_is_not_passed_on(fleet):
+    def alter(worker, request, reply):
+        is_first = isinstance(reply, Loaded) and worker is worker.started[0]
+        return Failure("tensorrt", "CUDA_ERROR_OUT_OF_MEMORY") if is_first else reply
+
+    verdict, workers = fleet(["relu"] * 2, "--trt-update", alter=alter)
+    assert (verdict.status, workers, verdict.rules()) == (0, ["a", "a", "b"], [])
 
 
 def test_a_warning_that_comes_once_in_a_process_reaches_every_engine(fleet):
@@ -115,6 +140,6 @@ def test_no_worker_is_left_on_the_gpu_during_a_users_test(pytester, fleet):
     assert fleet(["relu"] * 2, "--trt-update")[0].status == 0
 
 
-def test_reused_engines_pass_the_worker_on_to_a_changed_one(fleet):
+def test_a_worker_does_not_wait_through_reused_engines(fleet):
     fleet(["relu"] * 3, "--trt-update", "--trt-reuse")
-    assert fleet(["relu", "relu", "static"], "--trt-reuse")[1] == ["c"]
+    assert fleet(["relu", "relu", "static"], "--trt-reuse")[1] == ["", "c"]

@@ -9,4 +9,5 @@ from pytest_trt.rules.load import judge_loaded
 
 def check(session: Session) -> Events:
     yield from judge_loaded(session.loaded())
+    yield from session.link.mishaps
     yield Note(f"loaded on {session.environment().device}")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from pytest_trt.facts.base import InputError
 from pytest_trt.facts.captured import Environment, Failure, FileFacts, Library, Loaded, Obstacle
 from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.requests import Setup
+from pytest_trt.facts.text import count, quote
 from pytest_trt.rules.table import RULES
 
 OUT_OF_MEMORY = re.compile(
@@ -127,6 +130,15 @@ def judge_death(failure: Failure, doing: str) -> Finding | None:
     verb = "died" if failure.kind == "crashed" else "hung"
     message = f"The worker {verb} while {doing}: {failure.summary}."
     return RULES[f"worker-{failure.kind}"].finding(message, log=failure.log)
+
+
+def judge_mishap(failure: Failure, doing: str, earlier: Sequence[Setup]) -> Finding:
+    """Return the finding of a worker that failed after `earlier` models, where a new one works."""
+    message = (
+        f"A worker had checked {count(len(earlier), 'other model')}, up to "
+        f"{quote(earlier[-1].model)}.\nIt failed while {doing}: {failure.summary}."
+    )
+    return RULES["worker-replaced"].finding(message, log=failure.log)
 
 
 def judge_error(error: Exception) -> Finding:

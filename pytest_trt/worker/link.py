@@ -9,15 +9,21 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.captured import Environment, Failure, Loaded
-from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.requests import Setup
 from pytest_trt.files.gpu_lock import GpuBusy, gpu_lock
-from pytest_trt.rules.load import judge_death, judge_disk, judge_loaded, may_lack_memory
+from pytest_trt.rules.load import (
+    judge_death,
+    judge_disk,
+    judge_loaded,
+    judge_mishap,
+    may_lack_memory,
+)
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import client, protocol
 
@@ -31,7 +37,7 @@ class Spare(NamedTuple):
     """A worker that is done with its model. Its engine keeps its `place` on the GPU."""
 
     worker: client.Worker
-    libraries: tuple[str, ...]
+    setups: tuple[Setup, ...]  # Of the models that it has served.
     place: contextlib.ExitStack
 
     def close(self) -> None:
@@ -60,8 +66,9 @@ class Link:
         self._alone: bool | None = None  # None while the worker has nothing on the GPU.
         self._load: protocol.Load | None = None
         self._spare: Spare | None = None
-        self._is_inherited = False
-        self._fit_for: tuple[str, ...] | None = None  # The libraries, while it may be passed on.
+        self._setups: tuple[Setup, ...] = ()  # Of the worker's models, this one last.
+        self._is_sound = True
+        self.mishaps: list[Finding] = []  # What went wrong only in a worker of earlier models.
 
     @property
     def has_engine(self) -> bool:
@@ -70,19 +77,19 @@ class Link:
     def start(self) -> Environment:
         self._told = time.monotonic()
         setup = self._setup and self._setup()
-        environment = (setup and self._inherit(setup)) or self._start_afresh(setup)
-        self._fit_for = setup.libraries if setup and setup.only_tensorrt else None
-        return environment
+        return (setup and self._inherit(setup)) or self._start_afresh(setup)
 
     def _inherit(self, setup: Setup) -> Environment | None:
-        """Start in the spare worker. If that fails, it is the last engine's doing, and not ours."""
+        """Start in the spare worker, which first unloads its engine."""
         spare = self._spare
-        if spare is None or spare.libraries != setup.libraries or not setup.only_tensorrt:
+        if not spare or spare.setups[0].libraries != setup.libraries or not setup.only_tensorrt:
             return None
         reply = spare.worker.ask(protocol.Start(setup), self.timeout or STEP_SECONDS)
-        if not isinstance(reply, protocol.Started):
+        if isinstance(reply, Failure):
+            self.mishaps.append(judge_mishap(reply, "unloading the last of them", spare.setups))
             return None
-        self._worker, self._spare, self._is_inherited = spare.worker, None, True
+        assert isinstance(reply, protocol.Started)
+        self._worker, self._spare, self._setups = spare.worker, None, (*spare.setups, setup)
         self._gpu = reply.environment.gpu
         spare.place.close()  # Whoever waits to be alone on the GPU goes first.
         self._take_place(alone=False)
@@ -96,6 +103,7 @@ class Link:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:
             return Environment(None, None)
+        self._setups = (setup,)
         doing = "starting TensorRT and its plugins"
         reply = self._exchange(protocol.Start(setup), protocol.Started, doing)
         if isinstance(reply, Failure):
@@ -117,7 +125,10 @@ class Link:
         if self._worker is None:
             self.start()
         self._take_place(alone)
-        reply = self._exchange(request, kind, doing, seconds)
+        if isinstance(request, protocol.Load) and self._setups[1:]:
+            reply = cast("_T | Failure", self._load_after_others(request, doing))
+        else:
+            reply = self._exchange(request, kind, doing, seconds)
         if self._alone is False and may_lack_memory(_failure(reply)):
             load = self._load
             self.start()
@@ -128,15 +139,30 @@ class Link:
             self._load = request
         return reply
 
+    def _load_after_others(self, request: protocol.Load, doing: str) -> Loaded | Failure:
+        """Only a new worker can show that a failure is this engine's own."""
+        assert self._worker is not None
+        first, earlier = self._worker.ask(request, self.timeout or STEP_SECONDS), self._setups[:-1]
+        if isinstance(first, Loaded):
+            self._is_sound = not _leaves_a_doubt(first)
+            return first
+        self.start()
+        self._take_place(alone=False)
+        reply = self._exchange(request, Loaded, doing)
+        if isinstance(first, Failure) and isinstance(reply, Loaded) and not may_lack_memory(first):
+            self.mishaps.append(judge_mishap(first, "loading this engine", earlier))
+        return reply
+
     def stop(self) -> None:
         if spare := self._give_up():
             spare.close()
 
     def release(self) -> Spare | None:
-        """Return the worker if another model can have it, and else stop it."""
-        if self._worker is not None and self._fit_for is None:
-            self.stop()
-        return self._give_up()
+        """Return the worker if this model has used it and another can, and else stop it."""
+        if self._setups and self._setups[-1].only_tensorrt and self._is_sound and not self._alone:
+            return self._give_up()
+        self.stop()
+        return None
 
     def offer(self, spare: Spare) -> None:
         self.stop()
@@ -145,9 +171,9 @@ class Link:
     def _give_up(self) -> Spare | None:
         spare = self._spare
         if self._worker is not None:
-            spare = Spare(self._worker, self._fit_for or (), self._place.pop_all())
-        self._spare = self._worker = self._load = self._alone = self._fit_for = None
-        self._is_inherited = False
+            spare = Spare(self._worker, self._setups, self._place.pop_all())
+        self._spare = self._worker = self._load = self._alone = None
+        self._setups, self._is_sound = (), True
         return spare
 
     def _tell(self, line: str) -> None:
@@ -173,9 +199,9 @@ class Link:
         if time.monotonic() - self._told > 2 * client.QUIET_SECONDS:
             self._tell(f"still {doing}")
         if _leaves_a_doubt(reply):
-            self._fit_for = None
+            self._is_sound = False
         if isinstance(reply, Failure) and (death := judge_death(reply, doing)):
-            if self._is_inherited:
+            if self._setups[1:]:
                 death = replace(death, message=f"{death.message}\n{_NOT_THE_FIRST}")
             self.stop()
             raise Blocked(death)

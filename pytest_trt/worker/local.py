@@ -19,7 +19,7 @@ class LocalLink(Link):
     has_engine = True
 
     def __init__(self, engine: Engine, context: Context | None) -> None:
-        self._runner = Runner(engine, context)
+        self._runner, self.mishaps = Runner(engine, context), []
 
     def ask(
         self,

@@ -94,7 +94,7 @@ class _ReusingLink(Link):
 
     def __init__(self, live: Link, setup: Callable[[], Setup], reuse: Reuse) -> None:
         self._live, self._get_setup, self._reuse = live, setup, reuse
-        self._load, self._has_loaded = None, False
+        self._load, self._has_loaded, self.mishaps = None, False, live.mishaps
 
     def start(self) -> Environment:
         """Return what this machine has. One worker finds that out for all models that are alike."""
