@@ -18,12 +18,7 @@ CASES = (
     *("resnet18-fp16-scaled", "resnet18-fp32-unbiased", "resnet18-fp16-overflow"),
     *("minilm-fp32-scaled", "minilm-fp16-overflow", "mobilenet-fp16-scaled"),
     *("convnext-fp32-scaled", "convnext-fp16-unbiased", "lstm-fp32-scaled", "swin-fp32-unbiased"),
-    *(
-        "resnet18-fp32-swapped",
-        "swin-fp16-overflow",
-        "minilm-fp32-swapped",
-        "mobilenet-fp32-swapped",
-    ),
+    *("resnet18-fp32-swapped", "mobilenet-fp32-swapped", "mobilenet-fp32-unbiased"),
 )
 
 
