@@ -98,7 +98,7 @@ class Link:
     def _start_afresh(self, setup: Setup | None) -> Environment:
         self.stop()
         try:
-            self._worker = client.Worker(uses_gpu=setup is not None)
+            self._worker = client.Worker()
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:
