@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -31,17 +31,21 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    """`checks` and `rules` are those of users and other plugins. `project` is the working one."""
+    """`project` is the working one. `additions` gives users' checks and rules for the projects."""
 
     def __init__(
-        self, project: Project, options: Options, checks: Sequence[Check], rules: Sequence[Rule]
+        self,
+        project: Project,
+        options: Options,
+        additions: Callable[[Sequence[Project]], tuple[Sequence[Check], Sequence[Rule]]],
     ) -> None:
         self.project, self.options = project, options
-        self.rules = _rules(checks, rules)
         self.projects = Projects(project)
         models = select(self.projects, options)
         _refuse_bad_options(options, models)
         self.scopes = scopes_of(self.projects, options, models)
+        checks, rules = additions([scope.project for scope in self.scopes])
+        self.rules = _rules(checks, rules)
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
         self.save_paths = save_paths(options, models)

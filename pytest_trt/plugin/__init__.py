@@ -39,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="check only the configured models of this name or glob (repeatable)",
     )
-    add("--trt-only", action="store_true", help="collect the built-in checks and no other test")
+    add("--trt-only", action="store_true", help="collect the models' checks and no other test")
     add(
         "--trt-build",
         metavar="FLAGS",

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,10 @@ from typing import Any
 import msgspec
 import pytest
 
+from pytest_trt.checks import Check
 from pytest_trt.engine.hooks import users_code
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import Blocked, Gap, Report
+from pytest_trt.facts.findings import Blocked, Gap, Report, Rule
 from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import work_tree
 from pytest_trt.files.records import encode
@@ -26,6 +27,7 @@ from pytest_trt.gate.publishing import Publisher
 from pytest_trt.gate.results import Result, Results, run_job
 from pytest_trt.plugin import RUN, is_dry_run, remove_old_reports
 from pytest_trt.plugin.arguments import patterns_in_ids, split_arguments
+from pytest_trt.plugin.conftests import load_conftests
 from pytest_trt.plugin.deselection import Deselection
 from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion
 from pytest_trt.plugin.items import GATE, NOT_VERIFIED, RUNNING, CheckItem, Checks
@@ -34,7 +36,7 @@ from pytest_trt.plugin.xdist.controller import Controller, receive_files
 from pytest_trt.plugin.xdist.worker import XdistWorker
 from pytest_trt.reports.github import workflow_commands
 from pytest_trt.reports.text import inert, summary_lines
-from pytest_trt.settings.project import load_project
+from pytest_trt.settings.project import Project, load_project
 from pytest_trt.worker.signals import unwinding_on_sigterm
 
 # The attribute of a TestReport that carries a Result. xdist ships such attributes along.
@@ -50,17 +52,22 @@ def activate(config: pytest.Config) -> None:
         if not (options.patterns or options.configured or options.models):
             patterns = tuple(patterns_in_ids(config, project.root))
             options = dataclasses.replace(options, patterns=patterns)
-        with users_code("pytest_trt_add_checks"):
-            added = reversed(config.hook.pytest_trt_add_checks())
-            checks = [check for each in added for check in each]
-        with users_code("pytest_trt_rules"):
-            rules = [rule for each in config.hook.pytest_trt_rules() for rule in each]
-        gate = config.stash[GATE] = Gate(project, options, checks, rules)
+        gate = config.stash[GATE] = Gate(project, options, partial(_additions, config))
         config.add_cleanup(gate.close)
         config.pluginmanager.register(GateRun(config, gate), RUN)
     except (UsageError, Blocked) as error:
         message = error.finding.message if isinstance(error, Blocked) else str(error)
         raise pytest.UsageError("\n".join(map(inert, message.split("\n")))) from None
+
+
+def _additions(
+    config: pytest.Config, projects: Sequence[Project]
+) -> tuple[list[Check], list[Rule]]:
+    load_conftests(config, projects)
+    with users_code("pytest_trt_add_checks"):
+        checks = [check for each in reversed(config.hook.pytest_trt_add_checks()) for check in each]
+    with users_code("pytest_trt_rules"):
+        return checks, [rule for each in config.hook.pytest_trt_rules() for rule in each]
 
 
 class GateRun:
@@ -97,12 +104,6 @@ class GateRun:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        for hook in session.config.hook.pytest_trt_add_checks.get_hookimpls():
-            if hook not in self._hooks:
-                raise pytest.UsageError(
-                    f"{hook.plugin_name} is loaded too late for pytest_trt_add_checks. Move that "
-                    "hook to the conftest.py at the project's root, or to a plugin."
-                )
         # Added before any other plugin looks, so that -k, -m, --deselect and --lf apply to them.
         ours: list[pytest.Item] = []
         for _, group in itertools.groupby(self._gate.jobs, lambda job: job.file):
@@ -115,6 +116,12 @@ class GateRun:
             session.config.hook.pytest_deselected(items=unwanted)
             ours = [item for item in ours if item.nodeid in self._wanted]
         items[:0] = ours
+        for hook in session.config.hook.pytest_trt_add_checks.get_hookimpls():
+            if hook not in self._hooks:
+                raise pytest.UsageError(
+                    f"{hook.plugin_name} is loaded too late for pytest_trt_add_checks. Move that "
+                    "hook to the conftest.py at the project's root, or to a plugin."
+                )
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,0 +1,82 @@
+"""A conftest.py's hooks count, wherever pytest is started and whatever it collects."""
+
+import pytest
+from support.replay import stand_in
+
+RULE = """
+from pytest_trt import Check, Rule
+NEVER = Rule("never", "error", "It always fails.", "To show that it ran.", "None.")
+"""
+HOOKS = {
+    "add_checks": """
+def pytest_trt_add_checks():
+    return [Check("never", lambda session: [NEVER.finding("No.")], [NEVER])]
+""",
+    "check": """
+def pytest_trt_rules(): return [NEVER]
+def pytest_trt_check(): return [NEVER.finding("No.")]
+""",
+}
+
+
+@pytest.fixture
+def project(pytester):
+    def write(conftest, source=RULE + HOOKS["check"], root="."):
+        stand_in(pytester.path / root / "m.engine", "relu")
+        (pytester.path / root / "pytest-trt.toml").write_text('models.m.engine = "m.engine"')
+        (folder := pytester.path / conftest).mkdir(parents=True, exist_ok=True)
+        (folder / "conftest.py").write_text(source)
+
+    return write
+
+
+@pytest.fixture
+def run(gate):
+    return lambda *options: gate("--trt", "--trt-update", *options, replay=True)
+
+
+@pytest.mark.parametrize("options", [[], ["--trt-only"], ["--trt-only", "-n", "1"]])
+@pytest.mark.parametrize("hook", HOOKS)
+def test_one_in_a_folder_of_tests(project, run, hook, options):
+    project("tests/unit", RULE + HOOKS[hook])
+    assert run(*options).errors == ["never"]
+
+
+@pytest.mark.parametrize("hook", HOOKS)
+def test_one_of_a_project_that_pytest_does_not_collect(pytester, project, run, hook):
+    project("vision", RULE + HOOKS[hook], root="vision")
+    pytester.mkdir("tests"), pytester.makeini("[pytest]\ntestpaths = tests")
+    assert run().errors == ["never"]
+
+
+def test_the_roots_from_a_subfolder(pytester, project, run, monkeypatch):
+    project(".")
+    monkeypatch.chdir(pytester.mkdir("sub"))
+    assert run().errors == ["never"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "option"), [("a", "--ignore=a"), ("build", "-q"), ("a", "b"), (".", "--noconftest")]
+)
+def test_one_that_pytest_leaves_out(pytester, project, run, folder, option):
+    project(folder), pytester.mkdir("b")
+    assert run("--trt-only", option).status == 0
+
+
+def test_one_with_no_hook_of_ours_is_not_imported(project, run):
+    project("a", "import absent")
+    assert run("--trt-only").status == 0
+
+
+def test_one_that_cannot_be_imported(project, run):
+    project("a", f"import absent{HOOKS['check']}")
+    verdict = run("--trt-only")
+    assert verdict.status == pytest.ExitCode.USAGE_ERROR
+    assert "No module named 'absent'" in verdict.output
+
+
+def test_its_fixtures_stay_in_its_folder(pytester, project, run):
+    project("a", "import pytest\ndef pytest_trt_check(): ...\n@pytest.fixture\ndef own(): return 1")
+    pytester.makepyfile(**{"a/test_a": "def test_in(own): assert own"})
+    pytester.makepyfile(test_b="def test_out(request): request.getfixturevalue('own')")
+    assert "1 failed, 7 passed" in run().output
