@@ -168,6 +168,22 @@ def test_each_step_has_to_take_what_other_models_give(heard, broken):
     assert ("which d in profile 1 refuses" in finding.message) == broken
 
 
+@pytest.mark.parametrize(("steps", "rule"), [(4, "loop-limited"), (5, "link-broken")])
+def test_the_steps_that_are_needed_have_to_take_the_batch(steps, rule):
+    tapering = decoder("1..2 1..4 | 1 5..20", "1..2 2..5 | 1 6..21")
+    (finding,), _ = judge(LOOP, steps=steps, d=tapering)
+    assert finding.rule == rule
+    assert ("which d in profile 1 refuses" in finding.message) == (rule == "link-broken")
+
+
+@pytest.mark.parametrize(("second", "together"), [("2 4", True), ("3 4", False)])
+def test_what_two_models_give_has_to_meet_in_one_profile(second, together):
+    both = engine(tensor("p", "2 4 | 3 4"), tensor("q", "2 4 | 3 4"), output("y", "1 | 1"))
+    found = judge("a:y -> c:p", "b:y -> c:q", a=same("2 4"), b=same(second), c=both)
+    gap = "whether one profile of c takes what a, b give together"
+    assert found == ([], [] if together else [gap])
+
+
 def test_a_state_of_one_size_has_no_limit():
     events = list(judge_pipeline(Pipeline((LOOP,), 5), {"d": decoder("1..4 8", "1..4 8")}))
     assert events == [Note("2 linked tensors"), Note("any number of steps of d fit")]

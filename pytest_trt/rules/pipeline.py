@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from pytest_trt.facts.events import Event, Events, Note, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import POINTS, Snapshot
-from pytest_trt.facts.text import count, quote
+from pytest_trt.facts.text import count, names, quote
 from pytest_trt.rules.boxes import holds
 from pytest_trt.rules.link_names import resolve
 from pytest_trt.rules.links import Handover, LinkAxis, Stage, handovers
@@ -29,6 +30,21 @@ def judge_pipeline(pipeline: Pipeline, contracts: Mapping[str, Snapshot]) -> Eve
         else:
             others = [o for o in every if o.consumer is each.consumer and o is not each]
             yield from (*types, *_Loop(each).judge(others, pipeline.steps))
+    for name in contracts:
+        yield from _from_several([e for e in every if e.producer.name != name == e.consumer.name])
+
+
+def _from_several(given: Sequence[Handover]) -> Events:
+    """Contracts do not tell which shapes of different models meet in one request."""
+    if len(given) < 2 or _has_finding(event for each in given for event in each.judge()):
+        return
+    consumer = given[0].consumer
+    for profile in consumer.profiles:
+        alone = (replace(each, consumer=replace(consumer, only=[profile])) for each in given)
+        if not _has_finding(event for each in alone for event in each.judge_shapes()):
+            return
+    producers = names([each.producer.name for each in given])
+    yield NotVerified(f"whether one profile of {consumer} takes what {producers} give together")
 
 
 def _has_finding(events: Iterable[Event]) -> bool:
@@ -45,36 +61,42 @@ class _Loop:
         self._links, self._stage = links, links.producer
         self._growing = list(filter(self._grows, links.axes))
         self._boxes = {p: links.taken(self._growing, p) for p in self._stage.profiles}
-        self._phases: list[list[int]] = []  # The profiles that can run each stretch of steps.
+        self._phases: dict[int, list[int]] = {}  # The profiles of each stretch, by its first step.
         self._limit = self._count_steps()
 
     def judge(self, others: Sequence[Handover], wanted: int | None) -> Events:
         """`others` are what other models give this one."""
         events = list(self._links.judge_shapes(self._growing))
         if not _has_finding(events):
-            events += self._first_fault(others)
+            events += self._first_fault(others, wanted or 0)
         yield from events
         if not _has_finding(events):
             yield from self._judge_steps(wanted)
 
-    def _first_fault(self, others: Sequence[Handover]) -> list[Finding]:
+    def _first_fault(self, others: Sequence[Handover], wanted: int) -> list[Finding]:
         """Return a request that some profile takes, and not those that have to run the step."""
-        return [e for e in self._by_profile(others) if isinstance(e, Finding)][:1]
+        return [e for e in self._by_profile(others, wanted) if isinstance(e, Finding)][:1]
 
-    def _by_profile(self, others: Sequence[Handover]) -> Events:
+    def _by_profile(self, others: Sequence[Handover], wanted: int) -> Events:
         for profile in self._stage.profiles:
             least = [self._links.given(axis, profile)[0] for axis in self._growing]
             if takers := self._takers(least):
-                stages = replace(self._stage, only=[profile]), replace(self._stage, only=takers)
-                step = Handover(*stages, self._links.links)
+                step = self._step([profile], takers)
                 yield from step.judge_shapes(self._growing)
                 yield from () if profile in takers else self._too_long(step, profile)
+        needed = (phase for first, phase in self._phases.items() if first < wanted)
+        for before, after in pairwise(needed):
+            yield from self._step(before, after).judge_shapes(self._growing)
         fed_back = {link.input for link in self._links.links}
         for other in (other for other in others if not _has_finding(other.judge())):
             links = [link for link in other.links if link.input not in fed_back]
-            for phase in self._phases if links else ():
+            for phase in self._phases.values() if links else ():
                 stage = replace(self._stage, only=phase)
                 yield from Handover(other.producer, stage, links).judge_shapes()
+
+    def _step(self, before: Sequence[int], after: Sequence[int]) -> Handover:
+        stages = replace(self._stage, only=before), replace(self._stage, only=after)
+        return Handover(*stages, self._links.links)
 
     def _too_long(self, step: Handover, profile: int) -> Events:
         """Judge a first step that gives more than the later ones can ever reach."""
@@ -108,7 +130,7 @@ class _Loop:
         yield RULES["link-broken"].finding(
             message + (f" The pipeline needs {count(wanted, 'step')}." if wanted else ""),
             tensor=link.input,
-            remedy=f"Export {quote(link.input)} with that axis dynamic, and raise its --maxShapes.",
+            remedy=f"Raise --maxShapes for {quote(link.input)}. That axis has to be dynamic.",
             witness={link.input: tuple(grown.get((link, i), size) for i, size in enumerate(shape))},
             change=f"{link}: {count(steps, 'step')}",
         )
@@ -130,7 +152,7 @@ class _Loop:
         """Return how often the model can run, and the sizes that it then refuses, if it does."""
         steps, sizes = 0, min(([r.start for r in box] for box in self._boxes.values()), key=sum)
         while takers := self._takers(sizes):
-            self._phases.append(takers)
+            self._phases[steps] = takers
             runs = []
             for profile in takers:
                 growth = [max(self._growth(axis, profile)[0], 0) for axis in self._growing]
