@@ -291,6 +291,17 @@ class TestBaselines:
         (history.path / file).unlink()
         assert history.judge().errors == ["baseline-changed"]
 
+    @pytest.mark.parametrize("moved_to", ["s/cat2.npz", "s/old/cat.npz", "cat.npz"])
+    def test_a_sample_cannot_leave_its_golden_file_behind(self, history, released, moved_to):
+        for file in ("s/cat.npz", "s/dog.npz", "s/new.npz", "golden/m-sample-cat.npz"):
+            history.write(file, "1")
+        released('models.m = { reference = "golden", samples = "s" }')
+        (history.path / "s/new.npz").unlink()
+        assert history.judge().errors == []
+        (history.path / "s/cat.npz").unlink()
+        history.write(moved_to, "1")
+        assert history.judge().finding("gate-weakened")["change"] == "samples: cat -> none"
+
     def test_what_replaces_nothing(self, history, released):
         history.write(self.BUDGET, "[\n1]\n")
         history.write("golden/m-large-profile0-max.npz", "1")

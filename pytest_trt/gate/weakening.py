@@ -37,8 +37,23 @@ def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             )
         ):
             found.append(Weakening(("reference",), was.path, now.path))
+        if was and old.samples and new.samples:
+            found += _dropped_samples(scope, base, model, absolute(old_root, was.path))
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)
+
+
+def _dropped_samples(scope: Scope, base: BaseRef, model: str, golden: Path) -> list[Weakening]:
+    """Return the samples that had a golden file, and are now deleted, renamed or not selected."""
+    kept = [file.samples for file in scope.models if file.name == model]
+    files = (path.with_suffix("").parts for path in base.ref.files if path.suffix.lower() == ".npz")
+    # A sample's name is some last part of its path.
+    possible = {"/".join(parts[start:]) for parts in files for start in range(1, len(parts))}
+    return [
+        Weakening(("samples",), name, None)
+        for name in (sorted(possible.difference(*kept)) if kept else ())
+        if golden_path(golden, model, f"sample-{name}") in base.ref.files
+    ]
 
 
 def _with_shared(
