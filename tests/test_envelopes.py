@@ -9,7 +9,7 @@ from support.zoo import Spec
 
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import Rounding
-from pytest_trt.files.arrays import Expected
+from pytest_trt.files.arrays import Envelopes, Expected
 from pytest_trt.files.calibration import read_scales
 from pytest_trt.reference.model import CpuModel
 from pytest_trt.rules.closeness import Standard, compare
@@ -161,6 +161,14 @@ def test_an_envelope_that_proves_nothing_says_so(judge):
     body = "k = Constant<value = float {3000}>() s = Add(x, k) a = Abs(s) y = Sub(a, k)"
     (result,) = judge(body, {"y": half(X + 3000) - 3000})
     assert (result.fault, result.vague) == ("", True)
+
+
+@pytest.mark.parametrize(("size", "vague"), [(8, True), (4096, False)])
+def test_a_small_output_is_vague_by_its_own_higher_limit(size, vague):
+    ones = np.ones(size, "f")
+    envelopes = Envelopes("INT4", {"y": ones / 10})
+    (result,) = compare({"y": ones * 1.1}, {"y": ones}, Standard("INT4", envelopes=envelopes))
+    assert (result.fault, result.vague) == ("", vague)
 
 
 def test_a_softmax_is_verified_though_most_of_it_is_next_to_zero(judge):

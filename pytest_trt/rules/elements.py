@@ -68,8 +68,8 @@ class Errors:
             if spare and (outliers or np.isfinite(self._error).all()):
                 away.flat[np.argpartition(away, -spare, axis=None)[-spare:]] = 0
             tests = list(_tests(away, counted))
-        whole, load = tests[0][0], max(value / limit for value, limit, _ in tests)
-        allowed = np.where(flips, jump, width * WHOLE)
+        (whole, most, _), load = tests[0], max(value / limit for value, limit, _ in tests)
+        allowed = np.where(flips, jump, width * most)
         if load <= 1:
             vague = self._is_vague(allowed, flips)
             return Closeness(self._name, envelopes=whole, load=load, vague=vague)
