@@ -30,6 +30,13 @@ def test_the_same_weights_pass_and_the_engine_stays_not_verified(check):
     (result,) = (each for each in verdict.data["checks"] if each["id"] == "m.onnx::reference")
     assert (verdict.errors, result["outcome"]) == ([], "skipped")
     assert result["note"] == "m.onnx matched 3 golden files on the CPU"
+    assert f"the engine's own outputs, though {result['note']}" in verdict.output
+
+
+def test_a_damaged_refit_file_fails_though_it_stops_the_comparison(pytester, check, gate):
+    (pytester.path / "w.onnx").write_text("junk")
+    assert check(MODELS["stale"], 'serving.refit = "w.onnx"').errors == []
+    assert gate(*OPTIONS, "-k", "serving").errors == ["reference-unusable"]
 
 
 def test_other_weights_fail(pytester, check):

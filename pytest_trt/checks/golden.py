@@ -134,7 +134,10 @@ def _against_onnx(
         reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
         yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
     else:
-        yield Note(f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU")
+        yield Note(
+            matched := f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU"
+        )
+        yield from [NotVerified(f"the engine's own outputs, though {matched}")] if passed else ()
 
 
 def _is_for(feed: Feed, path: Path, label: str) -> bool:
@@ -148,7 +151,7 @@ def _is_users_own(path: Path, label: str) -> bool:
 
 def _stored(feed: Feed, path: Path, label: str) -> Expected:
     if not path.exists():
-        remedy = "Run pytest with --trt-update on an engine that you trust, and commit the files."
+        remedy = "On a GPU, run --trt-update with an engine that you trust. Commit the files."
         raise Blocked(RULES["baseline-missing"].finding(f"There is no {label}.", remedy=remedy))
     stored = references.read_expected(path, label)
     if stored.inputs not in (None, digest(feed.arrays)):

@@ -32,7 +32,6 @@ def check(session: Session) -> Events:
     if not (reference.points or session.model.samples):
         raise unusable(reference.path, "With no `points`, it needs `samples`")
     if selector_of(path):
-        dry_run(session, lambda dry: _read_model(dry, path, reference))
         return against_model(session, reference)
     if path.suffix.lower() not in ("", ".npz") and not path.is_dir():
         kinds = "an .onnx file, an engine or a wrapper of one, an .npz name or a folder"
@@ -45,6 +44,8 @@ def against_model(session: Session, reference: Reference) -> Events:
         with contextlib.closing(ReferenceModel(executor, reference.path)) as model:
             yield from model.check(feeds(session, reference.points))
 
+    path = absolute(session.project.root, reference.path)
+    dry_run(session, lambda dry: _read_model(dry, path, reference))
     return on_all_kernels(session, run)
 
 
