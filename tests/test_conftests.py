@@ -32,7 +32,9 @@ def project(pytester):
 
 @pytest.fixture
 def run(gate):
-    return lambda *options: gate("--trt", "--trt-update", *options, replay=True)
+    return lambda *options: gate(
+        "--trt", "--trt-update", *options, replay=True, isolated="-n" in options
+    )
 
 
 @pytest.mark.parametrize("options", [[], ["--trt-only"], ["--trt-only", "-n", "1"]])
@@ -61,6 +63,22 @@ def test_the_roots_from_a_subfolder(pytester, project, run, monkeypatch):
 def test_one_that_pytest_leaves_out(pytester, project, run, folder, option):
     project(folder), pytester.mkdir("b")
     assert run("--trt-only", option).status == 0
+
+
+@pytest.mark.parametrize("options", [[], ["--trt-only"]])
+def test_those_above_it_are_loaded_first(pytester, project, run, options):
+    project("a/b", f"import helper_of_a{RULE}{HOOKS['check']}")
+    (pytester.mkdir("lib") / "helper_of_a.py").touch()
+    above = f"import sys\nsys.path.append({str(pytester.path / 'lib')!r})"
+    (pytester.path / "a" / "conftest.py").write_text(above)
+    assert run(*options).errors == ["never"]
+
+
+@pytest.mark.parametrize("ignore", ['collect_ignore = ["b"]', 'collect_ignore_glob = ["*/c"]'])
+def test_one_that_a_conftest_above_leaves_out(pytester, project, run, ignore):
+    project("a/b/c")
+    (pytester.path / "a" / "conftest.py").write_text(ignore)
+    assert run().status == 0
 
 
 def test_one_with_no_hook_of_ours_is_not_imported(project, run):
