@@ -169,7 +169,7 @@ def test_a_wrong_setting(pair, gate, pipeline, words):
     ("now", "changes"),
     [
         ('links = ["b:y->b:x", "a:y->b:x", "a:y->a:x"]\nsteps = 9', []),
-        ('links = ["b:y -> b:x"]\nsteps = 8', ["links: a:y -> b:x -> none"]),
+        ('links = ["b:y -> b:x"]\nsteps = 8', ["links: 'a:y -> b:x' -> none"]),
         ('links = ["a:y -> b:x", "b:y -> b:x"]', ["steps: 8 -> none"]),
     ],
 )

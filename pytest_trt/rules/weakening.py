@@ -70,7 +70,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
 
 def pipeline_weakenings(old: Pipeline, new: Pipeline | None) -> Iterator[Weakening]:
     kept = new.parsed() if new else []
-    yield from (Weakening(("links",), link, None) for link in old.parsed() if link not in kept)
+    removed = (quote(str(link)) for link in old.parsed() if link not in kept)
+    yield from (Weakening(("links",), link, None) for link in removed)
     if new and (new.steps or 0) < (old.steps or 0):
         yield _of(old, new, "steps")
 
