@@ -134,10 +134,10 @@ def _against_onnx(
         reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
         yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
     else:
-        yield Note(
-            matched := f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU"
-        )
-        yield from [NotVerified(f"the engine's own outputs, though {matched}")] if passed else ()
+        matched = f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU"
+        yield Note(matched)
+        if passed:
+            yield NotVerified(f"the engine's own outputs, though {matched}")
 
 
 def _is_for(feed: Feed, path: Path, label: str) -> bool:

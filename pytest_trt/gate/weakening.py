@@ -46,12 +46,14 @@ def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
 def _dropped_samples(scope: Scope, base: BaseRef, model: str, golden: Path) -> list[Weakening]:
     """Return the samples that had a golden file, and are now deleted, renamed or not selected."""
     kept = [file.samples for file in scope.models if file.name == model]
+    if not kept:  # The model is not in this run, so its samples are not known.
+        return []
     files = (path.with_suffix("").parts for path in base.ref.files if path.suffix.lower() == ".npz")
     # A sample's name is some last part of its path.
     possible = {"/".join(parts[start:]) for parts in files for start in range(1, len(parts))}
     return [
         Weakening(("samples",), name, None)
-        for name in (sorted(possible.difference(*kept)) if kept else ())
+        for name in sorted(possible.difference(*kept))
         if golden_path(golden, model, f"sample-{name}") in base.ref.files
     ]
 

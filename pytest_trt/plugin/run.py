@@ -116,6 +116,7 @@ class GateRun:
             session.config.hook.pytest_deselected(items=unwanted)
             ours = [item for item in ours if item.nodeid in self._wanted]
         items[:0] = ours
+        # Only now, or the summary would blame a hook for removing our items.
         for hook in session.config.hook.pytest_trt_add_checks.get_hookimpls():
             if hook not in self._hooks:
                 raise pytest.UsageError(
