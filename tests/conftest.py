@@ -16,7 +16,7 @@ from support.repo import Recorder, lean_repo, repo  # noqa: F401
 import pytest_trt.plugin.run
 import pytest_trt.public  # noqa: F401
 from pytest_trt.cli import main
-from pytest_trt.runtime import host, releases
+from pytest_trt.runtime import host, modules
 
 
 def pytest_addoption(parser):
@@ -37,7 +37,7 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not machine.has_gpu():
         pytest.skip("needs a GPU")
-    if item.get_closest_marker("builder") and not releases.builders(
+    if item.get_closest_marker("builder") and not modules.builders(
         host.installed(), machine.has_gpu()
     ):
         pytest.skip("needs a TensorRT that can build on this machine")

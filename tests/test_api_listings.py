@@ -12,7 +12,7 @@ from support.plans import ROOT
 from pytest_trt import BuildOptions, TacticRecorder
 from pytest_trt.facts.bindings import NUMPY_NAMES
 from pytest_trt.facts.build import PRECISION_FLAGS
-from pytest_trt.runtime import api, releases
+from pytest_trt.runtime import api, modules, releases
 from pytest_trt.trtexec import flags
 
 LISTINGS = {p.stem: json.loads(p.read_text()) for p in sorted((ROOT / "tests/api").glob("*.json"))}
@@ -55,7 +55,7 @@ def release_of(name):
 def applies(release, protocol):
     """Return whether the runtime would use this protocol on this release."""
     name, _, feature = protocol.partition("_")
-    builds = release.library.module in (releases.FULL, releases.RTX)
+    builds = release.library.module in (modules.FULL, modules.RTX)
     return (builds or name not in BUILDING) and {
         "": True,
         "8": isinstance(release, releases.Release8),
@@ -120,7 +120,7 @@ def test_what_releases_py_assumes(listing):
     assert not eight or has["IExecutionContext"]["active_optimization_profile"] == "rw"
     if "get_engine_stat" in engine:
         assert {"STRIPPED_WEIGHTS_SIZE", "TOTAL_WEIGHTS_SIZE"} <= set(has["EngineStat"])
-    if release.library.module == releases.LEAN:
+    if release.library.module == modules.LEAN:
         return
     assert "init_libnvinfer_plugins" in has["Module"]
     assert ("EXPLICIT_BATCH" if eight else "STRONGLY_TYPED") in has["NetworkDefinitionCreationFlag"]

@@ -13,7 +13,7 @@ from support.plans import ROOT
 from support.replay import stand_in
 
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import releases
+from pytest_trt.runtime import modules
 
 SOURCES = sorted((ROOT / "pytest_trt").rglob("*.py"))
 
@@ -73,7 +73,7 @@ def test_imports_flow_one_way_and_only_the_runtime_touches_the_gpu():
             top, _, rest = module.partition(".")
             if top == "pytest_trt" and (other := rest.partition(".")[0]) in LAYERS:
                 assert LAYERS.index(other) <= LAYERS.index(layer), (path, module)
-            assert top not in ("cuda", "onnxruntime", *releases.MODULES) or layer == "runtime", path
+            assert top not in ("cuda", "onnxruntime", *modules.MODULES) or layer == "runtime", path
             assert top != "pytest" or layer in ("plugin", "assertions"), path
 
 

@@ -18,7 +18,7 @@ from pytest_trt.reports.text import inert
 from pytest_trt.rules.build import judge_failed_build
 from pytest_trt.rules.load import judge_death, judge_obstacle
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import releases
+from pytest_trt.runtime import modules
 from pytest_trt.worker import client, protocol
 from pytest_trt.worker.link import STEP_SECONDS
 
@@ -39,7 +39,7 @@ def _headers(paths: list[Path], answer: Answer) -> list[FileFacts] | None:
 
 def _ask(request: protocol.Caches) -> protocol.Entries | Finding:
     """Have a worker open the caches: a damaged one may crash TensorRT."""
-    setup = Setup(releases.candidates(), to_build=True)
+    setup = Setup(modules.candidates(), to_build=True)
     with contextlib.closing(client.Worker()) as worker:
         reply = worker.ask(protocol.Start(setup), STEP_SECONDS)
         if isinstance(reply, protocol.Started):

@@ -18,7 +18,7 @@ from pytest_trt.facts.findings import Blocked, Finding, Gap
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.cache import cache_folder
 from pytest_trt.rules.load import judge_obstacle
-from pytest_trt.runtime import releases
+from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import load_project
@@ -46,7 +46,7 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
         "snapshots": str(project.snapshots),
         "cache": str(cache_folder()),
     }
-    forced = releases.forced()
+    forced = modules.forced()
     with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
         path = Path(folder, "relu.onnx")
         path.write_bytes(RELU)
@@ -98,7 +98,7 @@ def _examine(
     device = environment.device
     rows["GPU"] = f"{device}, driver for CUDA {device.cuda_version}" if device else "none"
     findings = [judge_obstacle(environment.gpu_obstacle)] if environment.gpu_obstacle else []
-    if module is not None and module not in releases.builders([module], gpu=device is not None):
+    if module is not None and module not in modules.builders([module], gpu=device is not None):
         with contextlib.closing(Worker()) as worker:
             reply = worker.ask(Start(Setup((module,))), STEP_SECONDS)
         started = reply.environment if isinstance(reply, Started) else Environment(None, None)

@@ -16,7 +16,7 @@ from pytest_trt.rules import stand_in
 from pytest_trt.rules.build import judge_failed_build
 from pytest_trt.rules.load import judge_obstacle
 from pytest_trt.rules.table import RULES
-from pytest_trt.runtime import releases
+from pytest_trt.runtime import modules
 from pytest_trt.worker import protocol
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def obtain_plan(session: Session) -> engine_cache.Plan:
 
 
 def _known_lack(session: Session) -> str | None:
-    if importlib.util.find_spec(releases.RTX) is None:
+    if importlib.util.find_spec(modules.RTX) is None:
         return "TensorRT-RTX, the only builder that needs none, is not installed"
     graph = None if _has_plugins(session) else session.graph()
     operators = (node.operator for node in graph.nodes) if graph else ()

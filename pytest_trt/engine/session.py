@@ -35,7 +35,7 @@ from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
 from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.wrapped import needs_runtime
-from pytest_trt.runtime import releases
+from pytest_trt.runtime import modules
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model
 from pytest_trt.settings.options import Options, absolute
@@ -79,7 +79,7 @@ class Session:
         self.cpu = Link(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
-        self._library = options.library or releases.forced()
+        self._library = options.library or modules.forced()
         self._facts: dict[object, Any] = {}
         self._borrowed: set[Session] = set()
         self._resources = contextlib.ExitStack()
@@ -129,7 +129,7 @@ class Session:
     def setup(self) -> Setup:
         model, forced = self.model, self._library
         onnx = model.source == "onnx"
-        usual = releases.MODULES if onnx else releases.for_plan(self.file().rtx)
+        usual = modules.MODULES if onnx else modules.for_plan(self.file().rtx)
         return Setup(
             libraries=(forced,) if forced else usual,
             model=model.name,

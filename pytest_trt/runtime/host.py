@@ -13,7 +13,7 @@ from typing import TypeVar, cast
 from pytest_trt.facts.base import RunError, TrtError, UnsupportedError
 from pytest_trt.facts.captured import Device, Environment, Obstacle
 from pytest_trt.facts.requests import Setup
-from pytest_trt.runtime import api, cuda, releases
+from pytest_trt.runtime import api, cuda, modules, releases
 from pytest_trt.runtime.log import Log
 
 _T = TypeVar("_T")
@@ -25,7 +25,7 @@ class Obstructed(TrtError):
         self.obstacle = obstacle
 
 
-def installed(candidates: Sequence[str] = releases.MODULES) -> list[str]:
+def installed(candidates: Sequence[str] = modules.MODULES) -> list[str]:
     """Return the candidates that are there. A repo's own `tensorrt/` folder is not."""
     specs = {name: importlib.util.find_spec(name) for name in candidates}
     return [name for name, spec in specs.items() if spec is not None and spec.origin is not None]
@@ -103,7 +103,7 @@ def _host(module: str) -> Host:
 
 def _choose(setup: Setup, gpu: bool) -> str:
     present = installed(setup.libraries)
-    usable = releases.builders(present, gpu) if setup.to_build else present
+    usable = modules.builders(present, gpu) if setup.to_build else present
     if usable:
         return usable[0]
     reason = f"Python finds no module {' or '.join(setup.libraries)}"

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import os
 import re
 from collections.abc import Sequence
 from typing import cast
@@ -19,13 +18,12 @@ from pytest_trt.facts.captured import Device, Library
 from pytest_trt.facts.costs import Limit
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import Method
-from pytest_trt.facts.text import names, nearest, quote
+from pytest_trt.facts.text import names, quote
 from pytest_trt.runtime import api
+from pytest_trt.runtime.modules import DISPATCH, FULL, LEAN
 
 __tracebackhide__ = True
 
-FULL, RTX, LEAN, DISPATCH = "tensorrt", "tensorrt_rtx", "tensorrt_lean", "tensorrt_dispatch"
-MODULES = (FULL, RTX, LEAN, DISPATCH)
 OLDEST = (8, 5)
 # Our name for a setting, its IBuilderConfig property and its enum.
 CONFIG_PROPERTIES = {
@@ -63,29 +61,6 @@ ADDED_IN = {
 }
 # TensorRT 8 answers with the older of two names for an EngineCapability.
 _CAPABILITIES = {"DEFAULT": "STANDARD", "SAFE_GPU": "SAFETY", "SAFE_DLA": "DLA_STANDALONE"}
-
-
-def forced() -> str | None:
-    """Return the module that PYTEST_TRT_LIBRARY names."""
-    name = os.environ.get("PYTEST_TRT_LIBRARY") or None
-    if name is not None and name not in MODULES:
-        raise UsageError(f"PYTEST_TRT_LIBRARY={name} is not a TensorRT. {nearest(name, MODULES)}")
-    return name
-
-
-def candidates() -> tuple[str, ...]:
-    """Return the modules to try where no plan decides."""
-    return (name,) if (name := forced()) else MODULES
-
-
-def for_plan(rtx: bool) -> tuple[str, ...]:
-    """Return the modules to try for a plan. The wrong product comes last, to name the mismatch."""
-    return (RTX, FULL, LEAN, DISPATCH) if rtx else (FULL, LEAN, DISPATCH, RTX)
-
-
-def builders(candidates: Sequence[str], gpu: bool) -> list[str]:
-    """Return the candidates that can build. Only RTX does so without a GPU."""
-    return [name for name in candidates if name == RTX or (gpu and name == FULL)]
 
 
 def release_of(trt: api.Module) -> Release:

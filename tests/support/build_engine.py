@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.requests import Setup
 from pytest_trt.files.gpu_lock import gpu_lock
-from pytest_trt.runtime import build, host, releases
+from pytest_trt.runtime import build, host, modules
 from pytest_trt.trtexec import parse_flags
 
 # No flag of ours, so that the product has no way to build such an engine.
@@ -19,7 +19,7 @@ IMPLICIT_BATCH = "--implicitBatch"
 
 
 def build_engine(onnx, flags, plan):
-    started, found = host.start(Setup(releases.MODULES, to_build=True), lambda trt: None)
+    started, found = host.start(Setup(modules.MODULES, to_build=True), lambda trt: None)
     with gpu_lock(found.gpu).hold() if found.gpu else contextlib.nullcontext():
         if IMPLICIT_BATCH in flags:
             plan.write_bytes(_implicit_batch(started))
