@@ -4,7 +4,6 @@ import json
 
 import onnx
 import pytest
-from support.repo import rtx_or_real
 
 
 def serve(repo, model, serving, *options):
@@ -55,8 +54,6 @@ def test_tritons_instance_count(repo):
 
 @pytest.mark.parametrize("model", ["refittable", "weightless"])
 def test_a_refitted_engine_has_the_new_weights_in_every_check(repo, model):
-    if repo.is_recorded and model == "weightless":
-        pytest.skip("has no recording")
     repo.onnx("retrained", "new.onnx")
     assert serve(repo, model, 'refit = "new.onnx"').errors == []
     repo.onnx(model)
@@ -82,7 +79,6 @@ def test_weight_streaming(repo):
     assert "with 1 KiB of" in item(verdict, "serving[weight-streaming]")["note"]
 
 
-@rtx_or_real
 def test_throughput(repo):
     repo.engine("heavy")
     repo.configure('serving.contexts = 2\nbudget.throughput = ["1/s", "-15%"]')

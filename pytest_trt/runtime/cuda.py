@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from pytest_trt.facts.base import RunError
 from pytest_trt.facts.captured import Device, Obstacle
+from pytest_trt.runtime.warm_up import LIBRARY
 
 _ABSENT = ("CUDA_ERROR_NO_DEVICE", "CUDA_ERROR_STUB_LIBRARY")
 
@@ -31,16 +31,6 @@ def call(function: str, *arguments: object) -> Any:
     if int(status):
         raise RunError(f"{function} failed with {status.name}")
     return results[0] if results else None
-
-
-def start_driver() -> bool:
-    """Let the driver start in another thread, and return whether there is one."""
-    try:
-        initialize = _library().cuInit
-    except OSError:
-        return False
-    threading.Thread(target=initialize, args=(0,), daemon=True).start()
-    return True
 
 
 @functools.cache
@@ -168,7 +158,7 @@ def time_each(enqueue: Callable[[], None], stream: int, times: int) -> list[floa
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL(LIBRARY)
 
 
 def _elapsed(start: Any, end: Any) -> float:

@@ -1,132 +1,28 @@
-"""The worker itself: it starts TensorRT, and answers one request at a time."""
+"""The worker's process. It imports little before CUDA is on its way."""
 
 from __future__ import annotations
 
 import ctypes
-import importlib.util
 import os
 import resource
 import signal
-import socket
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
 
-from pytest_trt.facts.base import RunError
-from pytest_trt.facts.build import Derived
-from pytest_trt.facts.captured import Failure
-from pytest_trt.facts.requests import Setup
-from pytest_trt.runtime import api, cuda, host
-from pytest_trt.worker import protocol
-
-if TYPE_CHECKING:
-    from pytest_trt.reference.model import CpuModel
-    from pytest_trt.worker.handler import Handler
+from pytest_trt.runtime.warm_up import start_cuda
 
 _PR_SET_PDEATHSIG = 1
 
 
-class Server:
-    def __init__(self, show: Callable[[str], object]) -> None:
-        self._show = show
-        self.setup = Setup(())
-        self.host: host.Host | None = None
-        self.handler: Handler | None = None
-        self._reference: CpuModel | None = None
-
-    def answer(self, request: protocol.Question) -> protocol.Reply:
-        try:
-            return self._do(request)
-        except Exception as error:
-            return Failure.of(error)
-
-    def _do(self, request: protocol.Question) -> protocol.Reply:
-        if isinstance(request, protocol.Start):
-            self._unload()
-            self.setup = request.setup
-            if cuda.start_driver():  # NumPy is imported while we would only wait.
-                importlib.import_module("pytest_trt.worker.handler")
-            self.host, environment = host.start(self.setup, self._prepare)
-            return protocol.Started(environment)
-        if isinstance(request, protocol.Survey):
-            return protocol.Surveyed(cuda.visible_devices())
-        if isinstance(request, protocol.Refer):
-            return self._refer(request)
-        if isinstance(request, protocol.Derive):
-            return _derive(request)
-        if self.host is None:
-            raise RunError("TensorRT is not started")
-        if self.handler is None:
-            # NumPy is slow to import, and a cached build with no GPU needs none.
-            from pytest_trt.worker.handler import Handler
-
-            self.handler = Handler(self.host, self.setup, self._show)
-        return self.handler.do(request)
-
-    def _unload(self) -> None:
-        """Drop the engine of the model that this worker has served before."""
-        handler, self.handler = self.handler, None
-        if handler is not None and handler.runner is not None:
-            handler.runner.engine.close()
-            if not cuda.is_usable():
-                raise RunError("the last engine has left the GPU unusable")
-
-    def _refer(self, request: protocol.Refer) -> protocol.Referred:
-        _require("onnx", "onnxruntime")
-        from pytest_trt.files.arrays import Expected
-        from pytest_trt.reference.model import CpuModel
-        from pytest_trt.worker.wire import pack, unpack
-
-        if self._reference is None or self._reference.subject != (request.onnx, request.tensors):
-            self._reference = CpuModel(request.onnx, request.tensors)
-        inputs, model = unpack(request.arrays), self._reference
-        if request.rounding is None:
-            expected = model.exact(inputs)
-        else:
-            envelopes = model.measure(inputs, request.rounding, request.outputs)
-            expected = Expected({}, envelopes=envelopes)
-        return protocol.Referred(pack(expected.arrays()))
-
-    def _prepare(self, trt: api.Module) -> None:
-        """Import the conftest files that prepare the runtime, and call their hook."""
-        offered = {"trt": trt, "model": self.setup.model}
-        for preparer in self.setup.preparers:
-            spec = importlib.util.spec_from_file_location(preparer.module, preparer.path)
-            if spec is None or spec.loader is None:
-                raise ImportError(f"{preparer.path} is not a Python module")
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            getattr(module, preparer.function)(*(offered[name] for name in preparer.arguments))
-
-
-def _require(*packages: str) -> None:
-    for name in (name for name in packages if importlib.util.find_spec(name) is None):
-        raise RunError(f"{name} is not installed; the extra `onnx` brings it")
-
-
-def _derive(request: protocol.Derive) -> Derived:
-    if importlib.util.find_spec("onnx") is None:
-        remedy = "Install pytest-trt's extra `onnx`, which reads the contract from the graph."
-        raise RunError("The package onnx is not installed.", rule="tensorrt-missing", remedy=remedy)
-    from pytest_trt.graph.derive import derive
-
-    return derive(request.onnx, request.options, request.major, has_plugins=request.has_plugins)
-
-
-def main() -> NoReturn:
-    descriptor, parent = map(int, sys.argv[1:3])
+def main() -> None:
+    descriptor, parent, uses_gpu = map(int, sys.argv[1:4])
     # A worker that hangs inside TensorRT cannot notice that pytest was killed; the kernel can.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is expected to cost no disk.
-    channel = socket.socket(fileno=descriptor)
-    channel.set_inheritable(False)
-    server = Server(lambda line: protocol.send(channel, protocol.Progress(line)))
-    try:
-        while True:
-            protocol.send(channel, server.answer(protocol.receive(channel, protocol.Question)))
-    except (EOFError, ConnectionError):
-        if server.handler is not None and server.handler.runner is not None:
-            server.handler.runner.engine.save_kernels()
+    if uses_gpu:
+        start_cuda()
+    from pytest_trt.worker.server import serve
+
+    serve(descriptor)
     os._exit(0)  # Tearing TensorRT down takes time, and the kernel frees everything anyway.

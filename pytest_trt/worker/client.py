@@ -17,19 +17,20 @@ from pytest_trt.facts.captured import Failure
 from pytest_trt.worker.protocol import Progress, Question, Reply, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
-_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pytest_trt.worker.child import main; main()"
+_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from pytest_trt.worker.child import main; main()"
 QUIET_SECONDS = 10.0
 _GRACE_SECONDS = 10
 _LAST_WORDS_BYTES = 2000
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, *, uses_gpu: bool = False) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
         self._channel, theirs = socket.socketpair()
         with theirs:
+            arguments = map(str, (theirs.fileno(), os.getpid(), int(uses_gpu)))
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(os.getpid()), *sys.path],
+                [sys.executable, "-c", _BOOT, *arguments, *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,

@@ -98,7 +98,7 @@ class Link:
     def _start_afresh(self, setup: Setup | None) -> Environment:
         self.stop()
         try:
-            self._worker = client.Worker()
+            self._worker = client.Worker(uses_gpu=setup is not None)
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:

@@ -111,7 +111,7 @@ def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, alo
 
         cuda.find_device(), cuda.activate()
         started, real = [], client.Worker
-        client.Worker = lambda: started.append(None) or real()
+        client.Worker = lambda **given: started.append(None) or real(**given)
 
         def pytest_trt_check():
             with open("seen", "a") as log:

@@ -13,7 +13,7 @@ import struct
 import tensorrt_rtx as rtx
 
 from pytest_trt.runtime import cuda, host
-from pytest_trt.worker import child, client
+from pytest_trt.worker import client, server
 from support import replay
 
 _loggers = []
@@ -136,8 +136,8 @@ class Module:
 
 
 class SameProcessWorker:
-    def __init__(self):
-        self._server = child.Server(print)
+    def __init__(self, uses_gpu=False):
+        self._server = server.Server(print)
 
     def ask(self, request, timeout, show=None):
         return self._server.answer(request)

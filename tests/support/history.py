@@ -21,6 +21,9 @@ _NO_RUNS = "not run and not reference and not batch and not repeat and not guard
 
 
 class SizedWorker:
+    def __init__(self, uses_gpu=False):
+        pass
+
     def ask(self, request, timeout, show=None):
         if isinstance(request, protocol.Start):
             return reply("relu", "start", FULL)
