@@ -21,6 +21,7 @@ from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Event, Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding, NodeError
 from pytest_trt.facts.text import count, quote
+from pytest_trt.rules.closeness import uncompared
 
 # Takes the number of finished builds, about how many there will be or 0, and what the next is for.
 ShowProgress = Callable[[int, int, str], object]
@@ -59,8 +60,11 @@ def _first_failure(
                 if not case.look().faults:
                     raise
                 yield NotVerified(f"any finite value. {unusable.finding.message}")
-            if faults := case.look().faults:
-                return case, faults[0]
+            look = case.look()
+            if look.faults:
+                return case, look.faults[0]
+            yield from look.gaps
+    yield from map(NotVerified, uncompared(session.settings.outputs))
     yield Note(
         f"There is no fault to find: in {count(runs, 'run')}, the outputs are finite and match "
         f"{quote(reference.label)}. If other inputs fail, pass them with --inputs."

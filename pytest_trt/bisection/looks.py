@@ -22,6 +22,7 @@ from pytest_trt.engine.onnx_model import OnnxModel
 from pytest_trt.engine.references import with_onnx
 from pytest_trt.engine.session import Session
 from pytest_trt.facts.build import IOFormat
+from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.requests import Given, Kernels
 from pytest_trt.files.arrays import Arrays
@@ -51,6 +52,7 @@ class Look:
     faults: list[Finding]
     values: Arrays
     tensors: dict[str, Closeness]
+    gaps: Sequence[NotVerified] = ()  # Of the comparison of the engine's own outputs.
 
 
 @dataclass(frozen=True)
@@ -107,11 +109,13 @@ class Reproduction:
         values = unpack(executed.outputs)
         faults = [f for f in findings if f.rule == "output-not-finite" and f.tensor in own]
         odd = _odd_like([values[fault.tensor] for fault in faults if fault.tensor])
+        gaps: list[NotVerified] = []
         if self.reference is not None and not faults:
             comparison = with_onnx(self.session, feed, self.reference)
-            faults = comparison.of({name: values[name] for name in own}).findings
+            compared = comparison.of({name: values[name] for name in own})
+            faults, gaps = compared.findings, compared.gaps
         marked = {name: values[name] for name in tensors}
-        return Look(faults, marked, self.judge(marked, odd) if faults else {})
+        return Look(faults, marked, self.judge(marked, odd) if faults else {}, gaps)
 
     def _model(self, path: Path, tensors: Sequence[str]) -> OnnxModel:
         return OnnxModel(self.session, path, self.session.project.label(path), tensors)
