@@ -176,6 +176,37 @@ def test_the_steps_that_are_needed_have_to_take_the_batch(steps, rule):
     assert ("which d in profile 1 refuses" in finding.message) == (rule == "link-broken")
 
 
+@pytest.mark.parametrize(("steps", "rule"), [(32, "loop-limited"), (33, "link-broken")])
+def test_steps_are_counted_from_the_cache_that_another_model_hands_over(steps, rule):
+    prefill = engine(*(output(f"present.{n}", "1..4 32..40") for n in "01"))
+    contracts = {"p": prefill, "d": decoder("1..4 1..63", "1..4 2..64")}
+    (finding,), _ = judge("p:present.* -> d:past.*", LOOP, steps=steps, **contracts)
+    assert finding.rule == rule
+    assert finding.headline == "32 steps of d fit, from the least that p gives."
+
+
+@pytest.mark.parametrize(
+    ("other", "ends"),
+    [
+        ("1..4 1..9..64", None),
+        ("1..4 1..9..128", None),
+        ("1..4 1", None),
+        ("1..4 1..9..63", 63),
+        ("1..4 1..9..16", 16),
+    ],
+)
+def test_an_unlinked_input_that_may_end_the_loop_earlier(other, ends):
+    inputs = tensor("mask", other), tensor("past.0", "1..4 0..8..63")
+    _, gaps = judge(LOOP, steps=64, d=engine(*inputs, output("present.0", "1..4 1..9..64")))
+    doubt = "whether axis 1 of mask grows with each step, as a mask does. In profile 0 it ends at"
+    assert gaps == ([f"{doubt} {ends}, not 64"] if ends else [])
+
+
+def test_a_gap_between_profiles_can_be_closed_from_either_side():
+    (finding,), _ = judge(LOOP, d=decoder("1 0 | 1 8..63", "1 1..32 | 1 9..64"))
+    assert finding.remedy.startswith("Lower --minShapes, or raise --maxShapes, for past.0.")
+
+
 @pytest.mark.parametrize(("second", "together"), [("2 4", True), ("3 4", False)])
 def test_what_two_models_give_has_to_meet_in_one_profile(second, together):
     both = engine(tensor("p", "2 4 | 3 4"), tensor("q", "2 4 | 3 4"), output("y", "1 | 1"))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN
-from pytest_trt.facts.events import Events, NotVerified
+from pytest_trt.facts.events import Event, Events, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import PipelineLink
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Snapshot, TensorContract
@@ -224,6 +224,10 @@ def _gap(keys: Sequence[tuple[int, ...]], boxes: Sequence[Box]) -> list[int] | N
 
 def _span(sizes: range) -> str:
     return str(sizes.start) if len(sizes) == 1 else f"{sizes.start}..{sizes[-1]}"
+
+
+def has_finding(events: Iterable[Event]) -> bool:
+    return any(isinstance(event, Finding) for event in events)
 
 
 def handovers(pairs: Sequence[PipelineLink], stages: Mapping[str, Stage]) -> Iterator[Handover]:
