@@ -112,7 +112,7 @@ def test_an_archive_without_checksums(tmp_path, monkeypatch):
         ),
         wrapping.archive({"model.engine": SMALL}),
         wrapping.ep_context(SMALL, source="QNNExecutionProvider"),
-        wrapping.ep_context(SMALL)[:-20],
+        wrapping.ep_context(SMALL).replace(b"EPContext", b"OtherNode")[:-20],
     ],
 )
 def test_a_file_that_wraps_no_plan(tmp_path, data):

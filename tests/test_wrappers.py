@@ -127,6 +127,21 @@ def test_the_order_of_the_contract_is_the_wrappers(pytester, gate, plan):
     assert gate("--trt-engine=m.pth", "--trt-gpu=optional").errors == ["wrapper-mismatch"]
 
 
+@pytest.mark.parametrize("option", ["--trt-engine=e", "--trt-engine=e/m.onnx", "--trt-onnx=e"])
+def test_an_ep_context_model_that_is_cut_short(pytester, gate, option):
+    write(pytester, "e/m.onnx", ep_context(plan_bytes())[:-200])
+    verdict = gate(option, "--trt-gpu=optional")
+    assert verdict.errors == ["wrapper-invalid"]
+    assert verdict.finding("wrapper-invalid")["message"] == "m.onnx: it is cut short or damaged."
+
+
+def test_a_fault_of_the_plan_beside_an_ep_context_model_names_that_file(pytester, gate):
+    write(pytester, "m.onnx", ep_context("cache/e.engine"))
+    write(pytester, "cache/e.engine", b"version https://git-lfs.github.com/spec/v1")
+    finding = gate("--trt-engine=m.onnx", "--trt-gpu=optional").finding("file-lfs-pointer")
+    assert finding["message"].startswith("cache/e.engine is a Git LFS pointer")
+
+
 def test_a_plan_beside_its_ep_context_model_is_no_model_of_its_own(pytester, gate, plan):
     write(pytester, "e/TRTKernel_123.engine", plan())
     write(pytester, "e/m.onnx", ep_context("./TRTKernel_123.engine"))

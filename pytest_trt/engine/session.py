@@ -122,7 +122,9 @@ class Session:
 
     def file(self) -> FileFacts:
         """Return the header of a file that is what it should be."""
-        if finding := judge_file(self.model.id, self.header(), as_onnx=self.model.source == "onnx"):
+        beside = self.model.wrapped and self.model.wrapped.beside
+        name = self.project.label(beside) if beside else self.model.id
+        if finding := judge_file(name, self.header(), as_onnx=self.model.source == "onnx"):
             raise Blocked(finding)
         return self.header()
 

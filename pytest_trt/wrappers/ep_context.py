@@ -16,6 +16,8 @@ from pytest_trt.files.onnx_graph import AttributedNode, Graph, read_graph, read_
 from pytest_trt.rules.table import RULES
 from pytest_trt.wrappers import archives
 
+_KIND = "an EPContext model"
+_OPERATOR = b"\x22\x09EPContext"  # A node's `op_type`, with its tag and length.
 _MAX_TEXT = 4096
 # By TensorProto.DataType. ONNX Runtime casts INT64 for TensorRT 8, and DOUBLE for any.
 _DTYPES = {
@@ -30,7 +32,10 @@ def read(path: Path) -> Iterator[Wrapped]:
         # Other execution providers name themselves as the source.
         nodes = [n for n in found if re.search("^$|tensorrt", _text(path, n, "source"), re.I)]
         graph = read_graph(path) if nodes else None
-    except ValueError:  # It is no whole ONNX model, and whoever parses it says more.
+    except ValueError as error:
+        if _has_a_node(path):  # Of any other damaged ONNX model, whoever parses it says more.
+            damage = Blocked(RULES["wrapper-invalid"].finding(f"{quote(path.name)}: {error}."))
+            yield Wrapped(_KIND, lambda free: damage.throw())
         return
     for index, node in enumerate(nodes):
         assert graph is not None
@@ -40,7 +45,7 @@ def read(path: Path) -> Iterator[Wrapped]:
         others = len(graph.nodes) > len(nodes) and not index
         gaps = ("the model's other nodes, which ONNX Runtime runs itself",) if others else ()
         yield Wrapped(
-            "an EPContext model",
+            _KIND,
             extract,
             _claims(path, node, graph),
             index,
@@ -48,6 +53,11 @@ def read(path: Path) -> Iterator[Wrapped]:
             beside,
             gaps=gaps,
         )
+
+
+def _has_a_node(path: Path) -> bool:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(_OPERATOR) >= 0
 
 
 def _claims(path: Path, node: AttributedNode, graph: Graph) -> Claims:
