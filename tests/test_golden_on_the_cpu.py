@@ -33,6 +33,13 @@ def test_the_same_weights_pass_and_the_engine_stays_not_verified(check):
     assert f"the engine's own outputs, though {result['note']}" in verdict.output
 
 
+def test_an_update_says_that_it_records_nothing(pytester, check):
+    shutil.rmtree(pytester.path / "golden")
+    verdict = check(MODELS["pair"], "", "--trt-update")
+    assert "the golden files were not recorded, since that needs a GPU" in verdict.output
+    assert not (pytester.path / "golden").exists()
+
+
 def test_a_damaged_refit_file_fails_though_it_stops_the_comparison(pytester, check, gate):
     (pytester.path / "w.onnx").write_text("junk")
     assert check(MODELS["stale"], 'serving.refit = "w.onnx"').errors == []

@@ -56,6 +56,8 @@ def check(session: Session, place: Path, points: Sequence[Point]) -> Events:
     if (dry := without_gpu(session)) and (onnx := dry.own_onnx()):
         yield from _against_onnx(dry, OnnxModel(dry, onnx, dry.project.label(onnx)), place, points)
     if session.options.update:
+        if dry:
+            yield NotVerified("the golden files were not recorded, since that needs a GPU")
         executors = Executor.for_all_kernels(session)
         for feed, path, label in _cases(session, place, points):
             yield from _record(executors, feed, path, label) if session.updates(path) else ()

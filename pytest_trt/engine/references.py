@@ -56,7 +56,7 @@ def require_outputs(session: Session, given: Collection[str], label: str) -> Non
             RULES["reference-mismatch"].finding(
                 f"{quote(label)} has no output {quote(name)}. {nearest(name, given)}",
                 tensor=name,
-                remedy="Correct the model's `reference`, or set compare = false for this output.",
+                remedy="Name the right file, or set compare = false for this output.",
             )
             for name in session.bindings().contract.outputs
             if name not in given and (name not in settings or settings[name].compare)

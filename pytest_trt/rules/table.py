@@ -304,7 +304,7 @@ _group(
      "tolerance in the model's `outputs`."),
     ("reference-unusable", "error", "The reference cannot give the expected outputs.",
      "Nothing was compared. The engine may not be at fault.",
-     "Correct the model's `reference`."),
+     "Correct that file, or the setting that names it."),
     ("precision-unknown", "error", "An output is right for FP16 and wrong for FP32.",
      "The engine does not tell which it computes in, and there is no ONNX model to measure.",
      'If it computes in FP16, set precision = "FP16", or build it with '
