@@ -34,6 +34,11 @@ def pytest_configure(config):
         os.environ[zoo.ENGINES] = folder.name
 
 
+def pytest_make_parametrize_id(val, argname):
+    # An archive's bytes hold the time, and xdist's workers have to agree on the ids.
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not machine.has_gpu():
         pytest.skip("needs a GPU")
