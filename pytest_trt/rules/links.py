@@ -56,7 +56,7 @@ class Handover:
     def judge(self, ignored: Collection[LinkAxis] = ()) -> Events:
         types = list(self.judge_types())
         yield from types
-        if not any(isinstance(event, Finding) for event in types):
+        if not has_finding(types):
             yield from self.judge_shapes(ignored)
 
     def judge_types(self) -> Events:
