@@ -20,7 +20,6 @@ from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Finding, Report
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.plugin import fixtures
 from pytest_trt.rules.table import GROUPS
 from pytest_trt.settings.project import Settings
 
@@ -85,8 +84,8 @@ def _summary(function: object) -> str:
 
 
 def _fixtures() -> str:
-    names = (name for name in fixtures.__all__ if name.startswith("trt_"))
-    return _table(("Fixture", "Gives"), ((f"`{n}`", _summary(getattr(fixtures, n))) for n in names))
+    names = sorted(name for name in vars(plugin) if name.startswith("trt_"))
+    return _table(("Fixture", "Gives"), ((f"`{n}`", _summary(getattr(plugin, n))) for n in names))
 
 
 def _hooks() -> str:

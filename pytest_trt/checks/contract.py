@@ -65,8 +65,10 @@ def judge(session: Session, current: Snapshot, *, may_write: bool = True) -> Eve
 
 def locate(session: Session, findings: list[Finding]) -> list[Finding]:
     """Return the findings with their lines in the stored snapshot, if that can be read."""
+    if not findings:
+        return []
     try:
-        data = session.snapshot_path.read_bytes() if findings else b""
+        data = session.snapshot_path.read_bytes()
         lines = snapshots.Lines(data, snapshots.loads(data, ""))
     except (OSError, snapshots.SnapshotError):
         return findings

@@ -239,12 +239,9 @@ class Session:
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
-        label = self.project.label(self.snapshot_path)
-        try:
-            return snapshots.read(self.snapshot_path, label)
-        except snapshots.SnapshotError as error:
-            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
-            raise Blocked(replace(finding, file=label, line=error.line)) from None
+        if self.options.update:  # It can change during the run.
+            return self._read_snapshot()
+        return self.once("snapshot", self._read_snapshot)
 
     def require_room(self, profile: int, shapes: Shapes) -> None:
         """Require a request that this GPU could ever hold."""
@@ -370,6 +367,14 @@ class Session:
         except OSError as error:
             message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
             raise Blocked(RULES["file-unreadable"].finding(message)) from None
+
+    def _read_snapshot(self) -> Snapshot | None:
+        label = self.project.label(self.snapshot_path)
+        try:
+            return snapshots.read(self.snapshot_path, label)
+        except snapshots.SnapshotError as error:
+            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
+            raise Blocked(replace(finding, file=label, line=error.line)) from None
 
     def _read_labels(self) -> Labels | None:
         own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())

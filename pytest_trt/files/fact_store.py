@@ -33,14 +33,14 @@ class FactStore:
 
     def file_digest(self, path: Path) -> bytes:
         """Return a digest of a file's content. It is read again only if it has changed."""
-        with path.open("rb", buffering=0) as stream:
-            status = os.fstat(stream.fileno())
-            state = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-            if state not in self._digests:
-                hashed, block = xxhash.xxh3_128(), memoryview(bytearray(256 << 10))
+        status = path.stat()
+        state = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if state not in self._digests:
+            hashed, block = xxhash.xxh3_128(), memoryview(bytearray(256 << 10))
+            with path.open("rb", buffering=0) as stream:
                 while length := stream.readinto(block):
                     hashed.update(block[:length])
-                self._digests[state] = hashed.digest()
+            self._digests[state] = hashed.digest()
         return self._digests[state]
 
     def find(self, key: bytes) -> tuple[float, bytes] | None:

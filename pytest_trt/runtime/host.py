@@ -101,8 +101,10 @@ def _host(module: str) -> Host:
         raise Obstructed(Obstacle("no-tensorrt", str(error))) from None
 
 
-def _choose(setup: Setup, gpu: bool) -> str:
+def _choose(setup: Setup) -> str:
     present = installed(setup.libraries)
+    # Only a build has to wait for CUDA to start. Otherwise, TensorRT is imported meanwhile.
+    gpu = setup.to_build and isinstance(cuda.find_device(), Device)
     usable = modules.builders(present, gpu) if setup.to_build else present
     if usable:
         return usable[0]
@@ -117,11 +119,10 @@ def start(setup: Setup, prepare: Callable[[api.Module], object]) -> tuple[Host |
 
     `prepare` runs users' hooks, after the plugin libraries are loaded.
     """
-    found = cuda.find_device()
-    device, no_gpu = (found, None) if isinstance(found, Device) else (None, found)
-    host = None
+    host = obstacle = None
     try:
-        host = _host(_choose(setup, gpu=device is not None))
+        host = _host(_choose(setup))
+        cuda.find_device()  # Before users' code, which could choose another GPU.
         for path in setup.plugins:
             host.load_plugin(path)
         try:
@@ -130,8 +131,9 @@ def start(setup: Setup, prepare: Callable[[api.Module], object]) -> tuple[Host |
             reason = f"pytest_trt_prepare_runtime raised {type(error).__name__}: {error}"
             raise Obstructed(Obstacle("hook", reason)) from None
     except Obstructed as stop:
-        return None, Environment(
-            host.release.library if host else None, device, no_gpu, stop.obstacle
-        )
-    uuid = None if device is None else cuda.device_uuid()
-    return host, Environment(host.release.library, device, no_gpu, gpu=uuid)
+        obstacle = stop.obstacle
+    found, library = cuda.find_device(), host.release.library if host else None
+    device, no_gpu = (found, None) if isinstance(found, Device) else (None, found)
+    if obstacle:
+        return None, Environment(library, device, no_gpu, obstacle)
+    return host, Environment(library, device, no_gpu, gpu=cuda.device_uuid() if device else None)
