@@ -52,14 +52,15 @@ def _first_failure(
     for executor in Executor.for_all_kernels(session):
         for feed in feeds(session):
             runs += 1
-            case = Reproduction(session, feed, executor.kernels, reference)
             try:
                 reference.outputs(feed.arrays)
             except Blocked as unusable:  # A NaN can be traced without it.
                 case = Reproduction(session, feed, executor.kernels, None)
-                if not case.look().faults:
+                if not (faults := case.look().faults):
                     raise
                 yield NotVerified(f"any finite value. {unusable.finding.message}")
+                return case, faults[0]
+            case = Reproduction(session, feed, executor.kernels, reference)
             look = case.look()
             if look.faults:
                 return case, look.faults[0]

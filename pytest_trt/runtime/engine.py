@@ -15,13 +15,13 @@ from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.kernel_cache import KernelCache
 from pytest_trt.files.layers import read_precisions
 from pytest_trt.files.tactics import parse
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.bindings import read_bindings
 from pytest_trt.runtime.context import ExecutionContext
 from pytest_trt.runtime.host import Host
+from pytest_trt.runtime.kernels import CompiledKernels
 from pytest_trt.runtime.output_shapes import with_output_shapes, with_request
 
 __tracebackhide__ = True
@@ -60,8 +60,7 @@ class Engine:
         self.opened_by: Any = None  # The session whose hooks and limits the assertions use.
         self.resources = contextlib.ExitStack()  # Released after the engine.
         self._contexts: list[Context] = []
-        self._configs: dict[Kernels | None, api.IRuntimeConfig_rtx] = {}
-        self._compiled: api.IRuntimeCache_rtx | None = None
+        self._kernels: CompiledKernels | None = None
         release, runtime = host.release, host.create_runtime()
         with host.log.capture() as messages:
             self._engine = self._deserialize(runtime)
@@ -75,13 +74,11 @@ class Engine:
         with host.log.capture():
             self.stripped: bool | Unknown = refit is None and release.is_stripped(self._live)
             self.hardware_compatibility = release.hardware_compatibility(self._live)
-            if release.library.rtx:
-                # RTX finds a kernel by what it computes, so a retrained model can use the last
-                # one's. It also loads all that a cache holds, which a measurement must not count.
-                inputs = repr([(t.dtype, t.profiles) for t in self.bindings.inputs])
-                key = file_digest(path) if own_kernels else inputs
-                self._kernels = KernelCache(key, repr(cuda.find_device()), str(release.library))
-                self._compiled = release.kernel_cache(self._live, self._kernels.read())
+        if release.library.rtx:
+            # RTX finds a kernel by what it computes, so a retrained model can use the last
+            # one's. It also loads all that a cache holds, which a measurement must not count.
+            inputs = repr([(t.dtype, t.profiles) for t in self.bindings.inputs])
+            self._kernels = CompiledKernels(host, file_digest(path) if own_kernels else inputs)
 
     def _deserialize(self, runtime: api.Runtime) -> api.ICudaEngine | None:
         offset = read_header(self.path).prefix_size
@@ -118,7 +115,10 @@ class Engine:
         self.bindings.for_profile(profile)
         cuda.activate()
         with self.host.log.capture() as messages:
-            raw = self._live.create_execution_context(*self._config(kernels))
+            if self._kernels is None:
+                raw = self._live.create_execution_context()
+            else:
+                raw = self._kernels.create_context(self._live, kernels)
         if raw is None or messages.errors:
             raise messages.error("the engine was deserialized, and gives no execution context")
         context = Context(self, raw)
@@ -129,15 +129,6 @@ class Engine:
             context.close()
             raise
         return context
-
-    def _config(self, kernels: Kernels | None) -> tuple[api.IRuntimeConfig_rtx, ...]:
-        """Return the arguments of create_execution_context. Only TensorRT-RTX needs one."""
-        if self._compiled is None:
-            return ()
-        if kernels not in self._configs:
-            release = self.host.release
-            self._configs[kernels] = release.kernel_config(self._live, self._compiled, kernels)
-        return (self._configs[kernels],)
 
     def read_output_shapes(self, context: Context) -> None:
         """Add to `bindings` the outputs' shapes at the min, opt and max of every profile."""
@@ -185,19 +176,16 @@ class Engine:
 
     def save_kernels(self) -> None:
         """Keep what RTX has compiled so far, for the next run."""
-        if self._compiled is not None and cuda.is_usable():
-            with self.host.log.capture():
-                data = self._compiled.serialize()
-            if data is not None:
-                self._kernels.write(bytes(data))
+        if self._kernels is not None:
+            self._kernels.save()
 
     def close(self) -> None:
         """Release the engine and its contexts. A `raw` that you still hold keeps its part."""
         while self._contexts:
             self._contexts.pop().close()
         self.save_kernels()
-        self._configs.clear()
-        self._compiled = None
+        if self._kernels is not None:
+            self._kernels.close()
         self._engine = None
         self.resources.close()
 

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import threading
 
 LIBRARY = "libcuda.so.1"
 
 
+@functools.cache
 def start_cuda(*, context: bool = False) -> None:
-    """Initialize the driver and, with `context`, the first GPU's primary context."""
+    """Initialize the driver and, with `context`, the first GPU's primary context, once."""
 
     def start() -> None:
         with contextlib.suppress(OSError):

@@ -28,6 +28,7 @@ def test_users_tests_pass(pytester, gate):
     [
         ("builder.py", ""),
         ("answers.py", ""),
+        ("kernels.py", "TensorRT-RTX"),
         ("timing_caches.py", "full TensorRT"),
         ("selector.py", "TensorRT 8"),
         ("tensorrt_8.py", "TensorRT 8"),
