@@ -98,3 +98,14 @@ def test_its_fixtures_stay_in_its_folder(pytester, project, run):
     pytester.makepyfile(**{"a/test_a": "def test_in(own): assert own"})
     pytester.makepyfile(test_b="def test_out(request): request.getfixturevalue('own')")
     assert "1 failed, 7 passed" in run().output
+
+
+def test_a_snapshot_that_one_fetches_at_the_start_is_judged(pytester, project, gate):
+    project(".", "")
+    gate("--trt", "--trt-update", replay=True)
+    pytester.makeconftest("""
+        def pytest_sessionstart(session):
+            path = session.config.rootpath / "trt-snapshots/m.json"
+            path.write_text(path.read_text().replace('"y"', '"released"'))
+    """)
+    assert gate("--trt", replay=True).errors == ["tensor-renamed"]

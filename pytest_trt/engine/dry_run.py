@@ -64,7 +64,7 @@ def _known_bindings(session: Session) -> BindingReport | None:
     with contextlib.suppress(Blocked):
         return session.bindings()
     try:  # An update is about to replace the snapshot.
-        stored = None if session.options.update else session.snapshot()
+        stored = None if session.options.update else session.once("stored", session.snapshot)
     except Blocked:  # The `contract` check reports that.
         return None
     if stored is None or any(tensor.dtype == UNKNOWN for tensor in stored.inputs.values()):

@@ -4,41 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pytest_trt.engine.building import NotBuilt, obtain_plan
+from pytest_trt.engine.model_files import ModelFiles
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
-from pytest_trt.facts.captured import Environment, Failure, FileFacts, Loaded
+from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, ModelReport
 from pytest_trt.facts.requests import Setup
-from pytest_trt.facts.snapshot import Labels, Shapes, Snapshot
+from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.facts.text import escaped, nearest, quote
-from pytest_trt.files import engine_cache, snapshots
+from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files import engine_cache
 from pytest_trt.files.cache import machine_name
-from pytest_trt.files.headers import read_header
-from pytest_trt.files.labels import embedded_labels, read_labels
-from pytest_trt.files.onnx_graph import Graph, read_graph
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.build import refuse_stand_in
-from pytest_trt.rules.file import judge_file
-from pytest_trt.rules.labels import judge_label_file
-from pytest_trt.rules.load import judge_disk, judge_load, judge_obstacle
+from pytest_trt.rules.load import judge_load, judge_obstacle
 from pytest_trt.rules.run import judge_fit
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.wrapped import needs_runtime
 from pytest_trt.runtime import modules
 from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.models import Model
-from pytest_trt.settings.options import Options, absolute
+from pytest_trt.settings.options import Options
 from pytest_trt.trtexec import Line
 from pytest_trt.worker import protocol
 from pytest_trt.worker.link import Link
@@ -47,11 +42,9 @@ from pytest_trt.wrappers import plans_in
 if TYPE_CHECKING:
     from pytest_trt.worker.reuse import Reuse
 
-_T = TypeVar("_T")
 
-
-class Session:
-    """What a check is given. A fact that cannot be had raises `Blocked`, which ends the check.
+class Session(ModelFiles):
+    """What a check is given: the model's files, and the engine that a worker builds and loads.
 
     `peers` are the sessions of all selected files by id, and `base` is the ref of `--trt-against`.
     """
@@ -64,12 +57,8 @@ class Session:
         base: BaseRef | None = None,
         reuse: Reuse | None = None,
     ) -> None:
-        self.model = model
-        self.name = model.name
-        self.settings = model.settings
-        self.project = model.project
+        super().__init__(model)
         self.options = options
-        self.snapshot_path = model.project.snapshot_path(model.name)
         self.peers = {model.id: self} if peers is None else peers
         self.base = base
         self.link = Link(self.setup, options.timeout, self.show_progress)
@@ -80,28 +69,7 @@ class Session:
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
         self._library = options.library or modules.forced()
-        self._facts: dict[object, Any] = {}
         self._borrowed: set[Session] = set()
-        self._resources = contextlib.ExitStack()
-
-    def once(self, key: object, capture: Callable[[], _T]) -> _T:
-        """Return what `capture` gave the first time, or raise what blocked it then."""
-        if key not in self._facts:
-            try:
-                self._facts[key] = capture()
-            except Blocked as blocked:
-                self._facts[key] = blocked
-            except OSError as error:
-                self._facts[key] = Blocked(judge_disk(str(error)))
-        fact: _T | Blocked = self._facts[key]
-        if isinstance(fact, Blocked):
-            raise fact
-        return fact
-
-    def known(self, key: object) -> Any:
-        """Return a fact if it has been captured, and else None."""
-        fact = self._facts.get(key)
-        return None if isinstance(fact, Blocked) else fact
 
     def files_of(self, name: str) -> list[Session]:
         """Return the sessions of the model called `name`, which has to have some."""
@@ -117,17 +85,6 @@ class Session:
     def show_progress(self, line: str) -> None:
         self.options.show_progress(f"{self.model.id}: {line}")
 
-    def header(self) -> FileFacts:
-        return self.once("header", self._read_header)
-
-    def file(self) -> FileFacts:
-        """Return the header of a file that is what it should be."""
-        beside = self.model.wrapped and self.model.wrapped.beside
-        name = self.project.label(beside) if beside else self.model.id
-        if finding := judge_file(name, self.header(), as_onnx=self.model.source == "onnx"):
-            raise Blocked(finding)
-        return self.header()
-
     def setup(self) -> Setup:
         model, forced = self.model, self._library
         onnx = model.source == "onnx"
@@ -142,10 +99,6 @@ class Session:
             preparers=self.options.hooks.prepare_runtime(),
             refit=str(weights) if (weights := self.refit_path()) else None,
         )
-
-    def refit_path(self) -> Path | None:
-        refit = self.settings.serving.refit
-        return None if refit is None else absolute(self.project.root, refit)
 
     def environment(self) -> Environment:
         self.file()
@@ -175,32 +128,6 @@ class Session:
         """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
         plan = None if self.derived() else self.plan()
         return None if plan is None or plan.entry.built.not_applied else plan
-
-    def graph(self) -> Graph | None:
-        """Return the outline of an ONNX model, unless it is damaged."""
-
-        def read() -> Graph | None:
-            with contextlib.suppress(ValueError):  # Whoever parses the model says more.
-                return read_graph(self.content())
-            return None
-
-        self.file()
-        return self.once("graph", read)
-
-    def own_onnx(self) -> Path | None:
-        """Return the ONNX model that the engine is built or refitted from, if that is known."""
-        if weights := self.refit_path():
-            return weights
-        if self.model.source == "onnx":
-            return self.content()
-        path = absolute(self.project.root, self.settings.onnx or "")
-        return path if path.is_file() and path != self.model.path else None
-
-    def reference_onnx(self) -> Path | None:
-        """Return the model's `reference`, if that is an ONNX model."""
-        reference = self.settings.full_reference
-        path = reference and absolute(self.project.root, reference.path)
-        return path if path and path.suffix.lower() == ".onnx" else None
 
     def plan_path(self) -> Path:
         """Return the plan's file. For an ONNX model, that is the engine that was built from it."""
@@ -232,16 +159,6 @@ class Session:
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()
         return replace(contract, builder_config=built and built.config.settings)
-
-    def labels(self) -> Labels | None:
-        """Return the class names: those of the model's `labels` file, or else its own."""
-        return self.once("labels", self._read_labels)
-
-    def snapshot(self) -> Snapshot | None:
-        """Return the model's stored snapshot, if it has one."""
-        if self.options.update:  # It can change during the run.
-            return self._read_snapshot()
-        return self.once("snapshot", self._read_snapshot)
 
     def require_room(self, profile: int, shapes: Shapes) -> None:
         """Require a request that this GPU could ever hold."""
@@ -339,53 +256,3 @@ class Session:
         if obstacle := environment.gpu_obstacle or environment.library_obstacle:
             raise Blocked(judge_obstacle(obstacle))
         return environment
-
-    def content(self) -> Path:
-        """Return the selected file or, if that is a wrapper, the plan that it holds."""
-        if (wrapped := self.model.wrapped) is None:
-            return self.model.path
-
-        def unpacked() -> Path:
-            folder = self._resources.enter_context(tempfile.TemporaryDirectory())
-            try:
-                return wrapped.extract(Path(folder, f"{self.model.path.stem}.engine"))
-            except ValueError as error:
-                message = f"The plan in {quote(self.model.id)} cannot be unpacked: {error}."
-                raise Blocked(RULES["wrapper-invalid"].finding(message)) from None
-
-        return self.once("content", unpacked)
-
-    def _read_header(self) -> FileFacts:
-        if self.model.unbuilt:
-            raise Blocked(RULES["gpu-missing"].finding("The engine has not been built."))
-        try:
-            if self.model.path.exists() and not self.model.path.is_file():
-                raise OSError(0, "it is not a regular file")  # A pipe would never end.
-            if (path := escaped(self.model.path)) != str(self.model.path):
-                raise OSError(0, f"its path is not UTF-8: {path}")
-            return read_header(self.content())
-        except OSError as error:
-            message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
-            raise Blocked(RULES["file-unreadable"].finding(message)) from None
-
-    def _read_snapshot(self) -> Snapshot | None:
-        label = self.project.label(self.snapshot_path)
-        try:
-            return snapshots.read(self.snapshot_path, label)
-        except snapshots.SnapshotError as error:
-            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
-            raise Blocked(replace(finding, file=label, line=error.line)) from None
-
-    def _read_labels(self) -> Labels | None:
-        own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())
-        if self.settings.labels is None:
-            return own
-        path = absolute(self.project.root, self.settings.labels)
-        label = self.project.label(path)
-        try:
-            given = read_labels(path)
-        except ValueError as error:
-            raise Blocked(RULES["labels-invalid"].finding(f"{label}: {error}.")) from None
-        if finding := judge_label_file(given, own, label):
-            raise Blocked(finding)
-        return replace(given, own=own.names if own else ())

@@ -167,3 +167,34 @@ def test_doctor_runs_a_model(command):
     verdict = command("doctor", text=True)
     assert verdict.status == 0
     assert "builds, loads, runs" in verdict.output
+
+
+def test_the_hooks_of_a_subfolder(pytester, gate):
+    zoo.FAULTY["nan"].build(pytester.path / "m.engine")
+    (pytester.mkdir("unit") / "conftest.py").write_text(
+        "import numpy, pathlib\n"
+        "def pytest_trt_prepare_runtime(model): pathlib.Path(f'{model}.prepared').touch()\n"
+        "def pytest_trt_inputs(shapes): return {'x': numpy.full(shapes['x'], 5, 'float32')}"
+    )
+    assert gate(*UPDATE, "--trt-only").status == 0
+    assert (pytester.path / "m.prepared").exists()
+
+
+@pytest.mark.parametrize("batch", [4, 5])
+def test_consumers_and_class_names_on_a_loaded_engine(pytester, gate, relu, batch):
+    files = {
+        "config.pbtxt": f'platform: "tensorrt_plan"\nmax_batch_size: {batch}',
+        "pgie.txt": f"[property]\ninput-tensor-from-meta=1\nbatch-size={batch}\n"
+        "model-engine-file=m.engine",
+        "labels.txt": "cat\ndog\nfox",
+        "pytest-trt.toml": '[models.m]\ntriton = "config.pbtxt"\ndeepstream = "pgie.txt"\n'
+        'labels = "labels.txt"',
+    }
+    for name, text in files.items():
+        (pytester.path / name).write_text(text)
+    refused = {"m.engine::deepstream"} if batch > 4 else set()
+    if batch > 4 or machine.installed().rtx:  # Triton cannot load a plan of TensorRT-RTX.
+        refused.add("m.engine::triton")
+    assert set(gate(*UPDATE).ids("failed")) == refused
+    (pytester.path / "labels.txt").write_text("dog\ncat\nfox")
+    assert gate("--trt-engine=m.engine", "-k", "contract").errors == ["labels-changed"]

@@ -7,10 +7,6 @@ from support import zoo
 
 from pytest_trt.runtime import cuda
 
-MODEL = zoo.Spec(
-    "(float[N,16,32,32] x) => (float[N,32,30,30] y) { c = Conv(x, w) y = Relu(c) }",
-    weights=(32, 16, 3, 3),
-)
 PROFILE = {"x": tuple([rows, 16, 32, 32] for rows in (1, 4, 8))}
 
 
@@ -43,7 +39,8 @@ def launched(context, rows):
 
 @pytest.fixture
 def engine(trt_builder, tmp_path):
-    return trt_builder.build(MODEL.save(tmp_path / "m.onnx"), profiles=[PROFILE]).load()
+    model = zoo.CONVOLUTION.save(tmp_path / "m.onnx")
+    return trt_builder.build(model, profiles=[PROFILE]).load()
 
 
 @pytest.fixture
