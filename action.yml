@@ -90,7 +90,9 @@ runs:
     - id: store
       shell: bash
       working-directory: ${{ inputs.working-directory }}
-      run: echo "path=$(realpath -m -- "${PYTEST_TRT_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/pytest-trt}/facts")" >>"$GITHUB_OUTPUT"
+      run: |
+        folder=${PYTEST_TRT_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/pytest-trt}
+        echo "path=$(realpath -m -- "${folder/#\~\//$HOME/}/facts")" >>"$GITHUB_OUTPUT"
 
     # A cache cannot be changed, so each run saves a new one, and starts from the newest.
     - if: inputs.reuse == 'true'

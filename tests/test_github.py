@@ -176,6 +176,13 @@ class TestAction:
         assert '"reused"' not in (pytester.path / "trt-report.json").read_text()
         assert action(reuse="yes") == (1, None)
 
+    def test_a_cache_folder_that_starts_with_a_tilde(self, action, monkeypatch, tmp_path):
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", "~/trt")
+        assert action(reuse="true") == (0, "passed")
+        assert action.values["steps.store.outputs.path"] == str(tmp_path / "trt/facts")
+        assert any((tmp_path / "trt/facts").iterdir())
+
     def test_inputs_that_cannot_work(self, action):
         assert action(against="") == action(report="r.md") == action(tests="yes") == (1, None)
         assert action(against="main") == (1, None)  # There is no checkout.

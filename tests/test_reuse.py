@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import replay
+from support import recordings, replay
 from support.replay import stand_in
 
 from pytest_trt.facts.captured import Device, Environment, Failure, Library, Ran
@@ -103,6 +103,48 @@ def test_a_crash_or_a_failure_is_met_again(pytester, gate, model):
     assert second.errors == first.errors
     assert second.outcomes[RUNS[0]] == "failed"
     assert RUNS[0] not in reused(second)
+
+
+@pytest.fixture
+def turn(pytester, gate, monkeypatch):
+    """Store an engine's passes. Return a gate in which the same file answers as another model."""
+    stand_in(pytester.path / "m.engine", "relu")
+    options, real = ("--trt-engine=m.engine", "--trt-reuse"), recordings.answers
+    gate(*options, "--trt-update", "-k", "not min", replay=True)
+
+    def run(model, *more):
+        def answers(recording, name, asked):
+            return real(recording, model if name == "relu" else name, asked)
+
+        monkeypatch.setattr(recordings, "answers", answers)
+        return gate(*options, *more, replay=True)
+
+    return run
+
+
+@pytest.mark.parametrize("option", ["--trt-update", "-q"])
+@pytest.mark.parametrize(
+    ("model", "rule"),
+    [("crashes", "worker-crashed"), ("refuses", "enqueue-failed"), ("damaged-0", "load-failed")],
+)
+def test_a_fault_ends_all_reuse_of_its_engine(turn, model, rule, option):
+    assert set(turn(model, option).errors) == {rule}
+    assert reused(turn("relu")) == []
+
+
+def test_a_fault_leaves_other_engines_in_the_store(pytester, gate, turn):
+    stand_in(pytester.path / "other.engine", "pair")
+    options = ("--trt-engine=other.engine", "--trt-reuse")
+    gate(*options, "--trt-update", replay=True)
+    turn("crashes")
+    assert len(reused(gate(*options, replay=True))) == 4
+
+
+def test_a_cache_folder_may_start_with_a_tilde(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", "~/trt")
+    FactStore().keep(b"\x01", b"")
+    assert (tmp_path / "trt/facts/01").is_file()
 
 
 def test_an_engine_that_keeps_state_fails_every_time(pytester, gate):
@@ -242,7 +284,7 @@ def captures(world, folder):
     live = CountingLink(world)
 
     def check():
-        link = reusing.around(live, lambda: setup)
+        link = reusing.around(live, lambda: setup, None)
         link.ask(protocol.Load(folder / "plan"), protocol.Loaded, "")
         link.ask(protocol.Execute(inputs, world["guard"], world["kernels"]), protocol.Executed, "")
 

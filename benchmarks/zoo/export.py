@@ -1,6 +1,6 @@
 """Write the zoo's models in FP32, and the photographs that they are given, into a folder.
 
-usage: python -m zoo.export FOLDER [NAME...]    (needs torch, torchvision, timm, transformers and scikit-image)
+usage: python -m zoo.export FOLDER [NAME...]    (needs torch, torchvision, timm, transformers 4 and scikit-image)
 """
 
 import sys

@@ -17,7 +17,7 @@ from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.expectations import Serving
-from pytest_trt.facts.findings import Blocked, ModelReport
+from pytest_trt.facts.findings import Blocked, Finding, ModelReport
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
@@ -63,7 +63,7 @@ class Session(ModelFiles):
         self.base = base
         self.link = Link(self.setup, options.timeout, self.show_progress)
         if reuse is not None:
-            self.link = reuse.around(self.link, self.setup)
+            self.link = reuse.around(self.link, self.setup, self._judge_load)
         # ONNX Runtime has a worker of its own, so that its crash is not the engine's.
         self.cpu = Link(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
@@ -241,15 +241,18 @@ class Session(ModelFiles):
         if wrapped and not wrapped.loads_alone:
             self.file()
             raise Blocked(needs_runtime(wrapped, "load one rank of several"))
-        environment = self._require_gpu()
+        self._require_gpu()
         reply = self.link.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
         if isinstance(reply, Failure):
-            finding = judge_load(reply, None if self.plan() else self.file(), environment)
-            if wrapped and wrapped.runtime and finding.rule == "plugin-missing":
-                given = self.setup().plugins or self.setup().preparers
-                finding = finding if given else needs_runtime(wrapped, "supply the plan's plugins")
-            raise Blocked(finding)
+            raise Blocked(self._judge_load(reply))
         return reply
+
+    def _judge_load(self, failure: Failure) -> Finding:
+        finding = judge_load(failure, None if self.plan() else self.file(), self.environment())
+        wrapped, given = self.model.wrapped, self.setup().plugins or self.setup().preparers
+        if wrapped and wrapped.runtime and finding.rule == "plugin-missing" and not given:
+            return needs_runtime(wrapped, "supply the plan's plugins")
+        return finding
 
     def _require_gpu(self) -> Environment:
         environment = self.environment()

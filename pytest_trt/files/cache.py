@@ -13,7 +13,7 @@ from pytest_trt.facts.captured import Device, Library
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("PYTEST_TRT_CACHE_DIR"):
-        return Path(chosen).absolute()
+        return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-trt"
 
 

@@ -68,6 +68,11 @@ class FactStore:
         with contextlib.suppress(OSError):
             (self._folder / key.hex()).unlink()
 
+    def forget_all(self, prefix: bytes) -> None:
+        for path in self._folder.glob(f"{prefix.hex()}*"):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
     def close(self) -> None:
         if self._has_grown:
             trim(self._folder, "*", MAX_BYTES)

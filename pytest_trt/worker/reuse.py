@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import StartAgain
 from pytest_trt.facts.captured import Environment, Failure, Loaded
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.fact_store import FactStore, digest
 from pytest_trt.files.onnx_graph import read_external_data
@@ -49,8 +50,10 @@ class Reuse:
         self.environments: dict[Setup, Environment] = {}
         self._may_reuse = may_reuse
 
-    def around(self, live: Link, setup: Callable[[], Setup]) -> Link:
-        return _ReusingLink(live, setup, self)
+    def around(
+        self, live: Link, setup: Callable[[], Setup], judge_load: Callable[[Failure], Finding]
+    ) -> Link:
+        return _ReusingLink(live, setup, judge_load, self)
 
     def run(
         self, name: str, check: Callable[[], _T], has_passed: Callable[[_T], bool]
@@ -92,8 +95,14 @@ def sources() -> list[Path]:
 class _ReusingLink(Link):
     """Starts a worker only for a question that the store has no answer to."""
 
-    def __init__(self, live: Link, setup: Callable[[], Setup], reuse: Reuse) -> None:
-        self._live, self._get_setup, self._reuse = live, setup, reuse
+    def __init__(
+        self,
+        live: Link,
+        setup: Callable[[], Setup],
+        judge_load: Callable[[Failure], Finding],
+        reuse: Reuse,
+    ) -> None:
+        self._live, self._get_setup, self._judge_load, self._reuse = live, setup, judge_load, reuse
         self._load, self._has_loaded, self.mishaps = None, False, live.mishaps
 
     def start(self) -> Environment:
@@ -124,28 +133,38 @@ class _ReusingLink(Link):
         *,
         alone: bool = False,
     ) -> _T | Failure:
-        attempt, store = self._reuse.attempt, self._reuse.store
-        key = self._key(request)
+        attempt, key = self._reuse.attempt, self._key(request)
         reply: _T | Failure | None = None if key is None else self._stored(key, request, kind)
         if reply is None:
-            if (
-                self._load
-                and isinstance(request, protocol.EngineWork)
-                and not self._live.has_engine
-            ):
-                lost = self._live.ask(self._load, Loaded, "loading the engine")
-                if isinstance(lost, Failure):
-                    return lost
-            reply = self._live.ask(request, kind, doing, seconds, alone=alone)
+            try:
+                self._load_for(request)
+                reply = self._live.ask(request, kind, doing, seconds, alone=alone)
+            except Blocked:
+                self._forget_engine(request)
+                raise
+            if _is_fault(reply):
+                self._forget_engine(request)
             # The key is made again, in case a file has changed meanwhile.
-            if key is not None and _is_lasting(reply) and key == self._key(request):
-                store.keep(key, msgspec.msgpack.encode(reply))
+            elif key and not isinstance(reply, Failure) and key == self._key(request):
+                self._reuse.store.keep(key, msgspec.msgpack.encode(reply))
         if attempt and key and isinstance(request, protocol.Execute):
             attempt.history = digest(key, msgspec.msgpack.encode(reply))
             attempt.runs.append(key)
         if isinstance(request, protocol.Load) and not isinstance(reply, Failure):
             self._load, self._has_loaded = request, True
         return reply
+
+    def _load_for(self, request: protocol.Question) -> None:
+        """Load the engine if the request needs it, and its load came from the store."""
+        if self._load and isinstance(request, protocol.EngineWork) and not self._live.has_engine:
+            reply = self._live.ask(self._load, Loaded, "loading the engine")
+            if isinstance(reply, Failure):
+                raise Blocked(self._judge_load(reply))
+
+    def _forget_engine(self, request: protocol.Question) -> None:
+        """After a fault, nothing that this engine has passed before can be trusted."""
+        if engine := self._engine_key(request):
+            self._reuse.store.forget_all(engine)
 
     def _stored(self, key: bytes, request: protocol.Question, kind: type[_T]) -> _T | None:
         attempt, is_run = cast(_Attempt, self._reuse.attempt), isinstance(request, protocol.Execute)
@@ -167,33 +186,44 @@ class _ReusingLink(Link):
         onnx = Path(self._get_setup().refit or "")
         return [onnx.parent / data.location for data in read_external_data(onnx)]
 
-    def _key(self, request: protocol.Question) -> bytes | None:
-        """Return None for a question whose answer is not to be kept, such as a measurement."""
-        attempt, setup = self._reuse.attempt, self._get_setup()
-        load = request if isinstance(request, protocol.Load) else self._load
+    def _engine_key(self, request: protocol.Question) -> bytes | None:
+        """Return the start of the keys of all answers about an engine on this machine."""
+        setup, load = self._get_setup(), self._load
+        if isinstance(request, protocol.Load | protocol.Measure | protocol.Serve):
+            load = protocol.Load(request.plan)
         # What a hook loads into TensorRT cannot be known, and so cannot be in the key.
-        if not attempt or not load or setup.preparers:
+        if not load or setup.preparers:
             return None
-        if not isinstance(request, protocol.Load | protocol.EngineWork):
-            return None
-        files, asked = [load.plan, *map(Path, setup.plugins)], None if request is load else request
-        if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
-            files += map(Path, case.samples)
-            # Where files lie does not matter.
-            asked = replace(request, inputs=replace(case, samples=("",) * len(case.samples)))
-        history = attempt.history if isinstance(request, protocol.Execute) else b""
         environment = self.start()
         facts = environment.library, environment.device, setup.allow_host_code, self._live.timeout
         with contextlib.suppress(OSError):  # The worker will say what is wrong with the file.
+            files = [load.plan, *map(Path, setup.plugins)]
             files += (Path(setup.refit), *self._weights_beside) if setup.refit else ()
-            contents = map(self._reuse.store.file_digest, files)
-            question = msgspec.msgpack.encode((facts, len(setup.plugins), asked))
-            return digest(self._reuse.software, history, question, *contents)
+            settings = msgspec.msgpack.encode((facts, len(setup.plugins)))
+            return digest(
+                self._reuse.software, settings, *map(self._reuse.store.file_digest, files)
+            )
+        return None
+
+    def _key(self, request: protocol.Question) -> bytes | None:
+        """Return None for a question whose answer is not to be kept, such as a measurement."""
+        attempt = self._reuse.attempt
+        if not attempt or not isinstance(request, protocol.Load | protocol.EngineWork):
+            return None
+        # Where files lie does not matter.
+        asked, samples = None if isinstance(request, protocol.Load) else request, list[str]()
+        if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
+            asked, samples = replace(request, inputs=replace(case, samples=())), [*case.samples]
+        history = attempt.history if isinstance(request, protocol.Execute) else b""
+        with contextlib.suppress(OSError):
+            contents = map(self._reuse.store.file_digest, map(Path, samples))
+            question = digest(history, msgspec.msgpack.encode(asked), *contents)
+            return (engine := self._engine_key(request)) and engine + question
         return None
 
 
-def _is_lasting(reply: object) -> bool:
-    """A failure can be the machine's, as with a full GPU, so it is always met anew."""
+def _is_fault(reply: object) -> bool:
+    """A fault can be the machine's, as with a full GPU, so it is always met anew."""
     if isinstance(reply, protocol.Executed):
-        return reply.ran.failure is None and reply.ran.gpu_usable
-    return not isinstance(reply, Failure)
+        return reply.ran.failure is not None or not reply.ran.gpu_usable
+    return isinstance(reply, Failure) and reply.kind != "unsupported"

@@ -171,6 +171,7 @@ def test_doctor_runs_a_model(command):
 
 def test_the_hooks_of_a_subfolder(pytester, gate):
     zoo.FAULTY["nan"].build(pytester.path / "m.engine")
+    (pytester.path / "pytest-trt.toml").touch()
     (pytester.mkdir("unit") / "conftest.py").write_text(
         "import numpy, pathlib\n"
         "def pytest_trt_prepare_runtime(model): pathlib.Path(f'{model}.prepared').touch()\n"
