@@ -21,13 +21,17 @@ def clone(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "clone", ignore=junk)
 
 
+def git_url(clone):
+    identity = "-c user.name=ci -c user.email=ci@example.com"
+    shell(f"git init -q; git add -A; git {identity} commit -qm all", clone)
+    return f"git+file://localhost{clone}"
+
+
 @pytest.mark.builder
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
 def test_it_installs_and_runs_outside_the_checkout(pytester, clone, tmp_path, source):
     if source == "git":
-        identity = "-c user.name=ci -c user.email=ci@example.com"
-        shell(f"git init -q; git add -A; git {identity} commit -qm all", clone)
-        requirement = f"git+file://{clone}"
+        requirement = git_url(clone)
     else:
         shell(f"{sys.executable} -m hatchling build -t {source} -d {tmp_path}/dist", clone)
         requirement = f"{tmp_path}/dist/*"
@@ -55,7 +59,7 @@ def test_it_installs_and_runs_outside_the_checkout(pytester, clone, tmp_path, so
 
 def test_the_manuals_installs(clone):
     text = README + (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    for command in set(re.findall(r"pip install [^`#]+", text)):
+    for command in set(re.findall(r"pip install [^`#]+", text.replace("git+URL", git_url(clone)))):
         command = command.replace("<13", "")  # Only one version is installed.
         output = shell(f"{sys.executable} -m {command} ", clone, **OFFLINE, PIP_DRY_RUN="1")
         assert "Would install pytest-trt" in output.replace("_", "-")
