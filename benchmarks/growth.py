@@ -31,14 +31,17 @@ def write_engine(path, size=0):
 
 def grows(folder, noun, sizes, prepare):
     """Compare the cost of one more item at the large size with that at the middle one."""
-    costs = []
+    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    gates, costs = {}, []
     for size in sizes:
         (inside := folder / str(size)).mkdir()
-        options = [*prepare(inside, size), *REPORTS]
-        variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
-        run([*PYTEST, *options, "--trt-update"], inside, **variables)
-        seconds = min(run([*PYTEST, *options], inside, **variables)[0] for _ in range(3))
-        costs.append((seconds, peak_mib([*PYTEST[2:], *options], inside, **variables)))
+        gates[size] = [*PYTEST, *prepare(inside, size), *REPORTS], inside
+        run([*gates[size][0], "--trt-update"], inside, **variables)
+    # The sizes take turns, so that drift hits all alike.
+    rounds = [{size: run(*gates[size], **variables)[0] for size in sizes} for _ in range(7)]
+    for size, (command, inside) in gates.items():
+        seconds = min(each[size] for each in rounds)
+        costs.append((seconds, peak_mib(command[2:], inside, **variables)))
         print(f"{size:6,} {noun}: {seconds:5.2f} s {costs[-1][1]:5.0f} MiB")
     for index, cost in enumerate(("time", "memory")):
         small, middle, large = (each[index] for each in costs)
