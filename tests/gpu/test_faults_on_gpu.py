@@ -145,8 +145,8 @@ def test_five_hundred_fixture_cycles_leak_nothing(pytester, gate, alone):
         def test_nothing_is_lost_that_tensorrt_alone_would_not_lose(trt_engine):
             memory, left = cuda.call("cuMemAlloc", 1 << 19), []
             for _ in free:
-                kernels, release = trt_engine._kernels, trt_engine.host.release  # RTX has a cache.
-                config = [release.kernel_config(trt_engine.raw, kernels._cache, None)] if kernels else []
+                rtx, release = trt_engine._kernels, trt_engine.host.release  # RTX has a cache.
+                config = [release.kernel_config(trt_engine.raw, rtx._cache, None)] if rtx else []
                 raw = trt_engine.raw.create_execution_context(*config)
                 raw.set_tensor_address("x", int(memory))
                 raw.set_tensor_address("y", int(memory) + (1 << 18))
