@@ -22,7 +22,7 @@ class CompiledKernels:
         self._file = KernelCache(key, repr(cuda.find_device()), str(host.release.library))
         self._cache: api.IRuntimeCache_rtx | None = None
         self._last_kind: Kernels | None = None
-        # TensorRT does not keep a context's config and cache alive.
+        # A context's config and cache have to outlive it, and the bindings do not promise that.
         self._in_use: WeakKeyDictionary[api.IExecutionContext, object] = WeakKeyDictionary()
 
     def create_context(
