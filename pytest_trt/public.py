@@ -1,19 +1,6 @@
 """The names that `pytest_trt` exports."""
 
-from pytest_trt.assertions.answers import assert_batch_consistent as assert_batch_consistent
-from pytest_trt.assertions.answers import assert_matches_reference as assert_matches_reference
-from pytest_trt.assertions.answers import assert_outputs_close as assert_outputs_close
-from pytest_trt.assertions.answers import assert_repeatable as assert_repeatable
-from pytest_trt.assertions.answers import assert_stays_in_bounds as assert_stays_in_bounds
-from pytest_trt.assertions.answers import assert_sweep as assert_sweep
-from pytest_trt.assertions.answers import assert_within_budget as assert_within_budget
-from pytest_trt.assertions.bindings import assert_accepts as assert_accepts
-from pytest_trt.assertions.bindings import assert_bindings as assert_bindings
-from pytest_trt.assertions.bindings import assert_matches_schema as assert_matches_schema
-from pytest_trt.assertions.bindings import assert_ready as assert_ready
 from pytest_trt.checks import Check as Check
-from pytest_trt.engine.executor import Executor as Executor
-from pytest_trt.engine.session import Session as Session
 from pytest_trt.facts.base import UNKNOWN as UNKNOWN
 from pytest_trt.facts.base import InputError as InputError
 from pytest_trt.facts.base import RunError as RunError
@@ -47,10 +34,25 @@ from pytest_trt.facts.snapshot import TensorContract as TensorContract
 from pytest_trt.facts.tactics import Tactic as Tactic
 from pytest_trt.facts.tactics import TacticRecord as TacticRecord
 from pytest_trt.files.tactics import read_tactics as read_tactics
-from pytest_trt.plugin.fixtures.builder import Builder as Builder
-from pytest_trt.plugin.fixtures.builder import BuiltEngine as BuiltEngine
-from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion as SnapshotAssertion
-from pytest_trt.rules.build import compare_tactics as compare_tactics
+from pytest_trt.fixtures.assertions.bindings import assert_accepts as assert_accepts
+from pytest_trt.fixtures.assertions.bindings import assert_bindings as assert_bindings
+from pytest_trt.fixtures.assertions.bindings import assert_matches_schema as assert_matches_schema
+from pytest_trt.fixtures.assertions.bindings import assert_ready as assert_ready
+from pytest_trt.fixtures.assertions.outputs import (
+    assert_batch_consistent as assert_batch_consistent,
+)
+from pytest_trt.fixtures.assertions.outputs import (
+    assert_matches_reference as assert_matches_reference,
+)
+from pytest_trt.fixtures.assertions.outputs import assert_outputs_close as assert_outputs_close
+from pytest_trt.fixtures.assertions.outputs import assert_repeatable as assert_repeatable
+from pytest_trt.fixtures.assertions.outputs import assert_stays_in_bounds as assert_stays_in_bounds
+from pytest_trt.fixtures.assertions.outputs import assert_sweep as assert_sweep
+from pytest_trt.fixtures.assertions.outputs import assert_within_budget as assert_within_budget
+from pytest_trt.fixtures.builder import Builder as Builder
+from pytest_trt.fixtures.builder import BuiltEngine as BuiltEngine
+from pytest_trt.fixtures.snapshot import SnapshotAssertion as SnapshotAssertion
+from pytest_trt.rules.failures.build import compare_tactics as compare_tactics
 from pytest_trt.runtime.engine import Context as Context
 from pytest_trt.runtime.engine import Engine as Engine
 from pytest_trt.runtime.tactics import TacticRecorder as TacticRecorder

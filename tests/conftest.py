@@ -13,7 +13,7 @@ from support.plans import ROOT
 from support.repo import Recorder, lean_repo, repo  # noqa: F401
 
 # pytester unloads what an in-process run imports, and extension modules do not survive that.
-import pytest_trt.plugin.run
+import pytest_trt.plugin.gate_run
 import pytest_trt.public  # noqa: F401
 from pytest_trt.cli import main
 from pytest_trt.runtime import host, modules

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.replay import stand_in
 
-from pytest_trt.engine import onnx_model
+from pytest_trt.checks.outputs import onnx_model
 from pytest_trt.files.arrays import Expected, digest
 from pytest_trt.worker import client, protocol
 

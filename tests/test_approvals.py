@@ -7,9 +7,9 @@ import msgspec
 import pytest
 from support import zoo
 
+from pytest_trt.gate.against.settings import weakenings
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
-from pytest_trt.rules.weakening import weakenings
 from pytest_trt.settings.project import MAX_BYTES, ModelSettings, Settings
 
 TOML = "pytest-trt.toml"

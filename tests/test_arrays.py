@@ -8,7 +8,7 @@ from support import replay
 from pytest_trt import InputError
 from pytest_trt.facts.bindings import NUMPY_NAMES
 from pytest_trt.facts.requests import Case, PackedArray, ValueRange
-from pytest_trt.runtime import execute, inputs
+from pytest_trt.runtime import execute, input_arrays
 from pytest_trt.runtime.dtypes import numpy_dtype, untouched
 from pytest_trt.runtime.packing import Packing
 
@@ -20,9 +20,9 @@ X = RELU.tensor("x")
 @pytest.mark.parametrize("shape", [(), (0, 3), (3, 5)])
 def test_every_type_is_generated_harmless_and_survives_packing(dtype, shape):
     tensor = replace(X, dtype=dtype)
-    array = inputs.generate(tensor, shape, None)
+    array = input_arrays.generate(tensor, shape, None)
     assert (array.dtype, array.shape) == (numpy_dtype(dtype), shape)
-    assert array.tobytes() == inputs.generate(tensor, shape, None).tobytes()
+    assert array.tobytes() == input_arrays.generate(tensor, shape, None).tobytes()
     assert (array.astype(float) > 0).all()
     packing = Packing(dtype, shape)
     data = packing.pack(array)
@@ -62,13 +62,13 @@ def test_nan_and_infinity_are_counted_apart_from_unwritten_elements(dtype):
 
 
 def test_ranges():
-    values = inputs.generate(X, (1000,), ValueRange(-5, -3))
+    values = input_arrays.generate(X, (1000,), ValueRange(-5, -3))
     assert -5 <= values.min() < -4.9 < -3.1 < values.max() <= -3
-    whole = inputs.generate(replace(X, dtype="INT64"), (100,), ValueRange(0, 2))
+    whole = input_arrays.generate(replace(X, dtype="INT64"), (100,), ValueRange(0, 2))
     assert set(whole) == {0, 1, 2}
     for dtype, values in (("UINT8", ValueRange(0, 256)), ("INT32", ValueRange(0.2, 0.8))):
         with pytest.raises(InputError, match="cannot hold"):
-            inputs.generate(replace(X, dtype=dtype), (1,), values)
+            input_arrays.generate(replace(X, dtype=dtype), (1,), values)
 
 
 def rows(count):
@@ -85,14 +85,14 @@ def sample(tmp_path):
 
 
 def test_a_sample_runs_in_the_profile_that_takes_it(sample):
-    profile, arrays, facts = inputs.for_case(RELU, Case(0, None, sample(x=rows(7))))
+    profile, arrays, facts = input_arrays.for_case(RELU, Case(0, None, sample(x=rows(7))))
     assert (profile, arrays["x"].shape, facts[0].origin) == (1, (7, 3), "sample")
 
 
 def test_a_sample_is_fitted_unless_one_has_the_shape(sample):
     samples = sample("a", x=rows(3)) + sample("b", x=rows(2) + 9)
     firsts = {
-        point: inputs.for_case(RELU, Case(0, point, samples))[1]["x"][:, 0].tolist()
+        point: input_arrays.for_case(RELU, Case(0, point, samples))[1]["x"][:, 0].tolist()
         for point in ("min", "opt", "max")
     }
     assert firsts == {"min": [0], "opt": [9, 10], "max": [0, 1, 2, 0]}
@@ -101,7 +101,12 @@ def test_a_sample_is_fitted_unless_one_has_the_shape(sample):
 def test_a_bfloat16_sample(sample):
     report = replay.reply("bfloat16", "load").bindings
     given = np.arange(4).astype(numpy_dtype("BF16"))
-    assert inputs.for_case(report, Case(0, None, sample(x=given)))[1]["x"].tolist() == [0, 1, 2, 3]
+    assert input_arrays.for_case(report, Case(0, None, sample(x=given)))[1]["x"].tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -117,26 +122,26 @@ def test_a_bfloat16_sample(sample):
 )
 def test_samples_that_do_not_fit(sample, arrays, point, words):
     with pytest.raises(InputError, match=words):
-        inputs.for_case(RELU, Case(0, point, sample(**arrays)))
+        input_arrays.for_case(RELU, Case(0, point, sample(**arrays)))
 
 
 def test_a_sample_that_is_no_npz_or_too_large(sample, tmp_path, monkeypatch):
     (tmp_path / "pointer.npz").write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(InputError, match=r"pointer\.npz cannot be used"):
-        inputs.read_sample(tmp_path / "pointer.npz", RELU)
+        input_arrays.read_sample(tmp_path / "pointer.npz", RELU)
     monkeypatch.setattr("pytest_trt.files.arrays.MAX_BYTES", 10)
     with pytest.raises(InputError, match="the limit"):
-        inputs.for_case(RELU, Case(0, None, sample(x=rows(2))))
+        input_arrays.for_case(RELU, Case(0, None, sample(x=rows(2))))
 
 
 def test_settings_and_hooks_that_do_not_fit():
     with pytest.raises(InputError, match="Did you mean x"):
-        inputs.for_case(RELU, Case(0, "min", ranges={"xx": ValueRange(0, 1)}))
+        input_arrays.for_case(RELU, Case(0, "min", ranges={"xx": ValueRange(0, 1)}))
     with pytest.raises(InputError, match=r"needs float32 \[1, 3\]"):
-        inputs.for_case(
+        input_arrays.for_case(
             RELU, Case(0, "min", supplied={"x": PackedArray("float64", (1, 3), bytes(24))})
         )
     shaped = replay.reply("shape-tensor", "load").bindings
-    assert inputs.for_case(shaped, Case(0, "max"))[1]["size"].tolist() == [4, 5]
+    assert input_arrays.for_case(shaped, Case(0, "max"))[1]["size"].tolist() == [4, 5]
     with pytest.raises(InputError, match="is a shape tensor"):
-        inputs.for_case(shaped, Case(0, "min", ranges={"size": ValueRange(0, 1)}))
+        input_arrays.for_case(shaped, Case(0, "min", ranges={"size": ValueRange(0, 1)}))

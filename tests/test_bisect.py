@@ -11,11 +11,11 @@ from conftest import validator
 from support.faulty_models import IN_FP32, MODELS
 from support.repo import rtx_or_real
 
-from pytest_trt.bisection.cuts import Cuts, name_of
-from pytest_trt.bisection.looks import Look, Reproduction
-from pytest_trt.bisection.search import Search
-from pytest_trt.graph.model import read
-from pytest_trt.rules.elements import Closeness
+from pytest_trt.cli.bisect.cuts import Cuts, name_of
+from pytest_trt.cli.bisect.looks import Look, Reproduction
+from pytest_trt.cli.bisect.search import Search
+from pytest_trt.graph.bindings.model import read
+from pytest_trt.rules.tolerance.elements import Closeness
 
 
 @pytest.fixture

@@ -7,16 +7,16 @@ from support.plans import public
 from support.replay import reply, stand_in
 
 from pytest_trt.checks import budget
-from pytest_trt.engine.session import Session
-from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.costs import Costs, Latency, Measured, Memory, Timing, parse_limits
 from pytest_trt.facts.expectations import Budget
 from pytest_trt.files.atomic import write_atomically
-from pytest_trt.files.layers import read_precisions
 from pytest_trt.files.records import dump, read_costs
+from pytest_trt.gate.evaluator import Evaluator
 from pytest_trt.rules.budget import slower_layers
+from pytest_trt.runtime.layers import read_precisions
 from pytest_trt.runtime.measure import timing
 from pytest_trt.selection.models import Model
+from pytest_trt.session import ModelSession
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import ModelSettings, Project, Settings
 
@@ -82,7 +82,7 @@ def evaluate(folder, limits, case, loads, baseline=None, update=False):
         settings=settings,
         project=Project(folder, None, Settings()),
     )
-    session = Session(model, Options(update=update))
+    session = ModelSession(model, Options(update=update))
     session.once("environment", lambda: reply("relu", "start").environment)
     session.once("loaded", lambda: reply("relu", "load"))
     for index, measured in enumerate(loads):

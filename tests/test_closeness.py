@@ -6,7 +6,7 @@ import pytest
 
 from pytest_trt import UsageError, assert_outputs_close
 from pytest_trt.files.arrays import Expected
-from pytest_trt.rules.envelopes import ESTIMATES
+from pytest_trt.rules.tolerance.envelopes import ESTIMATES
 
 VALUES = np.random.default_rng(0).normal(0, 3, (4, 200)).astype(np.float32)
 

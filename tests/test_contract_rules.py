@@ -11,7 +11,7 @@ from support.zoo import BATCH, LARGE_BATCH, Spec, profiles, relu, shapes
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.snapshot import Range, Snapshot, TensorContract
-from pytest_trt.rules.contract import bump, compare, keep_known, unverified
+from pytest_trt.rules.contract.changes import bump, compare, keep_known, unverified
 from pytest_trt.rules.table import GROUPS
 from pytest_trt.runtime import host
 

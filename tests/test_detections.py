@@ -8,9 +8,9 @@ from support.zoo import Spec
 from pytest_trt import InputError, assert_outputs_close
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import Rounding
-from pytest_trt.reference.model import CpuModel
-from pytest_trt.rules.closeness import Standard, mismatches
-from pytest_trt.rules.envelopes import carried_over
+from pytest_trt.graph.reference.model import CpuModel
+from pytest_trt.rules.tolerance.closeness import Standard, mismatches
+from pytest_trt.rules.tolerance.envelopes import carried_over
 
 RANDOM = np.random.default_rng(0)
 _CORNERS = RANDOM.uniform(0, 500, (12, 2))

@@ -11,8 +11,8 @@ from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import Rounding
 from pytest_trt.files.arrays import Envelopes, Expected
 from pytest_trt.files.calibration import read_scales
-from pytest_trt.reference.model import CpuModel
-from pytest_trt.rules.closeness import Standard, compare
+from pytest_trt.graph.reference.model import CpuModel
+from pytest_trt.rules.tolerance.closeness import Standard, compare
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(0, 1, (64, 128)).astype(np.float32)

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from pytest_trt.files import gpu_lock
-from pytest_trt.files.gpu_lock import GpuBusy, GpuLock
+from pytest_trt.worker import gpu_lock
+from pytest_trt.worker.gpu_lock import GpuBusy, GpuLock
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from support.zoo import Spec
 from pytest_trt.facts.base import UNKNOWN, RunError, UsageError
 from pytest_trt.facts.snapshot import POINTS
 from pytest_trt.files import snapshots
-from pytest_trt.graph.derive import derive
-from pytest_trt.rules.contract import compare, keep_known, unverified
+from pytest_trt.graph.bindings.derive import derive
+from pytest_trt.rules.contract.changes import compare, keep_known, unverified
 from pytest_trt.trtexec import parse_flags
 
 MAJOR = {RTX: 1, FULL: 8}

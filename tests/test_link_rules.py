@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from support.contracts import engine, output, same, tensor
 from support.plans import ROOT
 
-from pytest_trt.engine.chain import requests_around
+from pytest_trt.checks.pipeline.feeding import requests_around
+from pytest_trt.checks.pipeline.links import judge_pipeline
 from pytest_trt.facts.events import Note, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import Pipeline, PipelineLink
 from pytest_trt.files import snapshots
-from pytest_trt.rules.boxes import holds, uncovered
-from pytest_trt.rules.pipeline import judge_pipeline
+from pytest_trt.rules.contract.boxes import holds, uncovered
 from pytest_trt.settings.project import load_project
 
 

@@ -6,8 +6,8 @@ from support import replay
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.captured import Failure, FileFacts, Library
-from pytest_trt.rules.load import judge_load, judge_loaded
-from pytest_trt.rules.run import judge_run
+from pytest_trt.rules.failures.load import judge_load, judge_loaded
+from pytest_trt.rules.failures.run import judge_run
 
 RUNNER = replace(replay.reply("relu", "start").environment, library=Library("tensorrt", "10.3.0"))
 

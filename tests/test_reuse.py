@@ -16,9 +16,8 @@ from support.replay import stand_in
 
 from pytest_trt.facts.captured import Device, Environment, Failure, Library, Ran
 from pytest_trt.facts.requests import Case, Given, PackedArray, Preparer, Setup, ValueRange
-from pytest_trt.files import fact_store
-from pytest_trt.files.fact_store import FactStore
 from pytest_trt.worker import protocol, reuse
+from pytest_trt.worker.store import FactStore
 
 RUNS = [f"m.engine::run[profile0-{point}]" for point in ("min", "opt", "max")]
 
@@ -217,8 +216,8 @@ def test_a_store_that_cannot_be_written_only_costs_time(repo):
 
 
 def test_the_store_is_bounded_and_keeps_what_was_used_last(monkeypatch):
-    monkeypatch.setattr(fact_store, "MAX_BYTES", 2500)
-    monkeypatch.setattr(fact_store, "MAX_ENTRY_BYTES", 1000)
+    monkeypatch.setattr("pytest_trt.worker.store.MAX_BYTES", 2500)
+    monkeypatch.setattr("pytest_trt.worker.store.MAX_ENTRY_BYTES", 1000)
     facts = FactStore()
     for age, key in enumerate((b"new", b"old", b"used")):
         facts.keep(key, bytes(1000))

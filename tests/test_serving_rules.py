@@ -8,8 +8,8 @@ from support.replay import stand_in
 from pytest_trt.consumers.triton.parse import read
 from pytest_trt.facts.costs import Limit, Throughput, Timing, parse_share
 from pytest_trt.facts.expectations import Budget
+from pytest_trt.gate.against.settings import weakenings
 from pytest_trt.rules import budget
-from pytest_trt.rules.weakening import weakenings
 from pytest_trt.runtime.refit import explain
 from pytest_trt.settings.project import ModelSettings
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pytest_trt import InputError, Range, Snapshot, TensorContract
-from pytest_trt.engine.shape_space import ShapeSpace, shrink
+from pytest_trt.checks.outputs.shape_space import ShapeSpace, shrink
 
 
 def contract(**ranges):

@@ -4,7 +4,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.facts.text import trtexec_shape
-from pytest_trt.rules.witness import shape_flag
+from pytest_trt.rules.contract.witness import shape_flag
 from pytest_trt.trtexec import parse_flags, parse_line
 from pytest_trt.trtexec.shapes import parse_shapes
 

@@ -14,7 +14,7 @@ from support import replay, zoo
 from support.plans import plan_bytes
 
 from pytest_trt.files import snapshots
-from pytest_trt.rules.contract import compare, keep_known
+from pytest_trt.rules.contract.changes import compare, keep_known
 from pytest_trt.runtime import host
 
 needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper, numpy_helper
 
-from pytest_trt.reference import flow
+from pytest_trt.graph.reference import flow
 
 
 def _weights(model):

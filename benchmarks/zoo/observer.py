@@ -7,9 +7,9 @@ from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
 from pytest_trt import Check, Executor, Note
-from pytest_trt.engine.inputs import feeds
-from pytest_trt.engine.onnx_model import model_to_measure
+from pytest_trt.checks.outputs.onnx_model import model_to_measure
 from pytest_trt.facts.requests import Given
+from pytest_trt.session.feeds import feeds
 from pytest_trt.worker.wire import pack, unpack
 
 

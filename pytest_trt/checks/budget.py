@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.serving import contexts_of
-from pytest_trt.engine.executor import Executor
-from pytest_trt.engine.inputs import feed_at
-from pytest_trt.engine.session import Session
+from pytest_trt.checks.outputs.serving import contexts_of
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.costs import Latency, Measured, Measurement, Memory, Throughput
 from pytest_trt.facts.events import Events, Note, NotVerified, Write
@@ -19,6 +16,9 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.files.records import dump, read_costs
 from pytest_trt.rules import budget as rules
 from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
+from pytest_trt.session.executor import ModelExecutor
+from pytest_trt.session.feeds import feed_at
 from pytest_trt.worker.wire import pack
 
 LOADS = 3
@@ -46,11 +46,11 @@ _TIMED = {
 }
 
 
-def check(session: Session, name: str) -> Events:
+def check(session: ModelSession, name: str) -> Events:
     budget = session.settings.budget
     relative = budget.checks()[name]
     if relative or name != "file-size":  # An absolute size needs no GPU.
-        Executor(session).require_runnable()
+        ModelExecutor(session).require_runnable()
     if not relative:
         yield from judge(session, name, None)
         return
@@ -78,7 +78,7 @@ def check(session: Session, name: str) -> Events:
     yield from judge(session, name, stored)
 
 
-def judge(session: Session, name: str, baseline: Any) -> Events:
+def judge(session: ModelSession, name: str, baseline: Any) -> Events:
     """Measure one cost, and judge it. `baseline` is the value that is stored for it, if any."""
     id, budget = session.model.id, session.settings.budget
     if name in _TIMED:
@@ -99,7 +99,7 @@ def judge(session: Session, name: str, baseline: Any) -> Events:
     yield Note("; ".join((*map(str, figures), *dict.fromkeys(f.method for f in figures))))
 
 
-def _new_baseline(session: Session, name: str) -> Any:
+def _new_baseline(session: ModelSession, name: str) -> Any:
     if name in _TIMED:
         return tuple(map(_TIMED[name].typical, _timings(session, name, LOADS)))
     if name == "device-memory":
@@ -107,7 +107,7 @@ def _new_baseline(session: Session, name: str) -> Any:
     return _layers(session) if name == "precisions" else session.plan_path().stat().st_size
 
 
-def _accepted(session: Session, name: str, stored: Any) -> tuple[Finding, ...]:
+def _accepted(session: ModelSession, name: str, stored: Any) -> tuple[Finding, ...]:
     """Return the regressions that a new baseline accepts, so that the update lists them."""
     try:
         return tuple(event for event in judge(session, name, stored) if isinstance(event, Finding))
@@ -115,26 +115,28 @@ def _accepted(session: Session, name: str, stored: Any) -> tuple[Finding, ...]:
         return blocked.findings
 
 
-def _layers(session: Session) -> dict[Precision, int]:
-    if layers := Executor(session).precisions().layers:
+def _layers(session: ModelSession) -> dict[Precision, int]:
+    if layers := ModelExecutor(session).precisions().layers:
         return layers
     message = "The engine does not tell its layers' precisions."
     remedy = "Build it with --profilingVerbosity=detailed, and use a TensorRT that inspects."
     raise Blocked(RULES["unsupported"].finding(message, remedy=remedy))
 
 
-def _measured(session: Session, loads: int) -> list[Measured]:
+def _measured(session: ModelSession, loads: int) -> list[Measured]:
     """Return what so many fresh loads of the engine cost. The cases share them."""
 
     def measure() -> Measured:
         profiles = range(session.bindings().profile_count)
         feeds = tuple(pack(feed_at(session, profile, "opt").arrays) for profile in profiles)
-        return Executor(session).measure(feeds, timed="latency" in session.settings.budget.checks())
+        return ModelExecutor(session).measure(
+            feeds, timed="latency" in session.settings.budget.checks()
+        )
 
     return [session.once(("measured", load), measure) for load in range(loads)]
 
 
-def _timings(session: Session, name: str, loads: int) -> list[tuple[Any, ...]]:
+def _timings(session: ModelSession, name: str, loads: int) -> list[tuple[Any, ...]]:
     """Return each profile's latency or throughput in each of so many loads."""
     if name == "latency":
         return list(zip(*(each.latency for each in _measured(session, loads)), strict=True))
@@ -142,13 +144,13 @@ def _timings(session: Session, name: str, loads: int) -> list[tuple[Any, ...]]:
     def measure() -> tuple[Throughput, ...]:
         profiles = range(session.bindings().profile_count)
         feeds = tuple((pack(feed_at(session, profile, "opt").arrays),) for profile in profiles)
-        executor = Executor(session, session.settings.kernels or "specialized")
+        executor = ModelExecutor(session, session.settings.kernels or "specialized")
         return executor.serve("throughput", feeds, contexts_of(session)).throughput
 
     return list(zip(*(session.once((name, load), measure) for load in range(loads)), strict=True))
 
 
-def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measurement]]:
+def _memory(session: ModelSession, stored: Memory | None) -> tuple[Memory, list[Measurement]]:
     for loads in (1, LOADS):
         now = rules.typical_memory([each.memory for each in _measured(session, loads)])
         figures = rules.memory_figures(
@@ -163,7 +165,7 @@ def _memory(session: Session, stored: Memory | None) -> tuple[Memory, list[Measu
 
 
 def _timed(
-    session: Session, name: str, stored: Sequence[Latency | Throughput] | None
+    session: ModelSession, name: str, stored: Sequence[Latency | Throughput] | None
 ) -> tuple[list[Measurement], list[Finding]]:
     timed = _TIMED[name]
     for loads in range(1, LOADS + 1):

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.text import names
-from pytest_trt.rules import build
+from pytest_trt.rules.failures import build
 from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
 
 
-def check(session: Session) -> Events:
+def check(session: ModelSession) -> Events:
     yield from judge_model(session)
     session.plan()  # Where only the graph was read, this says why nothing was built.
 
 
-def judge_model(session: Session) -> Events:
+def judge_model(session: ModelSession) -> Events:
     """Judge an ONNX model and its flags, by its build or else by its graph."""
     line = session.model.line
     if line.run_flags:

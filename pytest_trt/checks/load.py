@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note
-from pytest_trt.rules.load import judge_loaded
+from pytest_trt.rules.failures.load import judge_loaded
+from pytest_trt.session import ModelSession
 
 
-def check(session: Session) -> Events:
+def check(session: ModelSession) -> Events:
     yield from judge_loaded(session.loaded())
-    yield from session.link.mishaps
+    yield from session.connection.mishaps
     yield Note(f"loaded on {session.environment().device}")

@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pytest_trt.engine.dry_run import dry_run
-from pytest_trt.engine.executor import Executor
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.requests import Case
 from pytest_trt.facts.snapshot import POINTS, Point
 from pytest_trt.facts.text import count, quote
-from pytest_trt.rules.run import describe_inputs
+from pytest_trt.rules.failures.run import describe_inputs
+from pytest_trt.session import ModelSession
+from pytest_trt.session.dry_run import dry_run
+from pytest_trt.session.executor import ModelExecutor
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _AtPoint:
         return f"profile{self.profile}-{self.point}"
 
 
-def cases(session: Session) -> Iterator[_AtPoint | str]:
+def cases(session: ModelSession) -> Iterator[_AtPoint | str]:
     profiles = len(session.model.build.profiles) or 1
     with contextlib.suppress(Blocked):
         if session.model.source == "engine" and (stored := session.snapshot()):
@@ -38,9 +38,9 @@ def cases(session: Session) -> Iterator[_AtPoint | str]:
     yield from (f"sample-{name}" for name in session.model.samples)
 
 
-def check(session: Session, case: _AtPoint | str) -> Events:
+def check(session: ModelSession, case: _AtPoint | str) -> Events:
     dry_run(session, lambda dry: _make_inputs(dry, case))
-    executor = Executor(session, session.settings.kernels)
+    executor = ModelExecutor(session, session.settings.kernels)
     profiles = executor.require_runnable().profile_count
     if isinstance(case, _AtPoint) and case.profile >= profiles:
         yield Skipped(f"the engine has only {count(profiles, 'profile')}", needless=True)
@@ -48,27 +48,29 @@ def check(session: Session, case: _AtPoint | str) -> Events:
         yield from _run(executor, inputs)
 
 
-def _inputs(session: Session, case: _AtPoint | str) -> Iterator[Case]:
+def _inputs(session: ModelSession, case: _AtPoint | str) -> Iterator[Case]:
     contract, ranges = session.bindings().contract, session.settings.inputs
     samples = {f"sample-{name}": str(path) for name, path in session.model.samples.items()}
     if isinstance(case, str):
         yield Case(0, None, (samples[case],), ranges)
         return
     for profile in range(contract.profile_count)[case.profile :][: None if case.last else 1]:
-        supplied = Executor(session).supplied(profile, contract.request_at(profile, case.point))
+        supplied = ModelExecutor(session).supplied(
+            profile, contract.request_at(profile, case.point)
+        )
         yield Case(profile, case.point, tuple(samples.values()), ranges, supplied)
 
 
-def _make_inputs(session: Session, case: _AtPoint | str) -> None:
+def _make_inputs(session: ModelSession, case: _AtPoint | str) -> None:
     """Make the inputs as the worker would, if the user has a say in them."""
     for inputs in _inputs(session, case):
         if inputs.samples or inputs.ranges or inputs.supplied:
-            from pytest_trt.runtime.inputs import for_case  # It needs NumPy.
+            from pytest_trt.runtime.input_arrays import for_case  # It needs NumPy.
 
             for_case(session.bindings(), inputs)
 
 
-def _run(executor: Executor, inputs: Case) -> Events:
+def _run(executor: ModelExecutor, inputs: Case) -> Events:
     executed, findings = executor.execute(inputs)
     ran = executed.ran
     if not ran.outputs:

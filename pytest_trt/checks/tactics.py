@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from pytest_trt.engine.executor import Executor
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import count, names
 from pytest_trt.files.tactics import dump_tactics
-from pytest_trt.rules.build import compare_tactics
+from pytest_trt.rules.failures.build import compare_tactics
 from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
+from pytest_trt.session.executor import ModelExecutor
 
 _DETAILED = "Build it with --profilingVerbosity=detailed"
 
 
-def check(session: Session) -> Events:
+def check(session: ModelSession) -> Events:
     current = _current(session)
     unknown = sum(not tactic.is_known for tactic in current.layers.values())
     if unknown == len(current.layers):
@@ -43,7 +43,7 @@ def check(session: Session) -> Events:
         yield from (replace(c, file=label, level="error" if replayed else c.level) for c in changes)
 
 
-def _current(session: Session) -> TacticRecord:
+def _current(session: ModelSession) -> TacticRecord:
     """Return what the builder reported, or else what the engine's inspector tells."""
     built = session.built()
     if built and built.tactics is not None:
@@ -54,4 +54,4 @@ def _current(session: Session) -> TacticRecord:
         subject = built.config.line if built else "An engine that was built elsewhere"
         message, remedy = f"{subject} cannot replay tactics.", 'Set tactics = "compare".'
         raise Blocked(RULES["unsupported"].finding(message, remedy=remedy))
-    return Executor(session).tactics()
+    return ModelExecutor(session).tactics()

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pytest_trt.engine.dry_run import without_gpu
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.text import count, quote
 from pytest_trt.facts.wrapped import NO_CLAIMS, Wrapped
-from pytest_trt.rules import wrapped as rules
+from pytest_trt.rules.failures import wrapped as rules
 from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
+from pytest_trt.session.dry_run import without_gpu
 
 
-def check(session: Session) -> Events:
+def check(session: ModelSession) -> Events:
     yield from judge_files(session)
     claims = session.model.claims
     if claims == NO_CLAIMS:
@@ -25,7 +25,7 @@ def check(session: Session) -> Events:
     yield from judge_loaded(session)
 
 
-def judge_files(session: Session) -> Events:
+def judge_files(session: ModelSession) -> Events:
     """Judge what needs no GPU."""
     if (wrapped := session.model.wrapped) is None:
         return
@@ -37,7 +37,7 @@ def judge_files(session: Session) -> Events:
     yield from _other_snapshots(session, wrapped)
 
 
-def judge_loaded(session: Session) -> Events:
+def judge_loaded(session: ModelSession) -> Events:
     claims, loaded = session.model.claims, session.loaded()
     yield from rules.judge_bindings(claims, loaded.bindings.contract, "the plan")
     # A plan of TensorRT-RTX is compiled for whichever GPU loads it.
@@ -45,7 +45,7 @@ def judge_loaded(session: Session) -> Events:
         yield from rules.judge_gpu(claims, device, loaded)
 
 
-def _other_snapshots(session: Session, wrapped: Wrapped) -> Events:
+def _other_snapshots(session: ModelSession, wrapped: Wrapped) -> Events:
     """Report a snapshot from when the model had another number of plans, which now holds none."""
     model, project = session.model, session.project
     if wrapped.part:  # The first plan speaks for all.

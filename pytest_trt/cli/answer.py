@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.findings import Finding, Gap, has_error
 from pytest_trt.files.records import encode
+from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.reports.text import inert, render_findings
 from pytest_trt.rules.table import COULD_NOT_CHECK
 

@@ -15,12 +15,12 @@ from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.text import count
 from pytest_trt.files import timing_cache
 from pytest_trt.reports.text import inert
-from pytest_trt.rules.build import judge_failed_build
-from pytest_trt.rules.load import judge_death, judge_obstacle
+from pytest_trt.rules.failures.build import judge_failed_build
+from pytest_trt.rules.failures.load import judge_death, judge_obstacle
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.worker import client, protocol
-from pytest_trt.worker.link import STEP_SECONDS
+from pytest_trt.worker.connection import STEP_SECONDS
 
 
 def _headers(paths: list[Path], answer: Answer) -> list[FileFacts] | None:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from pytest_trt.checks import file, load, wrapper
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind, judge_model
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Blocked, Gap
@@ -22,9 +21,10 @@ from pytest_trt.facts.wrapped import Claims
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
 from pytest_trt.reports.text import inert, render_bindings
-from pytest_trt.rules import contract
-from pytest_trt.rules.labels import for_bare_plan
+from pytest_trt.rules.contract import changes
+from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.table import GROUPS, RULES
+from pytest_trt.session import ModelSession
 
 
 def inspect(arguments: Namespace, answer: Answer) -> None:
@@ -40,7 +40,7 @@ def inspect(arguments: Namespace, answer: Answer) -> None:
 
 
 def _inspect(
-    session: Session, path: Path, lines: list[str], data: dict[str, object], header_only: bool
+    session: ModelSession, path: Path, lines: list[str], data: dict[str, object], header_only: bool
 ) -> Events:
     if session.model.wrapped and session.model.path.is_file():  # For when no plan is found in it.
         data["file"] = read_header(session.model.path)
@@ -97,16 +97,14 @@ def snapshot(arguments: Namespace, answer: Answer) -> None:
         taken = _write(output, taken, of_a_plan=file_kind(arguments.file) == "engine")
         answer.before.append(inert(f"Wrote {output}: {taken}"))
     answer.data["snapshot"] = taken
-    answer.gaps += (Gap("snapshot", gap) for gap in contract.unverified(taken))
+    answer.gaps += (Gap("snapshot", gap) for gap in changes.unverified(taken))
 
 
 def _write(path: Path, taken: Snapshot, *, of_a_plan: bool) -> Snapshot:
     """Write the snapshot, over nothing but an older one."""
     try:
         if path.is_file() and path.stat().st_size and (stored := snapshots.read(path, str(path))):
-            taken = contract.keep_known(
-                stored, for_bare_plan(taken, stored) if of_a_plan else taken
-            )
+            taken = changes.keep_known(stored, for_bare_plan(taken, stored) if of_a_plan else taken)
         snapshots.write(path, taken)
     except snapshots.SnapshotError as error:
         raise UsageError(f"{error}\nIt was left as it is. Delete it, or write elsewhere.") from None

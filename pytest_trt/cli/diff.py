@@ -24,8 +24,8 @@ from pytest_trt.facts.text import count, quote
 from pytest_trt.files.snapshots import SnapshotError
 from pytest_trt.reports.markdown import render_release_notes
 from pytest_trt.reports.text import inert
-from pytest_trt.rules import contract
-from pytest_trt.rules.labels import for_bare_plan
+from pytest_trt.rules.contract.changes import bump, compare, unverified
+from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, Project
@@ -45,15 +45,15 @@ def diff(arguments: Namespace, answer: Answer) -> None:
         answer.checked = False
         return
     found = [change for each in changes.values() for change in each]
-    bump = answer.data["bump"] = contract.bump(found)
-    bumps = answer.data["bumps"] = {name: contract.bump(each) for name, each in changes.items()}
+    overall = answer.data["bump"] = bump(found)
+    bumps = answer.data["bumps"] = {name: bump(each) for name, each in changes.items()}
     if arguments.format == "markdown":
         answer.markdown = render_release_notes(changes, answer.gaps)
     answer.after += [""] if found else []
     if len(changes) > 1 or not one_model:
         answer.after += (inert(f"{quote(name)}: {step}") for name, step in bumps.items())
     total = count(len(found), "change") if found else "No change"
-    answer.after.append(f"{total}. Version bump: {bump}.")
+    answer.after.append(f"{total}. Version bump: {overall}.")
 
 
 def _on_disk(*sides: Side) -> dict[Side, Path]:
@@ -105,10 +105,8 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
     if new in on_disk and file_kind(on_disk[new]) == "engine":
         bare, after = after, for_bare_plan(after, before)
         gaps = [] if bare is after else ["the class names, which only the ONNX model has"]
-    found = name_broken(
-        _consumers(files.project, name), before, after, contract.compare(before, after)
-    )
-    gaps += contract.unverified(before, after)
+    found = name_broken(_consumers(files.project, name), before, after, compare(before, after))
+    gaps += unverified(before, after)
     return {name: files.judge(name, lambda: (*found, *map(NotVerified, gaps))).findings}
 
 
@@ -126,8 +124,8 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
             yield RULES["model-added"].finding(f"The model is new: {new.read(after[title])}.")
         else:
             pair = old.read(before[title]), new.read(after[title])
-            yield from contract.compare(*pair)
-            yield from (NotVerified(f"{quote(title)}: {gap}") for gap in contract.unverified(*pair))
+            yield from compare(*pair)
+            yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))
 
     changes = {}
     for title in sorted(before.keys() | after.keys()):

@@ -10,20 +10,20 @@ from argparse import Namespace
 from pathlib import Path
 
 from pytest_trt.cli.answer import Answer
-from pytest_trt.engine.building import NotBuilt
-from pytest_trt.engine.executor import Executor
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.captured import Environment, Obstacle
 from pytest_trt.facts.findings import Blocked, Finding, Gap
 from pytest_trt.facts.requests import Case, Setup
 from pytest_trt.files.cache import cache_folder
-from pytest_trt.rules.load import judge_obstacle
+from pytest_trt.rules.failures.load import judge_obstacle
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model, complete
+from pytest_trt.session import ModelSession
+from pytest_trt.session.building import NotBuilt
+from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import load_project
 from pytest_trt.worker.client import Worker
-from pytest_trt.worker.link import STEP_SECONDS
+from pytest_trt.worker.connection import STEP_SECONDS
 from pytest_trt.worker.protocol import Start, Started
 
 # The ONNX model `y = Relu(x)`, both float[4], in opset 17.
@@ -55,7 +55,7 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
             # cuBLAS and cuDNN are slow to start.
             options = Options(build="--tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN", library=library)
             model = complete(Model(path.stem, path, "onnx", id=path.name), options, to_run=False)
-            with contextlib.closing(Session(model, options)) as session:
+            with contextlib.closing(ModelSession(model, options)) as session:
                 for finding in _examine(session, library, rows, answer):
                     if finding not in answer.findings:
                         answer.findings.append(finding)
@@ -88,7 +88,7 @@ def _abilities(done: set[str]) -> dict[str, bool]:
 
 
 def _examine(
-    session: Session, module: str | None, rows: dict[str, str], answer: Answer
+    session: ModelSession, module: str | None, rows: dict[str, str], answer: Answer
 ) -> list[Finding]:
     """Add the GPU and one TensorRT to `rows`, and return what stops them from running a model."""
     try:
@@ -117,7 +117,7 @@ def _examine(
         rows[row] += ", builds"
         session.loaded()
         rows[row] += ", loads"
-        faults = Executor(session).execute(Case(0, "opt"))[1]
+        faults = ModelExecutor(session).execute(Case(0, "opt"))[1]
         rows[row] += "" if faults else ", runs"
     except NotBuilt:  # With no GPU, only a TensorRT that is missing or broken gets here.
         faults = [judge_obstacle(obstacle)] if (obstacle := environment.library_obstacle) else []

@@ -11,21 +11,21 @@ from pathlib import Path
 
 from pytest_trt.checks import build, wrapper
 from pytest_trt.cli.answer import Answer
-from pytest_trt.engine.building import NotBuilt
-from pytest_trt.engine.session import Session
-from pytest_trt.evaluate import Evaluator, Outcome
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Event, Events, NotVerified
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
-from pytest_trt.rules.file import judge_prefix
+from pytest_trt.gate.evaluator import Evaluator, Outcome
+from pytest_trt.rules.failures.file import judge_prefix
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import models_at
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.selection.sources import selector_of, split_part
+from pytest_trt.session import ModelSession
+from pytest_trt.session.building import NotBuilt
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, absolute
 from pytest_trt.settings.project import Project, load_project
@@ -90,7 +90,7 @@ class Files:
             return [path]
         return [Path(os.path.relpath(model.path) + model.fragment) for model in models]
 
-    def open(self, path: Path, flags: str | None) -> Session:
+    def open(self, path: Path, flags: str | None) -> ModelSession:
         if len(plans := self.plans(path)) > 1:
             raise UsageError(f"{path} holds {len(plans)} plans. Name one, such as {plans[0]}.")
         options = Options(
@@ -99,7 +99,7 @@ class Files:
             allow_host_code=self._arguments.allow_host_code,
             timeout=self._arguments.timeout,
         )
-        return Session(complete(self._models(path)[0], options, to_run=False), options)
+        return ModelSession(complete(self._models(path)[0], options, to_run=False), options)
 
     def _models(self, path: Path) -> list[Model]:
         return models_at(self._projects, path, "onnx" if file_kind(path) == "onnx" else "engine")
@@ -135,7 +135,7 @@ class Files:
             return session.name, None if stopped else session.contract()
 
 
-def judge_model(session: Session) -> Events:
+def judge_model(session: ModelSession) -> Events:
     """Judge an ONNX model's build. A command is content with the graph, and says so."""
     yield from build.judge_model(session)
     try:

@@ -12,8 +12,8 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.files.records import read_report
 from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.matrix import Matrix
+from pytest_trt.reports.merging import merge
 from pytest_trt.reports.text import inert, reservations
-from pytest_trt.rules.matrix import merge
 from pytest_trt.settings.project import load_project
 
 

@@ -8,13 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_trt.checks import BUILT_IN, Check
-from pytest_trt.engine.session import Session
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Rule
 from pytest_trt.facts.text import quote
 from pytest_trt.files.snapshots import FOLDER
+from pytest_trt.gate.against.removed import removed_models
 from pytest_trt.gate.jobs import Job, jobs_of, pipeline_jobs
-from pytest_trt.gate.removed import removed_models
 from pytest_trt.gate.saving import save_paths
 from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
@@ -22,6 +21,7 @@ from pytest_trt.rules.policy import check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import select
 from pytest_trt.selection.models import Model
+from pytest_trt.session import ModelSession
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project
@@ -49,7 +49,7 @@ class Gate:
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
         self.save_paths = save_paths(options, models)
-        self.sessions: dict[str, Session] = {}  # By the id of the model's file.
+        self.sessions: dict[str, ModelSession] = {}  # By the id of the model's file.
         self.reuse: Reuse | None = None
         if options.reuse:
             from pytest_trt.worker import reuse
@@ -58,7 +58,7 @@ class Gate:
             self.reuse = reuse.Reuse(may_reuse=not options.update)
         for model in models:
             base = self.scope_of(model).base
-            self.sessions[model.id] = Session(model, options, self.sessions, base, self.reuse)
+            self.sessions[model.id] = ModelSession(model, options, self.sessions, base, self.reuse)
         self.jobs = [
             job
             for session in self.sessions.values()

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from pytest_trt.checks import BUILT_IN, Check
-from pytest_trt.checks.triton import for_another_gpu
-from pytest_trt.engine.hooks import users_code
-from pytest_trt.engine.session import Session
-from pytest_trt.evaluate import Outcome
+from pytest_trt.checks.bindings.triton import for_another_gpu
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Event, Events, Skipped
 from pytest_trt.facts.text import nearest, quote
+from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.scope import Scope
+from pytest_trt.session import ModelSession
+from pytest_trt.session.hooks import users_code
 
 _REQUIRED = ("contract", "removed-models")
 
@@ -26,7 +26,7 @@ class Job:
 
     file: str
     name: str
-    session: Session | None
+    session: ModelSession | None
     events: Callable[[], Iterable[Event]]
     scope: Scope
     pipeline: str | None = None
@@ -53,7 +53,7 @@ class Job:
         return None if was_released else "needs-own-runtime"
 
 
-def jobs_of(check: Check, session: Session, scope: Scope) -> Iterator[Job]:
+def jobs_of(check: Check, session: ModelSession, scope: Scope) -> Iterator[Job]:
     def events(*case: object) -> Events:
         if check.name != "file" and (reason := for_another_gpu(session)):
             yield Skipped(reason)
@@ -79,13 +79,13 @@ def jobs_of(check: Check, session: Session, scope: Scope) -> Iterator[Job]:
         yield Job(session.model.id, f"{check.name}[{case}]", session, partial(events, case), scope)
 
 
-def pipeline_jobs(scope: Scope, sessions: Mapping[str, Session]) -> Iterator[Job]:
+def pipeline_jobs(scope: Scope, sessions: Mapping[str, ModelSession]) -> Iterator[Job]:
     """Yield the jobs of each pipeline that has a selected model."""
     project = scope.project
     for name, pipeline in project.settings.pipelines.items():
         from pytest_trt.checks.pipeline import PipelineCheck
 
-        files: dict[str, list[Session]] = {model: [] for model in pipeline.models()}
+        files: dict[str, list[ModelSession]] = {model: [] for model in pipeline.models()}
         for model in scope.models:
             if model.name in files and not model.absent:
                 files[model.name].append(sessions[model.id])

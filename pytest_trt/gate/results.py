@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.findings import (
     CheckResult,
     Finding,
@@ -22,6 +21,7 @@ from pytest_trt.facts.findings import (
 )
 from pytest_trt.facts.text import count
 from pytest_trt.gate import Gate
+from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.review import review
 from pytest_trt.gate.saving import PlanFile
@@ -66,7 +66,7 @@ def _reusing(reuse: Reuse, job: Job) -> tuple[Outcome, str | None]:
 
     outcome, captured = reuse.run(job.name, job.evaluate, has_passed)
     if job.name == "load" and job.session:  # An earlier check may have asked for it.
-        captured = job.session.link.load_captured
+        captured = job.session.connection.load_captured
     if captured is None or (outcome.skipped and not outcome.findings):
         return outcome, None
     time = datetime.datetime.fromtimestamp(captured, datetime.timezone.utc)

@@ -12,14 +12,14 @@ from pytest_trt.facts.findings import Finding, Gap
 from pytest_trt.facts.text import names
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate import Gate
-from pytest_trt.gate.removed import lost_models, stray_snapshots
-from pytest_trt.gate.scope import Scope
-from pytest_trt.gate.weakening import (
+from pytest_trt.gate.against.removed import lost_models, stray_snapshots
+from pytest_trt.gate.against.weakening import (
     changed_baselines,
     lowered_levels,
     weaker_pipelines,
     weaker_settings,
 )
+from pytest_trt.gate.scope import Scope
 from pytest_trt.rules.table import GROUPS, RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project, Waiver, line_of

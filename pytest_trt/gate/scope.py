@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import Ref
+from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.gate.evaluator import Evaluator
 from pytest_trt.rules.policy import Policy
-from pytest_trt.selection.base_ref import BaseRef
 from pytest_trt.selection.folders import Folder, selected_folders
 from pytest_trt.selection.models import Model
 from pytest_trt.settings.monorepo import Projects

@@ -1,1 +1,1 @@
-"""An engine's bindings, worked out from its ONNX graph with no TensorRT and no weights."""
+"""ONNX models on the CPU. This code runs in the worker."""

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         SnapshotAssertion,
         TimingCache,
     )
-    from pytest_trt.plugin.fixtures.selection import Selected
+    from pytest_trt.fixtures.selection import Selected
 
 RUN = "trt-session"  # The name of the plugin object of a run that has selected models.
 _SUFFIXES = (".engine", ".plan", ".trt", ".onnx", ".ts", ".ep", ".pt2", ".pt", ".pth")
@@ -104,7 +104,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def is_dry_run(option: Namespace) -> bool:
+def runs_no_tests(option: Namespace) -> bool:
     names = (
         *("help", "collectonly", "setuponly", "setupplan"),
         *("showfixtures", "show_fixtures_per_test", "markers", "cacheshow"),
@@ -113,7 +113,7 @@ def is_dry_run(option: Namespace) -> bool:
 
 
 def remove_old_reports(config: pytest.Config, option: Namespace) -> None:
-    if (reports := getattr(option, "trt_report", None)) and not is_dry_run(option):
+    if (reports := getattr(option, "trt_report", None)) and not runs_no_tests(option):
         from pytest_trt.reports.formats import remove_old
         from pytest_trt.settings.options import absolute
 
@@ -145,21 +145,21 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_trt.plugin.imports import bypass_rewriter
 
         bypass_rewriter(config)
-        from pytest_trt.plugin.run import activate
+        from pytest_trt.plugin.gate_run import activate
 
         activate(config)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "_trt_model" in metafunc.fixturenames:
-        from pytest_trt.plugin.fixtures.selection import parametrize
+        from pytest_trt.fixtures.selection import parametrize
 
         parametrize(metafunc)
 
 
 @pytest.fixture(scope="session")
 def _trt_model(request: pytest.FixtureRequest) -> Selected:
-    from pytest_trt.plugin.fixtures.selection import Selected
+    from pytest_trt.fixtures.selection import Selected
 
     return Selected.from_request(request)
 
@@ -175,7 +175,7 @@ def trt_engine(_trt_model: Selected) -> Iterator[Engine]:
 @pytest.fixture(scope="session")
 def trt_engines(request: pytest.FixtureRequest) -> Iterator[Mapping[str, Engine]]:
     """Every selected model's `Engine` by name. Each is loaded when a test first asks for it."""
-    from pytest_trt.plugin.fixtures.engines import Engines
+    from pytest_trt.fixtures.engines import Engines
 
     engines = Engines(request)
     yield engines
@@ -200,7 +200,7 @@ def trt_binding_report(request: pytest.FixtureRequest, _trt_model: Selected) -> 
 @pytest.fixture
 def trt_snapshot(_trt_model: Selected) -> SnapshotAssertion:
     """The selected model's committed snapshot: `assert trt_binding_report == trt_snapshot`."""
-    from pytest_trt.plugin.fixtures.snapshot import SnapshotAssertion
+    from pytest_trt.fixtures.snapshot import SnapshotAssertion
 
     return SnapshotAssertion(_trt_model)
 
@@ -208,7 +208,7 @@ def trt_snapshot(_trt_model: Selected) -> SnapshotAssertion:
 @pytest.fixture(scope="session")
 def trt_device(request: pytest.FixtureRequest) -> Device:
     """The GPU's `Device`: its name, compute capability and memory. Needs no selected model."""
-    from pytest_trt.plugin.fixtures.selection import device
+    from pytest_trt.fixtures.selection import device
 
     return device(request.config)
 
@@ -216,7 +216,7 @@ def trt_device(request: pytest.FixtureRequest) -> Device:
 @pytest.fixture
 def trt_builder(request: pytest.FixtureRequest) -> Iterator[Builder]:
     """A `Builder` of engines from ONNX files or functions. Needs no selected model."""
-    from pytest_trt.plugin.fixtures.builder import Builder
+    from pytest_trt.fixtures.builder import Builder
 
     builder = Builder(request.config)
     yield builder

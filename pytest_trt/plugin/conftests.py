@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from pytest_trt.engine.hooks import users_code
 from pytest_trt.files.git import work_tree
+from pytest_trt.session.hooks import users_code
 from pytest_trt.settings.monorepo import walk
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project

@@ -8,9 +8,9 @@ from typing import Any
 
 import pytest
 
-from pytest_trt.evaluate import Outcome
 from pytest_trt.facts.text import escaped
 from pytest_trt.gate import Gate
+from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.results import Result
 from pytest_trt.reports.text import render_findings

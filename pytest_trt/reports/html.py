@@ -17,7 +17,7 @@ from pytest_trt.reports.charts import charts
 from pytest_trt.reports.matrix import Matrix, verdicts
 from pytest_trt.reports.text import gaps_by_cause, printable
 from pytest_trt.rules.budget import is_over
-from pytest_trt.rules.pairing import pair_tensors
+from pytest_trt.rules.contract.pairing import pair_tensors
 
 MAX_FINDINGS = 500
 MAX_ROWS = 100  # Of a model's tensors, and of its ranges. What has changed comes first.

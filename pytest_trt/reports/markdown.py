@@ -17,7 +17,7 @@ from pytest_trt.reports.text import (
     model_lines,
     reuses,
 )
-from pytest_trt.rules.contract import bump
+from pytest_trt.rules.contract.changes import bump
 
 # GitHub drops a step's summary that is over 1 MiB.
 MAX_CHARACTERS = 200_000

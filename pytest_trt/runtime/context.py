@@ -15,7 +15,7 @@ from pytest_trt.facts.captured import Overrun
 from pytest_trt.facts.context import ContextDiagnostics, Readiness
 from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import dims, names, nearest, quote
-from pytest_trt.runtime import api, cuda, inputs
+from pytest_trt.runtime import api, cuda, input_arrays
 from pytest_trt.runtime.bindings import shape_of
 from pytest_trt.runtime.buffers import Buffer, Deferred
 from pytest_trt.runtime.diagnostics import read_diagnostics
@@ -76,7 +76,7 @@ class ExecutionContext:
         >>> context.run({"input:0": batch})
         """
         given = {**(arrays or {}), **named}
-        inputs.check(self._bindings, self.profile, given)
+        input_arrays.check(self._bindings, self.profile, given)
         if absent := [tensor.name for tensor in self._bindings.inputs if tensor.name not in given]:
             raise InputError(f"run() needs every input, and lacks {names(absent)}.")
         self.bind(given)
@@ -85,7 +85,7 @@ class ExecutionContext:
     def bind(self, arrays: Mapping[str, Array] | None = None, /, **named: Array) -> None:
         """Copy inputs to the GPU and, once all shapes are known, give each output its memory."""
         given = {**(arrays or {}), **named}
-        inputs.check(self._bindings, self.profile, given)
+        input_arrays.check(self._bindings, self.profile, given)
         context = self._live
         tensors = [tensor for tensor in self._bindings.inputs if tensor.name in given]
         with self._calling("bind") as messages:

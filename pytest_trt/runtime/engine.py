@@ -15,13 +15,13 @@ from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.layers import read_precisions
 from pytest_trt.files.tactics import parse
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.bindings import read_bindings
 from pytest_trt.runtime.context import ExecutionContext
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.kernels import CompiledKernels
+from pytest_trt.runtime.layers import read_precisions
 from pytest_trt.runtime.output_shapes import with_output_shapes, with_request
 
 __tracebackhide__ = True

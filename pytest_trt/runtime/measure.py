@@ -19,7 +19,7 @@ from pytest_trt.runtime import cuda
 from pytest_trt.runtime.dtypes import Array
 from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.runtime.host import Host
-from pytest_trt.runtime.inputs import sizes_of
+from pytest_trt.runtime.input_arrays import sizes_of
 
 WARM_UP_SECONDS = 0.2
 ROUNDS = 10

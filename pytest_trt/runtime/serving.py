@@ -18,7 +18,7 @@ from pytest_trt.facts.requests import Kernels
 from pytest_trt.runtime import cuda
 from pytest_trt.runtime.dtypes import Array
 from pytest_trt.runtime.engine import Context, Engine
-from pytest_trt.runtime.inputs import sizes_of
+from pytest_trt.runtime.input_arrays import sizes_of
 from pytest_trt.runtime.measure import ROUNDS, timing
 
 # A race between contexts does not show every time.

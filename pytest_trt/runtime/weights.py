@@ -21,7 +21,7 @@ from pytest_trt.files.onnx_graph import (
     read_external_data,
     read_graph,
 )
-from pytest_trt.rules.file import judge_external_data
+from pytest_trt.rules.failures.file import judge_external_data
 from pytest_trt.runtime.dtypes import Array
 
 _BLOCK_BYTES = 1 << 20

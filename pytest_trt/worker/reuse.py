@@ -20,10 +20,10 @@ from pytest_trt.facts.base import StartAgain
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.requests import Case, Setup
-from pytest_trt.files.fact_store import FactStore, digest
 from pytest_trt.files.onnx_graph import read_external_data
 from pytest_trt.worker import protocol
-from pytest_trt.worker.link import STEP_SECONDS, Link, Spare
+from pytest_trt.worker.connection import STEP_SECONDS, Spare, WorkerConnection
+from pytest_trt.worker.store import FactStore, digest
 
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 _MEASURING = ("budget[", "serving[")  # These checks compare with what they measure themselves.
@@ -51,9 +51,12 @@ class Reuse:
         self._may_reuse = may_reuse
 
     def around(
-        self, live: Link, setup: Callable[[], Setup], judge_load: Callable[[Failure], Finding]
-    ) -> Link:
-        return _ReusingLink(live, setup, judge_load, self)
+        self,
+        live: WorkerConnection,
+        setup: Callable[[], Setup],
+        judge_load: Callable[[Failure], Finding],
+    ) -> WorkerConnection:
+        return _ReusingConnection(live, setup, judge_load, self)
 
     def run(
         self, name: str, check: Callable[[], _T], has_passed: Callable[[_T], bool]
@@ -92,12 +95,12 @@ def sources() -> list[Path]:
     return sorted(Path(__file__).parents[1].rglob("*.py"))
 
 
-class _ReusingLink(Link):
+class _ReusingConnection(WorkerConnection):
     """Starts a worker only for a question that the store has no answer to."""
 
     def __init__(
         self,
-        live: Link,
+        live: WorkerConnection,
         setup: Callable[[], Setup],
         judge_load: Callable[[Failure], Finding],
         reuse: Reuse,

@@ -17,7 +17,7 @@ from pytest_trt.runtime.warm_up import start_cuda
 from pytest_trt.worker import protocol
 
 if TYPE_CHECKING:
-    from pytest_trt.reference.model import CpuModel
+    from pytest_trt.graph.reference.model import CpuModel
     from pytest_trt.worker.handler import Handler
 
 
@@ -68,7 +68,7 @@ class Server:
     def _refer(self, request: protocol.Refer) -> protocol.Referred:
         _require("onnx", "onnxruntime")
         from pytest_trt.files.arrays import Expected
-        from pytest_trt.reference.model import CpuModel
+        from pytest_trt.graph.reference.model import CpuModel
         from pytest_trt.worker.wire import pack, unpack
 
         if self._reference is None or self._reference.subject != (request.onnx, request.tensors):
@@ -102,7 +102,7 @@ def _derive(request: protocol.Derive) -> Derived:
     if importlib.util.find_spec("onnx") is None:
         remedy = "Install pytest-trt's extra `onnx`, which reads the contract from the graph."
         raise RunError("The package onnx is not installed.", rule="tensorrt-missing", remedy=remedy)
-    from pytest_trt.graph.derive import derive
+    from pytest_trt.graph.bindings.derive import derive
 
     return derive(request.onnx, request.options, request.major, has_plugins=request.has_plugins)
 

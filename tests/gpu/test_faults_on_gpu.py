@@ -11,7 +11,7 @@ import pytest
 from support import machine, plans, zoo
 from support.faulty_models import MODELS
 
-from pytest_trt.files.gpu_lock import gpu_lock
+from pytest_trt.worker.gpu_lock import gpu_lock
 
 pytestmark = [pytest.mark.gpu, pytest.mark.builder]
 

@@ -3,7 +3,7 @@
 import pytest
 from support import machine, zoo
 
-from pytest_trt.rules.load import version_parts
+from pytest_trt.rules.failures.load import version_parts
 
 pytestmark = [pytest.mark.gpu, pytest.mark.builder]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.requests import Setup
-from pytest_trt.files.gpu_lock import gpu_lock
 from pytest_trt.runtime import build, host, modules
 from pytest_trt.trtexec import parse_flags
+from pytest_trt.worker.gpu_lock import gpu_lock
 
 # No flag of ours, so that the product has no way to build such an engine.
 IMPLICIT_BATCH = "--implicitBatch"

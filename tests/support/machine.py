@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from pytest_trt.facts.captured import Library
-from pytest_trt.rules.load import version_parts
+from pytest_trt.rules.failures.load import version_parts
 from pytest_trt.runtime import host
 
 

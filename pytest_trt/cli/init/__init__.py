@@ -13,17 +13,17 @@ from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import policy_of
 from pytest_trt.cli.init import texts
 from pytest_trt.cli.init.inventory import Found, Inventory
-from pytest_trt.engine.session import Session
-from pytest_trt.evaluate import Evaluator
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files import snapshots
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.git import work_tree
+from pytest_trt.gate.evaluator import Evaluator
 from pytest_trt.reports.text import inert
 from pytest_trt.selection.choice import select
 from pytest_trt.selection.patterns import expand
+from pytest_trt.session import ModelSession
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, absolute
 from pytest_trt.settings.project import OWN_FILE, Project, Settings, load_project
@@ -113,7 +113,7 @@ class _Setup:
             yield from judge_model(session)
             session.contract()
 
-        with contextlib.closing(Session(model, options)) as session:
+        with contextlib.closing(ModelSession(model, options)) as session:
             outcome = Evaluator(policy_of(project)).evaluate(events, name)
             errors = [finding for finding in outcome.findings if finding.level == "error"]
             if not errors and not outcome.skipped:

@@ -22,7 +22,7 @@ from pytest_trt.facts.text import escaped, quote
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import read_graph
-from pytest_trt.rules.witness import shape_flag
+from pytest_trt.rules.contract.witness import shape_flag
 from pytest_trt.selection.sources import files_for
 from pytest_trt.selection.triton import model_folder
 from pytest_trt.settings.monorepo import Projects, walk

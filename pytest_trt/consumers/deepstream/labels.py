@@ -11,7 +11,7 @@ from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files.labels import label_rows
-from pytest_trt.rules.labels import differences
+from pytest_trt.rules.contract.labels import differences
 
 _RULE = "deepstream-labels-mismatch"
 _FILE, _COUNT = "labelfile-path", "num-detected-classes"

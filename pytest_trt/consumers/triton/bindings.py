@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_trt.consumers.source import Place
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import BatchInput, Entry
 from pytest_trt.consumers.triton.entries import described, fields, shapeless, string
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Mode, TensorContract
 from pytest_trt.facts.text import names, quote
@@ -48,9 +48,9 @@ class Binding:
 Pairs = list[tuple[Binding, TensorContract]]
 
 
-def _bindings(served: Served) -> Iterator[Binding]:
+def _bindings(completion: Completion) -> Iterator[Binding]:
     """In Triton's order, so that a state comes after an entry for the same tensor."""
-    config = served.config
+    config = completion.config
     for index, entry in enumerate(config.input):
         yield Binding("input", "INPUT", ("input", index), "name", entry)
     for index, entry in enumerate(config.output):
@@ -63,7 +63,7 @@ def _bindings(served: Served) -> Iterator[Binding]:
             yield Binding("control_input", "INPUT", place, "name", entry, control.kind)
     for index, batch in enumerate(config.batch_input):
         for name in batch.target_name:
-            entry = Entry(name, batch.data_type, _batch_dims(served, batch))
+            entry = Entry(name, batch.data_type, _batch_dims(completion, batch))
             place = ("batch_input", index)
             yield Binding("batch_input", "INPUT", place, "target_name", entry, batch.kind)
     for index, state in enumerate(config.sequence.state):
@@ -76,15 +76,15 @@ def _bindings(served: Served) -> Iterator[Binding]:
         yield Binding("state", "OUTPUT", place, "output_name", written)
 
 
-def source_rank(served: Served, batch: BatchInput) -> int:
-    source = served.inputs.get(batch.source_input[0]) if batch.source_input else None
+def source_rank(completion: Completion, batch: BatchInput) -> int:
+    source = completion.inputs.get(batch.source_input[0]) if batch.source_input else None
     return DYNAMIC if source is None else len(source.shape)
 
 
-def _batch_dims(served: Served, batch: BatchInput) -> tuple[int, ...]:
-    rank = source_rank(served, batch)
+def _batch_dims(completion: Completion, batch: BatchInput) -> tuple[int, ...]:
+    rank = source_rank(completion, batch)
     ranks = (rank,) if rank else ()
-    if served.batching:
+    if completion.batching:
         return ranks if batch.kind == "BATCH_ITEM_SHAPE" else ()
     return {
         "BATCH_ACCUMULATED_ELEMENT_COUNT_WITH_ZERO": (2,),
@@ -94,58 +94,58 @@ def _batch_dims(served: Served, batch: BatchInput) -> tuple[int, ...]:
     }.get(batch.kind, (1,))
 
 
-def match_names(served: Served) -> tuple[Pairs, list[Finding]]:
+def match_names(completion: Completion) -> tuple[Pairs, list[Finding]]:
     """Return each binding with its tensor, and the findings on those that have none."""
     matched: dict[str, Binding] = {}
     findings, strays = [], []
-    for binding in _bindings(served):
+    for binding in _bindings(completion):
         name = binding.entry.name
-        if name not in served.tensors or served.tensors[name].mode != binding.mode:
+        if name not in completion.tensors or completion.tensors[name].mode != binding.mode:
             strays.append(binding)
         elif name not in matched:
             matched[name] = binding
         elif binding.role != "state":
-            findings.append(_twice(served, matched[name], binding))
-    missing = {name: tensor for name, tensor in served.tensors.items() if name not in matched}
+            findings.append(_twice(completion, matched[name], binding))
+    missing = {name: tensor for name, tensor in completion.tensors.items() if name not in matched}
     for mode in ("INPUT", "OUTPUT"):
-        findings += _strays(served, [b for b in strays if b.mode == mode], missing)
+        findings += _strays(completion, [b for b in strays if b.mode == mode], missing)
     for tensor in missing.values():
-        text = _entry_text(served, tensor)
+        text = _entry_text(completion, tensor)
         message = f"the engine's {described(tensor)} is not listed, and Triton needs them all."
         place = (tensor.mode.lower(),)
         findings.append(
-            served.source.finding(
+            completion.source.finding(
                 "triton-name-mismatch", place, message, f"Add {text}", tensor.name
             )
             if text
             else shapeless(tensor)
         )
-    return [(binding, served.tensors[name]) for name, binding in matched.items()], findings
+    return [(binding, completion.tensors[name]) for name, binding in matched.items()], findings
 
 
-def _entry_text(served: Served, tensor: TensorContract) -> str | None:
-    entry = served.ideal(tensor)
+def _entry_text(completion: Completion, tensor: TensorContract) -> str | None:
+    entry = completion.ideal(tensor)
     return f"{tensor.mode.lower()} {{ {' '.join(fields(entry))} }}" if entry else None
 
 
-def _twice(served: Served, first: Binding, second: Binding) -> Finding:
+def _twice(completion: Completion, first: Binding, second: Binding) -> Finding:
     name = second.entry.name
     message = f"{second} is already listed as {first.role}."
     remedy = f"Take the {first.role} entry out." if first.role != second.role else "Keep one."
-    if first.role == "input" and not served.written.input:
+    if first.role == "input" and not completion.written.input:
         message = f"with no input listed, auto-complete lists them all, and so {second} twice."
         remedy = "List the inputs that clients send, as pytest-trt triton generate prints them."
-    return served.source.finding("triton-name-mismatch", second.place, message, remedy, name)
+    return completion.source.finding("triton-name-mismatch", second.place, message, remedy, name)
 
 
 def _strays(
-    served: Served, strays: list[Binding], missing: dict[str, TensorContract]
+    completion: Completion, strays: list[Binding], missing: dict[str, TensorContract]
 ) -> Iterator[Finding]:
     """Judge one side's names that the engine lacks. The tensors they stand for leave `missing`."""
     if not strays:
         return
     side = strays[0].mode.lower()
-    tensors = served.engine.inputs if side == "input" else served.engine.outputs
+    tensors = completion.engine.inputs if side == "input" else completion.engine.outputs
     choices = names(tensors)
     free = {name.casefold(): name for name in missing if name in tensors}
     compare = len(strays) * len(free) <= _MAX_COMPARISONS
@@ -157,20 +157,20 @@ def _strays(
         name = binding.entry.name
         message = f"{binding} is not in the engine, whose {side}s are {choices}."
         remedy = "Take it out."
-        if binding.is_listed and not getattr(served.written, side):
+        if binding.is_listed and not getattr(completion.written, side):
             message = (
                 f"auto-complete cuts the name of an {side} at its first space, to {quote(name)}."
             )
             remedy = f"List every {side}, as pytest-trt triton generate prints them."
             if uncut[name]:
                 missing.pop(uncut[name].pop(), None)
-        elif tensor := served.tensors.get(name):
+        elif tensor := completion.tensors.get(name):
             message = f"{binding} is an {tensor.mode.lower()} of the engine."
-            if missing.pop(name, None) and (text := _entry_text(served, tensor)):
+            if missing.pop(name, None) and (text := _entry_text(completion, tensor)):
                 remedy = f"In its place, write {text}"
         elif compare and (close := difflib.get_close_matches(name.casefold(), free, 1, cutoff)):
             meant = free.pop(close[0])
             missing.pop(meant, None)
             remedy = f"Write {binding.key}: {string(meant)}"
         place = (*binding.place, binding.key)
-        yield served.source.finding("triton-name-mismatch", place, message, remedy, name)
+        yield completion.source.finding("triton-name-mismatch", place, message, remedy, name)

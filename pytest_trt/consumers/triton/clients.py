@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from pytest_trt.consumers.source import Place, Source
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import Config, Document, Entry
 from pytest_trt.consumers.triton.entries import agree
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Point, Request, Shapes, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, named_dims, quote
-from pytest_trt.rules.pairing import pair_tensors
+from pytest_trt.rules.contract.pairing import pair_tensors
 
 _RULE = "served-contract-changed"
 _Named = TypeVar("_Named", Entry, TensorContract)
@@ -40,8 +40,8 @@ class ClientView:
 
     @classmethod
     def of(cls, document: Document, engine: Snapshot, *, auto_complete: bool) -> ClientView:
-        served = Served(document, engine, auto_complete=auto_complete)
-        return cls(served.config, document.source, engine, served.groups)
+        completion = Completion(document, engine, auto_complete=auto_complete)
+        return cls(completion.config, document.source, engine, completion.groups)
 
     @cached_property
     def entries(self) -> dict[str, Entry]:

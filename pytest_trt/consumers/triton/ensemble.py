@@ -26,7 +26,7 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import dims, names, quote
-from pytest_trt.rules.links import Stage
+from pytest_trt.rules.contract.links import Stage
 
 RULE = "triton-ensemble-mismatch"
 

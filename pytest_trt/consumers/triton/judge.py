@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pytest_trt.consumers.triton.bindings import match_names
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import Document
 from pytest_trt.consumers.triton.entries import obstacle
 from pytest_trt.consumers.triton.requests import judge_requests
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.consumers.triton.settings import judge_completed
 from pytest_trt.consumers.triton.tensors import judge_least_batch, judge_tensors
 from pytest_trt.facts.findings import Finding
@@ -19,8 +19,12 @@ def judge_engine(document: Document, engine: Snapshot, *, auto_complete: bool) -
         return []
     if obstacles := [found for tensor in engine.tensors if (found := obstacle(tensor))]:
         return obstacles
-    served = Served(document, engine, auto_complete=auto_complete)
-    pairs, misnamed = match_names(served)
-    errors = [*served.findings, *misnamed, *judge_tensors(served, pairs)]
-    errors += judge_completed(document, served.config)
-    return errors or list(judge_least_batch(served, pairs)) or list(judge_requests(served, pairs))
+    completion = Completion(document, engine, auto_complete=auto_complete)
+    pairs, misnamed = match_names(completion)
+    errors = [*completion.findings, *misnamed, *judge_tensors(completion, pairs)]
+    errors += judge_completed(document, completion.config)
+    return (
+        errors
+        or list(judge_least_batch(completion, pairs))
+        or list(judge_requests(completion, pairs))
+    )

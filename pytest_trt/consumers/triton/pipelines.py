@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_trt.consumers.source import ConfigError
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import Config, Document, Transactions
 from pytest_trt.consumers.triton.data_files import judge_data_files, server_files
 from pytest_trt.consumers.triton.ensemble import RULE, EnsembleCheck, Member
@@ -17,14 +18,13 @@ from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.consumers.triton.member import member_faults
 from pytest_trt.consumers.triton.neighbours import Neighbours
 from pytest_trt.consumers.triton.repository import ModelFolder, plans
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.consumers.triton.settings import judge_settings
 from pytest_trt.consumers.triton.wiring import STEPS
 from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import nearest, quote
-from pytest_trt.rules.links import Stage
+from pytest_trt.rules.contract.links import Stage
 
 _Events = Iterator[Finding | NotVerified]
 
@@ -129,8 +129,8 @@ class Pipelines:
             config, engine = model.document.config, self._engine(model)
             stage = None
             if engine:
-                served = Served(model.document, engine, auto_complete=self.auto_complete)
-                config, stage = served.config, Stage(name, engine, served.profiles)
+                completion = Completion(model.document, engine, auto_complete=self.auto_complete)
+                config, stage = completion.config, Stage(name, engine, completion.profiles)
             elif config.is_ensemble:  # It is decoupled if any model below it is.
                 below = filter(None, map(self._folder, self._below(config)))
                 decoupled = any(m.document.config.model_transaction_policy.decoupled for m in below)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from pytest_trt.consumers.source import span
 from pytest_trt.consumers.triton.bindings import Binding, Pairs, source_rank
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.entries import (
     VECTORS,
     agree,
@@ -16,7 +17,6 @@ from pytest_trt.consumers.triton.entries import (
     shape_fields,
     string,
 )
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.consumers.triton.settings import graph_specs
 from pytest_trt.consumers.triton.tensors import full_shape, is_scattered
 from pytest_trt.facts.findings import Finding
@@ -27,29 +27,33 @@ _Spans = list[tuple[int, int]]
 _UNBATCHED = "max_batch_size: 0 and every tensor's whole shape as its dims"
 
 
-def judge_requests(served: Served, pairs: Pairs) -> Iterator[Finding]:
+def judge_requests(completion: Completion, pairs: Pairs) -> Iterator[Finding]:
     inputs = [(binding, tensor) for binding, tensor in pairs if binding.mode == "INPUT"]
-    if served.batching and (
-        found := _unbatched_output(served, pairs) or _batch_gaps(served, inputs)
+    if completion.batching and (
+        found := _unbatched_output(completion, pairs) or _batch_gaps(completion, inputs)
     ):
         yield found
-    yield from _open_axes(served, inputs)
-    points = _reachable_points(served, inputs)
+    yield from _open_axes(completion, inputs)
+    points = _reachable_points(completion, inputs)
     for binding, tensor in pairs:
         faults = (
-            _input(served, binding, tensor)
+            _input(completion, binding, tensor)
             if binding.mode == "INPUT"
-            else _output(served, binding, tensor, points)
+            else _output(completion, binding, tensor, points)
         )
         for key, problem, remedy in faults:
             place, message = (*binding.place, key), f"{binding} {problem}."
-            yield served.source.finding("triton-requests-fail", place, message, remedy, tensor.name)
-    every = range(served.engine.profile_count)
-    if unused := [str(profile) for profile in every if profile not in served.profiles]:
+            yield completion.source.finding(
+                "triton-requests-fail", place, message, remedy, tensor.name
+            )
+    every = range(completion.engine.profile_count)
+    if unused := [str(profile) for profile in every if profile not in completion.profiles]:
         message = f"no instance group selects profile {names(unused)} of the engine."
         remedy = f"Write {group_text(every)}"
-        yield served.source.finding("triton-profile-unused", ("instance_group",), message, remedy)
-    yield from _graphs(served, inputs)
+        yield completion.source.finding(
+            "triton-profile-unused", ("instance_group",), message, remedy
+        )
+    yield from _graphs(completion, inputs)
 
 
 def _merged(spans: Iterable[tuple[int, int]]) -> _Spans:
@@ -66,7 +70,9 @@ def _text(spans: _Spans) -> str:
     return ", ".join(span(*ends) for ends in spans) or "none"
 
 
-def _batches(served: Served, binding: Binding, tensor: TensorContract, profile: int) -> _Spans:
+def _batches(
+    completion: Completion, binding: Binding, tensor: TensorContract, profile: int
+) -> _Spans:
     """Return the batch sizes that the input allows, unless its size does not follow from them."""
     low, _, high = first_sizes(tensor, [profile])
     if binding.entry.allow_ragged_batch or binding.kind == "BATCH_MAX_ELEMENT_COUNT_AS_SHAPE":
@@ -74,20 +80,20 @@ def _batches(served: Served, binding: Binding, tensor: TensorContract, profile: 
     if binding.kind == "BATCH_ACCUMULATED_ELEMENT_COUNT_WITH_ZERO":
         return [(low - 1, high - 1)]
     if binding.kind == "BATCH_ITEM_SHAPE_FLATTEN":
-        batch = served.config.batch_input[int(binding.place[1])]
-        rank = max(source_rank(served, batch), 1)
+        batch = completion.config.batch_input[int(binding.place[1])]
+        rank = max(source_rank(completion, batch), 1)
         return [(-(-low // rank), high // rank)]
     return [(low, high)]
 
 
-def _batch_gaps(served: Served, inputs: Pairs) -> Finding | None:
+def _batch_gaps(completion: Completion, inputs: Pairs) -> Finding | None:
     """A request goes to any active instance, so each group has to take every batch size."""
-    most = served.max_batch
-    for index, group in enumerate(served.groups):
-        if any(written.passive for written in served.written.instance_group[index : index + 1]):
+    most = completion.max_batch
+    for index, group in enumerate(completion.groups):
+        if any(written.passive for written in completion.written.instance_group[index : index + 1]):
             continue
         limits = [
-            [(1, most), *(ends for pair in inputs for ends in _batches(served, *pair, profile))]
+            [(1, most), *(ends for pair in inputs for ends in _batches(completion, *pair, profile))]
             for profile in group
         ]
         taken = _merged((max(s[0] for s in spans), min(s[1] for s in spans)) for spans in limits)
@@ -96,13 +102,13 @@ def _batch_gaps(served: Served, inputs: Pairs) -> Finding | None:
         remedy = f"Rebuild with profiles for batches of {span(1, most)}, or write {_UNBATCHED}."
         if len(taken) == 1 and taken[0][0] == 1:
             remedy = f"Write max_batch_size: {taken[0][1]}"
-        elif len(group) < served.engine.profile_count:
+        elif len(group) < completion.engine.profile_count:
             remedy = f"Select profiles for batches of {span(1, most)} in each instance group."
-        who = f"instance group {index}" if len(served.groups) > 1 else "the engine"
-        return served.source.finding(
+        who = f"instance group {index}" if len(completion.groups) > 1 else "the engine"
+        return completion.source.finding(
             "triton-requests-fail",
-            ("max_batch_size",) if len(served.groups) == 1 else ("instance_group", index),
-            f"{_batching(served)}, and with profile {names(map(str, group))} {who} takes only "
+            ("max_batch_size",) if len(completion.groups) == 1 else ("instance_group", index),
+            f"{_batching(completion)}, and with profile {names(map(str, group))} {who} takes only "
             f"batches of {_text(taken)}.",
             remedy,
             next((t.name for b, t in inputs if b.follows_batch), None),
@@ -110,45 +116,45 @@ def _batch_gaps(served: Served, inputs: Pairs) -> Finding | None:
     return None
 
 
-def _batching(served: Served) -> str:
-    if not served.inferred:
-        return f"max_batch_size is {served.max_batch}"
-    merging = "" if served.config.dynamic_batching is None else " and turns dynamic batching on"
-    return f"auto-complete sets max_batch_size to {served.max_batch}{merging}"
+def _batching(completion: Completion) -> str:
+    if not completion.inferred:
+        return f"max_batch_size is {completion.max_batch}"
+    merging = "" if completion.config.dynamic_batching is None else " and turns dynamic batching on"
+    return f"auto-complete sets max_batch_size to {completion.max_batch}{merging}"
 
 
-def _unbatched_output(served: Served, pairs: Pairs) -> Finding | None:
+def _unbatched_output(completion: Completion, pairs: Pairs) -> Finding | None:
     """Triton splits each output among the requests along its first axis, whatever that is."""
-    batched = [(b, t) for b, t in pairs if b.follows_batch and not is_scattered(served, b)]
-    batches = [first_sizes(t, served.profiles) for b, t in batched if b.mode == "INPUT"]
+    batched = [(b, t) for b, t in pairs if b.follows_batch and not is_scattered(completion, b)]
+    batches = [first_sizes(t, completion.profiles) for b, t in batched if b.mode == "INPUT"]
     firsts = [dict.fromkeys(sizes) for sizes in zip(*batches, strict=True)]
     for binding, tensor in batched if batches else ():
         if binding.mode == "INPUT" or tensor.shape_tensor:
             continue
         # The inputs' first sizes can differ at a point, and the output may follow any of them.
-        for size, given in zip(first_sizes(tensor, served.profiles), firsts, strict=True):
+        for size, given in zip(first_sizes(tensor, completion.profiles), firsts, strict=True):
             if size not in given:
                 has = "a size that the data decides" if size == DYNAMIC else f"size {size}"
-                return served.source.finding(
+                return completion.source.finding(
                     "triton-requests-fail",
                     binding.place,
-                    f"{_batching(served)}, but the first axis of {binding} is not a batch: it has "
-                    f"{has} for a batch of {next(iter(given))}.",
+                    f"{_batching(completion)}, but the first axis of {binding} is not a batch: "
+                    f"it has {has} for a batch of {next(iter(given))}.",
                     f"Write {_UNBATCHED}.",
                     tensor.name,
                 )
     return None
 
 
-def _axes(served: Served, binding: Binding, tensor: TensorContract) -> dict[int, _Spans]:
+def _axes(completion: Completion, binding: Binding, tensor: TensorContract) -> dict[int, _Spans]:
     """Return what the profiles take on each axis that the config leaves to the client."""
     if tensor.shape_tensor or binding.role not in ("input", "state"):
         return {}
-    ranges = [tensor.range(profile) for profile in served.profiles]
+    ranges = [tensor.range(profile) for profile in completion.profiles]
     return {
         axis: _merged((allowed.min[axis], allowed.max[axis]) for allowed in ranges)
-        for axis, size in enumerate(full_shape(served, binding))
-        if size == DYNAMIC and (axis or not served.batching or not binding.follows_batch)
+        for axis, size in enumerate(full_shape(completion, binding))
+        if size == DYNAMIC and (axis or not completion.batching or not binding.follows_batch)
     }
 
 
@@ -156,11 +162,11 @@ def _is_range(spans: _Spans) -> bool:
     return len(spans) == 1 and spans[0][0] < spans[0][1]
 
 
-def _open_axes(served: Served, inputs: Pairs) -> Iterator[Finding]:
+def _open_axes(completion: Completion, inputs: Pairs) -> Iterator[Finding]:
     bounded = [
         (binding, axis, spans)
         for binding, tensor in inputs
-        for axis, spans in _axes(served, binding, tensor).items()
+        for axis, spans in _axes(completion, binding, tensor).items()
         if _is_range(spans)
     ]
     if not bounded:
@@ -170,86 +176,89 @@ def _open_axes(served: Served, inputs: Pairs) -> Iterator[Finding]:
         f": {_text(spans)}"
         for binding, axis, spans in bounded
     ]
-    if len(served.profiles) > 1:
+    if len(completion.profiles) > 1:
         rows.append("A request has to fit one profile on all its axes at once.")
     message = "\n".join(("the dims allow any size, and requests fail outside of these:", *rows))
-    yield served.source.finding("triton-axis-bounded", (*bounded[0][0].place, "dims"), message)
+    yield completion.source.finding("triton-axis-bounded", (*bounded[0][0].place, "dims"), message)
 
 
 def _input(
-    served: Served, binding: Binding, tensor: TensorContract
+    completion: Completion, binding: Binding, tensor: TensorContract
 ) -> Iterator[tuple[str, str, str]]:
-    axes = _axes(served, binding, tensor)
+    axes = _axes(completion, binding, tensor)
     gapped = {axis: spans for axis, spans in axes.items() if len(spans) > 1}
     fixed = {a: s for a, s in axes.items() if a not in gapped and not _is_range(s) and s[0][0]}
     if chosen := gapped or fixed:
         takes = " and ".join(f"{_text(spans)} on axis {axis}" for axis, spans in chosen.items())
         remedy = "Rebuild with profiles that leave no gap, or keep requests out of it."
-        if not gapped and (ideal := served.ideal(tensor)):
+        if not gapped and (ideal := completion.ideal(tensor)):
             remedy = f"Write {' '.join(shape_fields(ideal))}"
         yield "dims", f"allows any size where the engine takes only {takes}", remedy
     if binding.role == "input" and (vector := VECTORS.get(tensor.format_in(0))):
         problems = []
         axis, width = max(len(tensor.shape) + vector[0], 0), vector[1]
-        size = full_shape(served, binding)[axis]
+        size = full_shape(completion, binding)[axis]
         if any(high // width * width >= low for low, high in axes.get(axis, [(size, size)])):
             problems.append(f"wants a whole vector of padding if axis {axis} divides by {width}")
-        if served.max_batch > 1 and served.config.dynamic_batching is not None:
+        if completion.max_batch > 1 and completion.config.dynamic_batching is not None:
             problems.append("fails requests that the dynamic batcher has merged")
         if problems:
             problem = f"has the format {tensor.format_in(0)}, for which Triton's check of its size "
             yield "name", problem + ", and ".join(problems), "Rebuild with a linear format for it."
 
 
-def _reachable_points(served: Served, inputs: Pairs) -> list[tuple[int, Point]]:
+def _reachable_points(completion: Completion, inputs: Pairs) -> list[tuple[int, Point]]:
     """Return the profiles' points or, if the config pins the inputs, those that it takes."""
-    points = [(profile, point) for profile in served.profiles for point in POINTS]
-    if any(t.shape_tensor or _axes(served, b, t) for b, t in inputs):
+    points = [(profile, point) for profile in completion.profiles for point in POINTS]
+    if any(t.shape_tensor or _axes(completion, b, t) for b, t in inputs):
         return points
     pinned = [
         (profile, point)
         for profile, point in points
-        if all(agree(full_shape(served, b), t.range(profile).at(point)) for b, t in inputs)
+        if all(agree(full_shape(completion, b), t.range(profile).at(point)) for b, t in inputs)
     ]
     return pinned or points
 
 
 def _output(
-    served: Served, binding: Binding, tensor: TensorContract, points: list[tuple[int, Point]]
+    completion: Completion,
+    binding: Binding,
+    tensor: TensorContract,
+    points: list[tuple[int, Point]],
 ) -> Iterator[tuple[str, str, str]]:
     """Warn of a fixed size that the engine leaves open, unless the profiles show that it holds."""
-    if tensor.shape_tensor or not tensor.profiles or is_scattered(served, binding):
+    if tensor.shape_tensor or not tensor.profiles or is_scattered(completion, binding):
         return
-    full = full_shape(served, binding)
+    full = full_shape(completion, binding)
     shapes = (tensor.profiles[profile].at(point) for profile, point in points)
     other = next(
         (s for s in shapes if any(a not in (DYNAMIC, b) for a, b in zip(full, s, strict=True))),
         None,
     )
     if other is not None:
-        ideal = served.ideal(tensor)
+        ideal = completion.ideal(tensor)
         remedy = " ".join(shape_fields(ideal)) if ideal else f"dims: {array(binding.entry.dims)}"
         problem = f"is promised as {dims(full)}, and the engine can give {dims(other)}"
         yield "dims", problem, f"Write {remedy}"
 
 
-def _graphs(served: Served, inputs: Pairs) -> Iterator[Finding]:
+def _graphs(completion: Completion, inputs: Pairs) -> Iterator[Finding]:
     rule = "consumer-setting-misleading"
-    shape_tensor = next((t for t in served.engine.tensors if t.shape_tensor), None)
-    if served.config.cuda.graphs and shape_tensor:
+    shape_tensor = next((t for t in completion.engine.tensors if t.shape_tensor), None)
+    if completion.config.cuda.graphs and shape_tensor:
         message = f"no CUDA graph is captured, since {described(shape_tensor)} is a shape tensor."
         place = ("optimization", "cuda", "graphs")
-        yield served.source.finding(rule, place, message, "Write graphs: false")
+        yield completion.source.finding(rule, place, message, "Write graphs: false")
         return
-    for at, spec in graph_specs(served.config):
+    for at, spec in graph_specs(completion.config):
         for binding, tensor in inputs if spec.input else ():
-            batch = (spec.batch_size,) * (served.batching and binding.follows_batch)
+            batch = (spec.batch_size,) * (completion.batching and binding.follows_batch)
             given = spec.input.get(tensor.name)
             if given is None or not any(
-                tensor.range(profile).contains(batch + given.dim) for profile in served.profiles
+                tensor.range(profile).contains(batch + given.dim) for profile in completion.profiles
             ):
-                sizes = array(tensor.range(served.profiles[0]).opt[len(batch) :])
-                yield served.source.finding(
+                sizes = array(tensor.range(completion.profiles[0]).opt[len(batch) :])
+                yield completion.source.finding(
                     rule,
                     at,
                     f"this graph is not captured: it has no shape for {quote(tensor.name)} that a "

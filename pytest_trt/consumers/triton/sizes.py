@@ -13,7 +13,7 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.pipelines import PipelineLink
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Range
-from pytest_trt.rules.links import Handover, Stage
+from pytest_trt.rules.contract.links import Handover, Stage
 
 
 @dataclass(frozen=True)

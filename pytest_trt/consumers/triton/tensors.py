@@ -8,6 +8,7 @@ from itertools import groupby
 
 from pytest_trt.consumers.source import span
 from pytest_trt.consumers.triton.bindings import Binding, Pairs
+from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import NO_TYPE, Entry
 from pytest_trt.consumers.triton.entries import (
     TYPES,
@@ -19,7 +20,6 @@ from pytest_trt.consumers.triton.entries import (
     shape_fields,
     shapeless,
 )
-from pytest_trt.consumers.triton.served import Served
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, TensorContract
 from pytest_trt.facts.text import dims, quote
@@ -28,18 +28,22 @@ from pytest_trt.facts.text import dims, quote
 _Faults = Iterator[tuple[str, str, str]]
 
 
-def judge_tensors(served: Served, pairs: Pairs) -> Iterator[Finding]:
+def judge_tensors(completion: Completion, pairs: Pairs) -> Iterator[Finding]:
     for binding, tensor in pairs:
-        faults = [("triton-type-mismatch", *fault) for fault in _types(served, binding, tensor)]
-        if served.shapes_settled and (problem := _shape(served, binding, tensor)):
+        faults = [("triton-type-mismatch", *fault) for fault in _types(completion, binding, tensor)]
+        if completion.shapes_settled and (problem := _shape(completion, binding, tensor)):
             key = "dims" if binding.entry.reshape is None else "reshape"
-            faults.append(("triton-dims-mismatch", key, problem, _mended(served, binding, tensor)))
+            faults.append(
+                ("triton-dims-mismatch", key, problem, _mended(completion, binding, tensor))
+            )
         for rule, key, problem, remedy in faults:
             place = (*binding.place, key)
-            yield served.source.finding(rule, place, f"{binding} {problem}.", remedy, tensor.name)
+            yield completion.source.finding(
+                rule, place, f"{binding} {problem}.", remedy, tensor.name
+            )
 
 
-def _types(served: Served, binding: Binding, tensor: TensorContract) -> _Faults:
+def _types(completion: Completion, binding: Binding, tensor: TensorContract) -> _Faults:
     entry, wanted = binding.entry, TYPES.get(tensor.dtype)
     if binding.role == "batch_input" and wanted not in ("TYPE_INT32", "TYPE_FP32", None):
         problem = f"is {wanted} in the engine, and Triton supplies only INT32 or FP32"
@@ -68,50 +72,50 @@ def _types(served: Served, binding: Binding, tensor: TensorContract) -> _Faults:
     if entry.is_non_linear_format_io != is_non_linear(tensor) and layout != "unknown":
         remedy = f"Write is_non_linear_format_io: {str(is_non_linear(tensor)).lower()}"
         yield "is_non_linear_format_io", f"has the format {layout} in the engine", remedy
-    if is_non_linear(tensor) and (entry.allow_ragged_batch or is_scattered(served, binding)):
+    if is_non_linear(tensor) and (entry.allow_ragged_batch or is_scattered(completion, binding)):
         problem = f"is ragged, which its format {layout} cannot be"
         yield "allow_ragged_batch", problem, "Rebuild with a linear format for it."
-    if tensor.shape_tensor and is_scattered(served, binding):
+    if tensor.shape_tensor and is_scattered(completion, binding):
         yield "name", "is a shape tensor, and a batch_output", "Take its batch_output out."
 
 
-def is_scattered(served: Served, binding: Binding) -> bool:
-    return binding.entry.name in served.scattered
+def is_scattered(completion: Completion, binding: Binding) -> bool:
+    return binding.entry.name in completion.scattered
 
 
-def full_shape(served: Served, binding: Binding) -> tuple[int, ...]:
+def full_shape(completion: Completion, binding: Binding) -> tuple[int, ...]:
     if binding.entry.allow_ragged_batch:
         return (DYNAMIC,)
-    return (DYNAMIC,) * served.batching + binding.entry.shape
+    return (DYNAMIC,) * completion.batching + binding.entry.shape
 
 
-def _shape(served: Served, binding: Binding, tensor: TensorContract) -> str | None:
-    entry, engine, full = binding.entry, declared(tensor), full_shape(served, binding)
-    if binding.is_listed and (problem := malformed(entry, served.batching)):
+def _shape(completion: Completion, binding: Binding, tensor: TensorContract) -> str | None:
+    entry, engine, full = binding.entry, declared(tensor), full_shape(completion, binding)
+    if binding.is_listed and (problem := malformed(entry, completion.batching)):
         return problem
     if binding.is_listed and len(entry.dims) != 3 and is_non_linear(tensor):
         return f"has the format {tensor.format_in(0)}, which needs three dims"
     has = f"the engine's shape is {dims(engine)}"
     if tensor.shape_tensor:
-        if tuple(size + served.batching for size in entry.shape) == engine:
+        if tuple(size + completion.batching for size in entry.shape) == engine:
             return None
-        batch = " and Triton adds the batch size," if served.batching else ""
+        batch = " and Triton adds the batch size," if completion.batching else ""
         return f"has {dims(entry.shape)} values,{batch} but {has}"
     if entry.allow_ragged_batch:
         if len(engine) == 1 and entry.shape[:1] == engine:
             return None
         return f"is ragged with dims {dims(entry.shape)}, so Triton flattens it, but {has}"
-    if is_scattered(served, binding):  # Only auto-complete looks at its dims.
-        if served.hints.get(entry.name, served.batching) == served.batching:
+    if is_scattered(completion, binding):  # Only auto-complete looks at its dims.
+        if completion.hints.get(entry.name, completion.batching) == completion.batching:
             return None
         return f"has dims {dims(entry.shape)}, which contradict the others on batching: {has}"
     if binding.role == "control_input" and DYNAMIC in engine:
-        fits = served.batching and engine == (DYNAMIC, 1)
+        fits = completion.batching and engine == (DYNAMIC, 1)
     else:
         fits = agree(full, engine)
     if not fits:
-        return f"is {dims(full)}{' with the batch axis' if served.batching else ''}, and {has}"
-    for profile in served.profiles if tensor.mode == "INPUT" else ():
+        return f"is {dims(full)}{' with the batch axis' if completion.batching else ''}, and {has}"
+    for profile in completion.profiles if tensor.mode == "INPUT" else ():
         allowed = tensor.range(profile)
         for axis, (size, low, high) in enumerate(zip(full, allowed.min, allowed.max, strict=True)):
             if size != DYNAMIC and not low <= size <= high:
@@ -146,17 +150,17 @@ def _runs(shape: Sequence[int]) -> list[int]:
     return products
 
 
-def _mended(served: Served, binding: Binding, tensor: TensorContract) -> str:
+def _mended(completion: Completion, binding: Binding, tensor: TensorContract) -> str:
     if binding.role in ("control_input", "batch_input"):
-        return f"Export it with shape {dims(full_shape(served, binding))}, and rebuild."
+        return f"Export it with shape {dims(full_shape(completion, binding))}, and rebuild."
     if binding.entry.allow_ragged_batch:
         if len(tensor.shape) == 1:
             return f"Write dims: {array(declared(tensor))}"
         return "Write allow_ragged_batch: false, or export it with one axis."
-    ideal = served.ideal(tensor)
+    ideal = completion.ideal(tensor)
     if ideal is None:
-        if other := entry_for(tensor, not served.batching, served.profiles):
-            batch = "max_batch_size: 0" if served.batching else "a max_batch_size above 0"
+        if other := entry_for(tensor, not completion.batching, completion.profiles):
+            batch = "max_batch_size: 0" if completion.batching else "a max_batch_size above 0"
             return f"Write {batch}, and {' '.join(shape_fields(other))}"
         return shapeless(tensor).remedy
     if binding.role == "state":
@@ -170,22 +174,22 @@ def _mended(served: Served, binding: Binding, tensor: TensorContract) -> str:
     return f"Write {' '.join(shape_fields(ideal))}{without}"
 
 
-def judge_least_batch(served: Served, pairs: Pairs) -> Iterator[Finding]:
+def judge_least_batch(completion: Completion, pairs: Pairs) -> Iterator[Finding]:
     """Triton sets every input to max_batch_size as it loads, in every selected profile."""
     lows = [
         (tensor.range(profile).min[0], profile, tensor.name)
         for binding, tensor in pairs
         if binding.mode == "INPUT" and binding.follows_batch and not tensor.shape_tensor
-        for profile in served.profiles
+        for profile in completion.profiles
     ]
     low, profile, name = max(lows, default=(0, 0, ""))
-    if served.batching and low > served.max_batch:
+    if completion.batching and low > completion.max_batch:
         message = (
-            f"max_batch_size is {served.max_batch}"
-            f"{' by auto-complete' if served.inferred else ''}, and the "
+            f"max_batch_size is {completion.max_batch}"
+            f"{' by auto-complete' if completion.inferred else ''}, and the "
             f"first axis of {quote(name)} is at least {low} in profile {profile}."
         )
         remedy = f"Write max_batch_size: {low}"
         if any(t.range(profile).max[0] < low for b, t in pairs if b.mode == "INPUT" and t.shape):
             remedy = "Write max_batch_size: 0 and every tensor's whole shape as its dims."
-        yield served.batch_finding(message, remedy, name)
+        yield completion.batch_finding(message, remedy, name)

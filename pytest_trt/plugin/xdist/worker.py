@@ -25,7 +25,7 @@ from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.results import Result, run_job
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import protocol
-from pytest_trt.worker.link import Link
+from pytest_trt.worker.connection import WorkerConnection
 
 CHECKOUT, OUTBOX = "pytest_trt_checkout", "pytest_trt_outbox"
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -93,10 +93,10 @@ def _take_a_gpu(worker: str, timeout: float | None) -> None:
     if number is None or not int(number[0]) or (given is not None and "," not in given):
         return
     # Asked of a child, since the order cannot be changed once this process has started CUDA.
-    link = Link(None, timeout, lambda line: None)
+    connection = WorkerConnection(None, timeout, lambda line: None)
     with contextlib.suppress(Blocked), contextlib.ExitStack() as stack:  # `load` will say why.
-        stack.callback(link.stop)
-        reply = link.ask(protocol.Survey(), protocol.Surveyed, "listing the GPUs")
+        stack.callback(connection.stop)
+        reply = connection.ask(protocol.Survey(), protocol.Surveyed, "listing the GPUs")
         if not isinstance(reply, Failure) and len(reply.devices) > 1:
             visible = given.split(",") if given else list(map(str, range(len(reply.devices))))
             os.environ[_VISIBLE] = ",".join(gpu_order(visible, reply.devices, int(number[0])))

@@ -1,0 +1,1 @@
+"""The checks of an engine's inputs and outputs: their names, types and shapes."""

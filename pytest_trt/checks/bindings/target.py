@@ -1,0 +1,65 @@
+"""`target`: the engine suits the TensorRT, the GPU and the platform that production has."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+
+from pytest_trt.facts.events import Events, Skipped
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.rules.contract import needs
+from pytest_trt.rules.failures.load import same_release
+from pytest_trt.session import ModelSession
+
+
+def check(session: ModelSession) -> Events:
+    for finding in filter(None, _judge(session)):
+        if finding.rule == "target-unverified":
+            yield Skipped(finding.headline)
+            # The user has accepted that a machine with no GPU cannot stand for the target.
+            if session.options.gpu_optional and not session.environment().device:
+                continue
+        yield finding
+
+
+def _judge(session: ModelSession) -> Iterator[Finding | None]:
+    target = session.settings.target
+    if target.tensorrt and session.built():
+        yield needs.judge_builder_version(target.tensorrt, session.environment())
+    elif target.tensorrt:
+        mismatch = needs.judge_plan_version(target.tensorrt, session.file())
+        yield None if mismatch and _loads_with(session, target.tensorrt) else mismatch
+    gpu, claims = target.compute_capability, session.model.claims
+    # What a wrapper or a flag says needs no GPU, and so comes first.
+    refused = None
+    if gpu and session.model.wrapped and not session.file().rtx:
+        yield (refused := needs.judge_claimed_gpu(gpu, claims))
+    stated = _stated_platform(session)
+    if target.platform and stated:
+        yield needs.judge_stated_platform(target.platform, *stated)
+    if gpu and not refused:
+        loaded, here = session.loaded(), session.built() is not None
+        yield needs.judge_compute_capability(gpu, session.environment(), loaded, built_here=here)
+    if target.platform and not stated:
+        session.loaded()
+        portable = session.built() is not None or session.file().rtx
+        yield needs.judge_platform(
+            target.platform, f"linux-{platform.machine()}", portable=portable
+        )
+
+
+def _stated_platform(session: ModelSession) -> tuple[str, str] | None:
+    """Return the platform that the plan is for, and what says so. Its header does not."""
+    if session.model.build.runtime_platform == "WINDOWS_AMD64":
+        return "windows-x86_64", "--runtimePlatform says"
+    claimed = session.model.claims.platform
+    return (claimed, "The wrapper says") if claimed else None
+
+
+def _loads_with(session: ModelSession, version: str) -> bool:
+    try:
+        session.loaded()
+    except Blocked:
+        return False
+    library = session.environment().library
+    return library is not None and same_release(library.version, version)

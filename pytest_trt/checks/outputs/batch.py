@@ -1,0 +1,207 @@
+"""`batch`: each row of a batch of distinct samples equals that sample alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from pytest_trt.checks.outputs.comparison import Comparison, Measuring, on_all_kernels, standard
+from pytest_trt.checks.outputs.expected import envelopes_around
+from pytest_trt.facts.base import UNKNOWN, InputError
+from pytest_trt.facts.captured import InputFacts
+from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.snapshot import DYNAMIC, Snapshot
+from pytest_trt.facts.text import count, names, nearest, quote
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.rules.table import RULES
+from pytest_trt.rules.tolerance.closeness import uncompared
+from pytest_trt.runtime.input_arrays import ALL_ONES
+from pytest_trt.session import ModelSession
+from pytest_trt.session.dry_run import dry_run
+from pytest_trt.session.evidence import with_evidence
+from pytest_trt.session.executor import ModelExecutor, WrongResult
+from pytest_trt.session.feeds import Feed, feed_of
+
+MAX_ROWS = 64
+
+
+def check(session: ModelSession) -> Events:
+    """Check every profile's opt and max batch."""
+
+    def run(executor: ModelExecutor) -> Events:
+        sizes = []
+        for size, feed, batched in _batches(session):
+            sizes.append(size)
+            yield from _compare(executor, feed, batched)
+        if sizes:
+            yield from map(NotVerified, uncompared(session.settings.outputs))
+            yield Note(f"batches of {', '.join(map(str, sizes))} equal their rows alone")
+        else:
+            yield Skipped("no profile takes a batch of two or more", needless=True)
+
+    dry_run(session, _make_batches)
+    return on_all_kernels(session, run)
+
+
+def _batches(session: ModelSession) -> Iterator[tuple[int, Feed, list[str]]]:
+    """Yield each batch's size and inputs, and the names of those that have the batch axis."""
+    given, contract = session.settings.batch_consistency, session.bindings().contract
+    for profile in range(contract.profile_count):
+        batched = _batched(contract, profile, given if isinstance(given, tuple) else ())
+        allowed = contract.inputs[batched[0]].range(profile) if batched else None
+        for size in sorted({allowed.opt[0], allowed.max[0]} - {0, 1}) if allowed else ():
+            yield size, _distinct(session, profile, batched, size), batched
+
+
+def _make_batches(session: ModelSession) -> None:
+    first_axes = {tensor.shape[0] for tensor in session.bindings().outputs if tensor.shape}
+    for size, _, _ in _batches(session):
+        if first_axes.isdisjoint((size, DYNAMIC, UNKNOWN)):
+            raise _no_rows()
+
+
+def _no_rows() -> Blocked:
+    message = "No output has the batch as its first axis, so no row can be compared."
+    remedy = "Take `batch-consistency` out of the model's settings."
+    return Blocked(RULES["unsupported"].finding(message, remedy=remedy))
+
+
+def _batched(contract: Snapshot, profile: int, named: Collection[str]) -> list[str]:
+    """Return the inputs whose first axis has the range of the first dynamic one, or the first."""
+    usable = {n: t for n, t in contract.inputs.items() if t.shape and not t.shape_tensor}
+    for name in set(named) - usable.keys():
+        raise InputError(
+            f"{quote(name)} is not an input with a batch axis. {nearest(name, usable)}"
+        )
+    ranges = {n: t.range(profile) for n, t in usable.items() if n in named or not named}
+    first = {name: (r.min[0], r.opt[0], r.max[0]) for name, r in ranges.items()}
+    lead = max(first.values(), key=lambda sizes: sizes[0] != sizes[2], default=None)
+    if named and len(set(first.values())) > 1:
+        raise InputError(f"The first axes of {names(named)} have different ranges.")
+    return [name for name, sizes in first.items() if sizes == lead]
+
+
+def _distinct(session: ModelSession, profile: int, batched: Sequence[str], size: int) -> Feed:
+    """Return a batch whose rows differ as much as the inputs allow."""
+    request = session.bindings().contract.request_at(profile, "opt")
+    request |= {name: (size, *request[name][1:]) for name in batched}
+    samples = list(session.model.samples)[:size] or [""]
+    feed = feed_of(session, profile, request, sample=samples[0])
+    arrays = feed.arrays | {name: feed.arrays[name].copy() for name in batched}
+    for start, sample in list(enumerate(samples))[1:]:
+        other = feed_of(session, profile, request, sample=sample).arrays
+        for name in batched:
+            rows = arrays[name][start :: len(samples)]
+            rows[...] = other[name][: len(rows)]
+    # To a network, one noise looks much like another. Each row gets a strength of its own.
+    for given in feed.facts:
+        array = arrays[given.name]
+        made_up = given.name in batched and given.origin in ("generated", "range")
+        if made_up and "float" in array.dtype.name and array.size:
+            strength = np.linspace(0.1, 1, size).reshape(-1, *[1] * (array.ndim - 1))
+            least = float(array.min())
+            array[...] = array.astype(np.float64) * strength + least * (1 - strength)
+    if all(_is_all_ones(session, given) for given in feed.facts if given.name in batched):
+        # 0 is the next most harmless index. Each row spells its number, from the end.
+        first = arrays[batched[0]].reshape(size, -1)
+        first[...] = 1 - ((np.arange(size)[:, None] >> (np.arange(first.shape[1])[::-1] % 8)) & 1)
+    seen: set[str] = set()
+    for row in range(size):
+        if digest({name: arrays[name][row] for name in batched}) in seen:
+            for name in (name for name in batched if arrays[name].ndim > 1):
+                arrays[name][row] = np.roll(arrays[name][row], row, axis=-1)
+        seen.add(digest({name: arrays[name][row] for name in batched}))
+    if len(seen) < 2:
+        raise InputError(
+            f"Every row of {names(batched)} is the same, so rows that get mixed up would not show."
+            " Give it a range in `inputs`, or `samples` that differ."
+        )
+    return dataclasses.replace(feed, arrays=arrays)
+
+
+def _is_all_ones(session: ModelSession, given: InputFacts) -> bool:
+    return given.origin == "generated" and session.bindings().tensor(given.name).dtype in ALL_ONES
+
+
+def _alone(session: ModelSession, feed: Feed, batched: Sequence[str], row: int) -> tuple[Feed, int]:
+    """Return one row by itself or, where no profile takes that, repeated to the least batch."""
+    contract = session.bindings().contract
+    single = feed.shapes | {name: (1, *feed.shapes[name][1:]) for name in batched}
+    profiles = contract.profiles_accepting(single)
+    profile = profiles[0] if profiles and feed.profile not in profiles else feed.profile
+    size = 1 if profiles else contract.inputs[batched[0]].range(profile).min[0]
+    arrays = feed.arrays | {name: feed.arrays[name][[row] * size] for name in batched}
+    facts = (replace(f, sizes=arrays[f.name].shape) if f.name in batched else f for f in feed.facts)
+    return Feed("", profile, arrays, tuple(facts)), size
+
+
+def _compare(executor: ModelExecutor, feed: Feed, batched: Sequence[str]) -> Events:
+    session, size, whole = executor.session, len(feed.arrays[batched[0]]), feed.run(executor)
+    rows = np.unique(np.linspace(0, size - 1, MAX_ROWS).round().astype(int)).tolist()
+    singles: list[Arrays] = []
+    for row in rows:
+        alone, least = _alone(session, feed, batched, row)
+        singles.append(alone.run(executor))
+    kept = [
+        name
+        for name, array in whole.items()
+        if array.shape[:1] == (size,) and all(one[name].shape[:1] == (least,) for one in singles)
+    ]
+    for name in (n for n, a in whole.items() if not a.size and any(o[n].size for o in singles)):
+        message = f"{quote(name)} is empty in a batch of {size}, and not for its rows alone."
+        empty = RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)
+        raise WrongResult(empty)
+    if not kept:
+        raise _no_rows()
+    if rest := [name for name in whole if name not in kept]:
+        yield NotVerified(f"the rows of {names(rest)}, whose first axis is not the batch")
+    # The batch as it should be: with each compared row as it came out alone.
+    expected = {name: whole[name].copy() for name in kept}
+    for row, one in zip(rows, singles, strict=True):
+        for name in (name for name in kept if one[name].shape[1:] == whole[name].shape[1:]):
+            expected[name][row] = one[name][0]
+    measure = functools.cache(
+        functools.partial(envelopes_around, session, feed, Expected(expected))
+    )
+    comparisons = {
+        row: Comparison(
+            "batch-inconsistent",
+            "that sample alone",
+            feed,
+            _row(one, kept, 0),
+            standard(session),
+            functools.partial(_row_envelopes, measure, row),
+        )
+        for row, one in zip(rows, singles, strict=True)
+    }
+    first = comparisons[0]
+    if not any(first.of(other.expected).findings for other in comparisons.values()):
+        yield NotVerified("whether rows get mixed up: these inputs give all the same outputs")
+    verdicts: dict[int, list[Finding]] = {}
+    for row, comparison in comparisons.items():
+        compared = comparison.of(_row(whole, kept, row), f"Row {row} of ")
+        yield from compared.gaps
+        verdicts |= {row: compared.findings} if compared.findings else {}
+    if not verdicts:
+        return
+    # A row that is plainly wrong says more than one that may only be rounded.
+    worst = min(verdicts.values(), key=lambda found: found[0].rule == "precision-unknown")
+    tally = f"{len(verdicts)} of {count(len(rows), 'row')} differ: {names(map(str, verdicts))}."
+    tallied = [replace(f, message=f.message.replace("\n", f"\n{tally}\n", 1)) for f in worst]
+    arrays = {"inputs": feed.arrays, "expected": expected, "actual": whole}
+    raise WrongResult(*with_evidence(session, tallied, feed.profile, **arrays))
+
+
+def _row(outputs: Arrays, names: Iterable[str], row: int) -> Arrays:
+    return {name: outputs[name][row, ...] for name in names}
+
+
+def _row_envelopes(measure: Measuring, row: int, precision: Precision) -> Envelopes | None:
+    whole = measure(precision)
+    return whole and dataclasses.replace(whole, widths=_row(whole.widths, whole.widths, row))

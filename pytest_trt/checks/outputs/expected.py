@@ -1,0 +1,210 @@
+"""What an engine's outputs should be, from ONNX Runtime or another engine; and the comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from pytest_trt.checks.outputs import reference_cache
+from pytest_trt.checks.outputs.comparison import (
+    Compared,
+    Comparison,
+    describe,
+    require_match,
+    require_none,
+    standard,
+)
+from pytest_trt.checks.outputs.onnx_model import (
+    OnnxModel,
+    blaming,
+    is_onnx,
+    model_to_measure,
+    require_whole,
+    unusable,
+)
+from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.snapshot import DYNAMIC, Shape
+from pytest_trt.facts.text import count, names, nearest, quote
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.files.engine_cache import file_digest
+from pytest_trt.rules.table import RULES
+from pytest_trt.rules.tolerance.closeness import uncompared
+from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched
+from pytest_trt.runtime.input_arrays import ALL_ONES, sizes_of
+from pytest_trt.session import ModelSession
+from pytest_trt.session.executor import ModelExecutor
+from pytest_trt.session.feeds import Feed
+from pytest_trt.settings.options import absolute
+
+
+def fits(sizes: Sequence[int], shape: Shape) -> bool:
+    """Return whether an array of these sizes can be a tensor of that shape."""
+    pairs = zip(sizes, shape, strict=False)
+    return len(sizes) == len(shape) and all(to in (size, DYNAMIC, UNKNOWN) for size, to in pairs)
+
+
+def require_outputs(session: ModelSession, given: Collection[str], label: str) -> None:
+    """Require that a reference has each output that is compared. Nothing is run."""
+    settings = session.settings.outputs
+    require_none(
+        [
+            RULES["reference-mismatch"].finding(
+                f"{quote(label)} has no output {quote(name)}. {nearest(name, given)}",
+                tensor=name,
+                remedy="Name the right file, or set compare = false for this output.",
+            )
+            for name in session.bindings().contract.outputs
+            if name not in given and (name not in settings or settings[name].compare)
+        ]
+    )
+
+
+def read_expected(path: Path, label: str) -> Expected:
+    try:
+        return Expected.read(path)
+    except ValueError as error:
+        raise unusable(label, f"It cannot be read: {error}") from None
+
+
+def envelopes_around(
+    session: ModelSession, feed: Feed, expected: Expected, precision: Precision
+) -> Envelopes | None:
+    """Return the envelopes of what an engine gave: those stored with it, or else measured ones."""
+    if expected.envelopes and expected.envelopes.precision == precision:
+        return expected.envelopes
+    model = model_to_measure(session)
+    return model.envelopes_of(expected.outputs, feed.arrays, precision) if model else None
+
+
+def with_stored(session: ModelSession, feed: Feed, expected: Expected, label: str) -> Comparison:
+    """Return the comparison with a golden file, or with another engine's outputs."""
+    tolerance, measure = (
+        standard(session, expected.precision),
+        partial(envelopes_around, session, feed, expected),
+    )
+    return Comparison(
+        "reference-mismatch", quote(label), feed, expected.outputs, tolerance, measure
+    )
+
+
+def with_onnx(session: ModelSession, feed: Feed, model: OnnxModel) -> Comparison:
+    exact, against = model.outputs(feed.arrays), quote(model.label)
+    tolerance, measure = standard(session, exact.precision), partial(model.envelopes, feed.arrays)
+    return Comparison("reference-mismatch", against, feed, exact.outputs, tolerance, measure)
+
+
+def require_close(
+    session: ModelSession, comparison: Comparison, outputs: Arrays
+) -> Generator[Event, None, Compared]:
+    """Yield what the comparison leaves out, and raise if an output differs."""
+    feed, expected = comparison.feed, comparison.expected
+    yield from map(NotVerified, uncompared(session.settings.outputs))
+    generated = (given.name for given in feed.facts if given.origin == "generated")
+    if ones := [name for name in generated if session.bindings().tensor(name).dtype in ALL_ONES]:
+        yield NotVerified(
+            f"other values of {names(ones)} than 1; set `inputs` or `samples` for those"
+        )
+    if extra := [name for name in expected if name not in outputs]:
+        yield NotVerified(f"{names(extra)} of the reference, which the engine lacks")
+    return (yield from require_match(session, comparison, outputs))
+
+
+class ReferenceModel:
+    """An ONNX model or a plan, which gives the expected outputs of any inputs. They are cached."""
+
+    def __init__(self, executor: ModelExecutor, label: str) -> None:
+        """`label` is its path, from the project's root."""
+        self._executor, self._session = executor, executor.session
+        path, self._label = absolute(self._session.project.root, label), label
+        self._source = (
+            OnnxModel(self._session, path, label)
+            if is_onnx(path)
+            else _OtherEngine(executor, path, label)
+        )
+        self._passed: list[Compared] = []
+
+    def close(self) -> None:
+        if isinstance(self._source, _OtherEngine):
+            self._source.session.close()
+
+    def check(self, feeds: Iterable[Feed]) -> Events:
+        """Compare case by case, as far as the first that differs."""
+        for feed in feeds:
+            yield from self.compare(feed, feed.run(self._executor))
+        if not self._passed:
+            raise unusable(self._label, "It takes none of the shapes that were to be compared")
+        cached = f" ({self._source.cached} from the cache)" if self._source.cached else ""
+        cases = count(len(self._passed), "case")
+        yield Note(f"{quote(self._label)} matched in {cases}{cached}, {describe(self._passed)}")
+
+    def compare(self, feed: Feed, outputs: Arrays) -> Events:
+        session, outputs = self._session, dict(outputs)
+        if isinstance(self._source, OnnxModel):
+            comparison = with_onnx(session, feed, self._source)
+            # ONNX Runtime writes every element, so what the engine leaves out by design is masked.
+            for name, settings in session.settings.outputs.items():
+                dtype = session.bindings().tensor(name).dtype
+                if (
+                    settings.partly_written
+                    and (mask := untouched(dtype, outputs[name], FILL)).any()
+                ):
+                    outputs[name] = np.ma.masked_array(outputs[name], mask)
+                    yield NotVerified(f"the unwritten part of {quote(name)}")
+        elif expected := self._source.outputs(feed):
+            comparison = with_stored(session, feed, expected, self._label)
+        else:
+            yield NotVerified(f"{feed}, which the reference does not take")
+            return
+        self._passed.append((yield from require_close(session, comparison, outputs)))
+
+
+class _OtherEngine:
+    """It has a worker of its own, so that its crash is not that of the engine that is checked."""
+
+    def __init__(self, beside: ModelExecutor, path: Path, label: str) -> None:
+        self.session, self.cached = beside.session.for_plan(path), 0
+        self._executor, self._label = ModelExecutor(self.session, beside.kernels), label
+
+    def outputs(self, feed: Feed) -> Expected | None:
+        """Return None for shapes that no profile takes."""
+        key = f"{self._key} {digest(feed.arrays)}"
+        if stored := reference_cache.find(key):
+            self.cached += 1
+            return stored
+        computed = self._run(feed)
+        return computed and reference_cache.keep(key, computed)
+
+    @cached_property
+    def _key(self) -> str:
+        model = self.session.model
+        require_whole(model.path, self._label)
+        with blaming(self._label):
+            environment = self.session.environment()
+        files = " ".join(map(file_digest, (model.path, *model.plugins)))
+        part = model.fragment  # Of a wrapper with several plans.
+        return (
+            f"{files} {environment.library} {environment.device!r} {self._executor.kernels}{part}"
+        )
+
+    def _run(self, feed: Feed) -> Expected | None:
+        with blaming(self._label):
+            self._executor.require_sound()
+        contract, inputs = self.session.bindings().contract, self.session.bindings().inputs
+        if absent := [tensor.name for tensor in inputs if tensor.name not in feed.arrays]:
+            reason = f"It needs {names(absent)}, and the engine's inputs are {names(feed.arrays)}"
+            raise unusable(self._label, reason)
+        arrays = {t.name: feed.arrays[t.name].astype(numpy_dtype(t.dtype)) for t in inputs}
+        profiles = contract.profiles_accepting(
+            {t.name: sizes_of(t, arrays[t.name]) for t in inputs}
+        )
+        if not profiles:
+            return None
+        profile = feed.profile if feed.profile in profiles else profiles[0]
+        with blaming(self._label):
+            outputs = self._executor.outputs(profile, arrays, feed.facts)
+            return Expected(outputs, precision=standard(self.session).precision)

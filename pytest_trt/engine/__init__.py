@@ -1,1 +1,0 @@
-"""A session on one model, and all that runs its engine."""

@@ -1,0 +1,173 @@
+"""Under `--trt-against`: the ways in which a change asks less of the models than the ref does."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_trt.checks.outputs.golden_files import golden_path
+from pytest_trt.facts.findings import Finding, Rule
+from pytest_trt.facts.text import count, names
+from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.gate.against.settings import Weakening, pipeline_weakenings, weakenings
+from pytest_trt.gate.scope import Scope
+from pytest_trt.rules.table import RULES
+from pytest_trt.selection.sources import selector_of
+from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import ModelSettings, line_of
+
+
+def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+    for model in _models(scope, base):
+        (old_root, old), new = base.settings(model), _settings(scope, model)
+        found = list(weakenings(*_with_shared(scope, base, model, old, new)))
+        was, now = old.full_reference, new.full_reference
+        if (
+            was
+            and now
+            and (
+                (was.path != old.onnx and now.path == new.onnx)  # The model would judge itself.
+                or _is_another_reference(Path(was.path), Path(now.path), old_root, scope)
+            )
+        ):
+            found.append(Weakening(("reference",), was.path, now.path))
+        if was and old.samples and new.samples:
+            found += _dropped_samples(scope, base, model, absolute(old_root, was.path))
+        for each in found:
+            yield replace(_weakened(scope, base, each, "models", model), model=model)
+
+
+def _dropped_samples(scope: Scope, base: BaseRef, model: str, golden: Path) -> list[Weakening]:
+    """Return the samples that had a golden file, and are now deleted, renamed or not selected."""
+    kept = [file.samples for file in scope.models if file.name == model]
+    if not kept:  # The model is not in this run, so its samples are not known.
+        return []
+    files = (path.with_suffix("").parts for path in base.ref.files if path.suffix.lower() == ".npz")
+    # A sample's name is some last part of its path.
+    possible = {"/".join(parts[start:]) for parts in files for start in range(1, len(parts))}
+    return [
+        Weakening(("samples",), name, None)
+        for name in sorted(possible.difference(*kept))
+        if golden_path(golden, model, f"sample-{name}") in base.ref.files
+    ]
+
+
+def _with_shared(
+    scope: Scope, base: BaseRef, model: str, old: ModelSettings, new: ModelSettings
+) -> tuple[ModelSettings, ModelSettings]:
+    """Return the settings that apply to one plan of a wrapper, if its own table has changed."""
+    if old == new or not any(m.name == model and m.part is not None for m in scope.models):
+        return old, new
+    return base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
+
+
+def weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+    old = base.projects[0]
+    if old.root != scope.project.root and not base.located:  # It is another project.
+        return
+    for name, was in old.settings.pipelines.items():
+        for each in pipeline_weakenings(was, scope.project.settings.pipelines.get(name)):
+            yield replace(_weakened(scope, base, each, "pipelines", name), model=name)
+
+
+def lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:
+    if base.folder_is_new and not base.located:  # Nothing is gated yet.
+        return
+    old, new = scope.policy.levels, scope.project.settings.rules
+    for id, rule in rules.items():
+        if old.get(id, rule.level) == "error" != new.get(id, rule.level):
+            yield _weakened(scope, base, Weakening(("rules", id), "error", new.get(id, rule.level)))
+
+
+def changed_baselines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+    """Yield the stored results that are changed or deleted. A new one replaces nothing."""
+    project = scope.project
+    for model in _models(scope, base):
+        folder = base.located.get(model, project.snapshot_path(model)).parent
+        old, new = (each / "baselines" / model for each in (folder, project.snapshots))
+        files = {p: new / p.relative_to(old) for p in base.ref.files if p.is_relative_to(old)}
+        yield from _changed(scope, base, model, "baseline", files)
+        (old_root, settings), now = base.settings(model), _settings(scope, model).full_reference
+        if (was := settings.full_reference) and now:
+            old, new = absolute(old_root, was.path), absolute(project.root, now.path)
+            yield from _changed(
+                scope, base, model, "reference file", _golden(base, model, old, new)
+            )
+
+
+def _models(scope: Scope, base: BaseRef) -> list[str]:
+    """Return the models that the ref gates and the project still has."""
+    configured = scope.project.settings.models.keys() - scope.names
+    return sorted(
+        {*base.located, *(configured if base.projects[0].root == scope.project.root else ())}
+    )
+
+
+def _settings(scope: Scope, model: str) -> ModelSettings:
+    return scope.project.settings.models.get(model, ModelSettings())
+
+
+def _is_another_reference(was: Path, now: Path, old_root: Path, scope: Scope) -> bool:
+    """An ONNX reference changes with the model, and golden files are compared one by one."""
+    kind = selector_of(was)
+    moved = was != now and absolute(old_root, was) != absolute(scope.project.root, now)
+    return kind != selector_of(now) or (kind == "engine" and moved)
+
+
+def _weakened(scope: Scope, base: BaseRef, weakening: Weakening, *within: str) -> Finding:
+    message = f"The gate asks for less than at {base.ref.name}: {weakening}"
+    finding = RULES["gate-weakened"].finding(message, change=str(weakening))
+    if (file := scope.project.file) is None:
+        return finding
+    line = line_of(file, *within, *weakening.keys)
+    return replace(finding, file=scope.project.label(file), line=line)
+
+
+def _golden(base: BaseRef, model: str, old: Path, new: Path) -> dict[Path, Path]:
+    """Return the files of a `reference` at the ref, and where each is read from now."""
+    if selector_of(old) or selector_of(new):
+        return {old: new} if old in base.ref.files and selector_of(old) == "engine" else {}
+    pattern = golden_path(old, model, "\0")
+    before, _, after = pattern.name.partition("\0")
+    # The names of the cases tell these from the files of a model called NAME-large.
+    name = re.compile(f"{re.escape(before)}(profile\\d+-\\w+|sample-.+){re.escape(after)}")
+    return {
+        path: golden_path(new, model, case[1])
+        for path in base.ref.files
+        if path.parent == pattern.parent and (case := name.fullmatch(path.name))
+    }
+
+
+def _changed(
+    scope: Scope, base: BaseRef, model: str, noun: str, files: Mapping[Path, Path]
+) -> Iterator[Finding]:
+    """`files` are paths at the ref, each with its path now."""
+    now = base.ref.ids_now([path for path in files.values() if path.is_file()])
+    ids = {
+        new: (base.ref.id_at_ref(old), now.get(new, "none")) for old, new in sorted(files.items())
+    }
+    resaved = {new for old, new in files.items() if _same_json(base, old, new)}
+    if changed := {path: p for path, p in ids.items() if p[0] != p[1] and path not in resaved}:
+        labels = [scope.project.label(path) for path in changed]
+        was, is_now = (
+            hashlib.sha256(" ".join(side).encode()).hexdigest()[:8]
+            for side in zip(*changed.values(), strict=True)
+        )
+        finding = RULES["baseline-changed"].finding(
+            f"Changed or deleted since {base.ref.name}: {names(labels)}.",
+            change=f"{count(len(changed), noun)}: {was} -> {is_now}",
+        )
+        yield replace(finding, model=model, file=labels[0])
+
+
+def _same_json(base: BaseRef, old: Path, new: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        if new.suffix == ".json":
+            return bool(json.loads(base.ref.read(old) or b"") == json.loads(new.read_bytes()))
+    return False

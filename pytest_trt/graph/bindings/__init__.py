@@ -1,0 +1,1 @@
+"""An engine's bindings, worked out from its ONNX graph with no TensorRT and no weights."""

@@ -1,0 +1,103 @@
+"""An ONNX model that gives its exact outputs, and their envelopes in any precision."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import onnx
+
+from pytest_trt.facts.base import RunError
+from pytest_trt.facts.expectations import Detections, OutputSettings
+from pytest_trt.facts.precision import Rounding
+from pytest_trt.facts.text import names
+from pytest_trt.files.arrays import Arrays, Envelopes, Expected, portable
+from pytest_trt.graph.bindings.model import all_nodes
+from pytest_trt.graph.reference import flow, rounding
+from pytest_trt.graph.reference.exact import load_sorted, make_exact, precision_of_model
+from pytest_trt.graph.reference.onnx_runtime import OnnxSession
+from pytest_trt.rules.tolerance import envelopes
+from pytest_trt.rules.tolerance.detections import after_nms, after_top_k, find_detections
+
+DRAWS = 8
+GAIN = 6  # What rounding errors are multiplied by, to find the decisions that they could flip.
+
+
+class CpuModel:
+    """With `tensors`, the model ends at those, and gives them in place of its outputs."""
+
+    def __init__(self, path: Path, tensors: Sequence[str]) -> None:
+        self.subject = path, tuple(tensors)
+        self._model = load_sorted(path)
+        self._precision = precision_of_model(self._model)
+        as_numpy = onnx.helper.tensor_dtype_to_np_dtype
+        self._given = {
+            v.name: as_numpy(v.type.tensor_type.elem_type) for v in self._model.graph.input
+        }
+        make_exact(self._model)
+        if tensors:
+            flow.end_at(self._model, tensors)
+        self._taken = {
+            v.name: as_numpy(v.type.tensor_type.elem_type) for v in self._model.graph.input
+        }
+        self._rounding: tuple[Rounding, OnnxSession] | None = None
+
+    def exact(self, inputs: Arrays) -> Expected:
+        return Expected(self._session.run(self._feed(inputs)), precision=self._precision)
+
+    def measure(
+        self, inputs: Arrays, how: Rounding, settings: Mapping[str, OutputSettings]
+    ) -> Envelopes:
+        controls = partial(rounding.controls, truncating=how.truncating)
+        feed, session = self._feed(inputs), self._rounding_session(how)
+        exact = self._session.run(feed)
+        decides = not flow.decided(self._model.graph, self._types).isdisjoint(exact)
+        rounded = (session.run(feed | controls(draw, 1)) for draw in range(DRAWS))
+        # With its errors reversed too, each way of rounding meets both sides of a tie.
+        ways = [(d, gain) for d in range(DRAWS // 2) for gain in (GAIN, -GAIN)] if decides else []
+        exaggerated = (session.run(feed | controls(*way)) for way in ways)
+        detections = find_detections(exact, settings, self._selections(exact))
+        return envelopes.measure(exact, rounded, exaggerated, how.precision, detections)
+
+    @cached_property
+    def _session(self) -> OnnxSession:
+        return OnnxSession(self._model.SerializeToString(), self.subject[0].parent)
+
+    @cached_property
+    def _types(self) -> dict[str, int]:
+        return flow.element_types(self._model)
+
+    def _rounding_session(self, how: Rounding) -> OnnxSession:
+        if self._rounding is None or self._rounding[0] != how:
+            self._rounding, model = None, onnx.ModelProto()
+            model.CopyFrom(self._model)
+            rounding.add_rounding(model, self._types, how)
+            session = OnnxSession(model.SerializeToString(), self.subject[0].parent)
+            self._rounding = how, session
+        return self._rounding[1]
+
+    def _feed(self, inputs: Arrays) -> Arrays:
+        """Return the inputs in the model's own types, which --inputIOFormats can change."""
+        if absent := [name for name in self._taken if name not in inputs]:
+            raise RunError(f"it needs {names(absent)}, and the engine's inputs are {names(inputs)}")
+        return {
+            name: portable(inputs[name]).astype(self._given[name]).astype(dtype)
+            for name, dtype in self._taken.items()
+        }
+
+    def _selections(self, outputs: Arrays) -> dict[str, Detections]:
+        """Return the detections that the graph's NonMaxSuppression and TopK nodes select."""
+        graph, found = self._model.graph, dict[str, Detections]()
+
+        def following(tensors: Sequence[str]) -> list[str]:
+            reached = flow.downstream(graph, tensors)
+            return [name for name in outputs if name in reached]
+
+        for node in reversed(list(all_nodes(graph))):
+            if node.op_type == "NonMaxSuppression":
+                found = after_nms(outputs, following(node.output)) | found
+            elif node.op_type == "TopK":
+                selected, gathered = following(node.output), following(node.output[1:])
+                found = after_top_k(outputs, selected, gathered) | found
+        return found

@@ -1,0 +1,1 @@
+"""Judge whether outputs are close enough."""

@@ -1,0 +1,261 @@
+"""The facts of one model's file, each captured at most once and only when a check asks for it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pytest_trt.facts.base import TacticsError
+from pytest_trt.facts.bindings import BindingReport
+from pytest_trt.facts.build import Built, Derived
+from pytest_trt.facts.captured import Environment, Failure, Loaded
+from pytest_trt.facts.expectations import Serving
+from pytest_trt.facts.findings import Blocked, Finding, ModelReport
+from pytest_trt.facts.requests import Setup
+from pytest_trt.facts.snapshot import Shapes, Snapshot
+from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files import engine_cache
+from pytest_trt.files.cache import machine_name
+from pytest_trt.files.tactics import read_tactics
+from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.rules.failures.build import refuse_stand_in
+from pytest_trt.rules.failures.load import judge_load, judge_obstacle
+from pytest_trt.rules.failures.run import judge_fit
+from pytest_trt.rules.failures.wrapped import needs_runtime
+from pytest_trt.rules.table import RULES
+from pytest_trt.runtime import modules
+from pytest_trt.selection.models import Model
+from pytest_trt.session.building import NotBuilt, obtain_plan
+from pytest_trt.session.model_files import ModelFiles
+from pytest_trt.settings.options import Options
+from pytest_trt.trtexec import Line
+from pytest_trt.worker import protocol
+from pytest_trt.worker.connection import WorkerConnection
+from pytest_trt.wrappers import plans_in
+
+if TYPE_CHECKING:
+    from pytest_trt.worker.reuse import Reuse
+
+
+class ModelSession(ModelFiles):
+    """What a check is given: the model's files, and the engine that a worker builds and loads.
+
+    `peers` are the sessions of all selected files by id, and `base` is the ref of `--trt-against`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        options: Options,
+        peers: Mapping[str, ModelSession] | None = None,
+        base: BaseRef | None = None,
+        reuse: Reuse | None = None,
+    ) -> None:
+        super().__init__(model)
+        self.options = options
+        self.peers = {model.id: self} if peers is None else peers
+        self.base = base
+        self.connection = WorkerConnection(self.setup, options.timeout, self.show_progress)
+        if reuse is not None:
+            self.connection = reuse.around(self.connection, self.setup, self._judge_load)
+        # ONNX Runtime has a worker of its own, so that its crash is not the engine's.
+        self.cpu = WorkerConnection(None, options.timeout, self.show_progress)
+        # A crash, a hang or an error of the GPU. After one, this engine is not run again.
+        self.fault: Blocked | None = None
+        self._library = options.library or modules.forced()
+        self._borrowed: set[ModelSession] = set()
+
+    def files_of(self, name: str) -> list[ModelSession]:
+        """Return the sessions of the model called `name`, which has to have some."""
+        files = [peer for peer in self.peers.values() if peer.name == name]
+        files = [file for file in files if file.project is self.project] or files
+        if not files:
+            hint = nearest(name, sorted({peer.name for peer in self.peers.values()}))
+            message = f"This check needs the model {quote(name)}, which is not selected. {hint}"
+            raise Blocked(RULES["usage-error"].finding(message, remedy="Select it too."))
+        self._borrowed.update(file for file in files if file is not self)
+        return files
+
+    def show_progress(self, line: str) -> None:
+        self.options.show_progress(f"{self.model.id}: {line}")
+
+    def setup(self) -> Setup:
+        model, forced = self.model, self._library
+        onnx = model.source == "onnx"
+        usual = modules.MODULES if onnx else modules.for_plan(self.file().rtx)
+        return Setup(
+            libraries=(forced,) if forced else usual,
+            model=model.name,
+            to_build=onnx,
+            plugins=tuple(map(str, model.plugins)),
+            # The code in a plan that we built comes from this machine's own libraries.
+            allow_host_code=model.allow_host_code or model.build.embeds_host_code,
+            preparers=self.options.hooks.prepare_runtime(),
+            refit=str(weights) if (weights := self.refit_path()) else None,
+        )
+
+    def environment(self) -> Environment:
+        self.file()
+        return self.once("environment", self.connection.start)
+
+    def plan(self) -> engine_cache.Plan | None:
+        """Return the engine of an ONNX model, which is built or found in the cache."""
+
+        def obtain() -> engine_cache.Plan:
+            return self._resources.enter_context(contextlib.closing(obtain_plan(self)))
+
+        return self.once("plan", obtain) if self.model.source == "onnx" else None
+
+    def built(self) -> Built | None:
+        plan = self.plan()
+        return None if plan is None else plan.entry.built
+
+    def derived(self) -> Derived | None:
+        """Return what an ONNX model's graph tells, if nothing here can build its engine."""
+        try:
+            self.plan()
+        except NotBuilt as blocked:
+            return blocked.derived
+        return None
+
+    def plan_to_ship(self) -> engine_cache.Plan | None:
+        """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
+        plan = None if self.derived() else self.plan()
+        return None if plan is None or plan.entry.built.not_applied else plan
+
+    def plan_path(self) -> Path:
+        """Return the plan's file. For an ONNX model, that is the engine that was built from it."""
+        self.file()
+        if (plan := self.plan()) is None:
+            return self.content()
+        if plan.entry.built.not_applied:
+            raise Blocked(refuse_stand_in(plan.entry.built))
+        return plan.path
+
+    def loaded(self) -> Loaded:
+        return self.once("loaded", self.load)
+
+    def bindings(self) -> BindingReport:
+        """Return the engine's bindings or, with none to load, its network's or graph's."""
+        if derived := self.derived():
+            return derived.bindings
+        built = self.built()
+        if built and (built.not_applied or self.environment().device is None):
+            return built.bindings
+        return self.loaded().bindings
+
+    def contract(self) -> Snapshot:
+        """Return all that a snapshot stores."""
+        contract = replace(
+            self.model.claims.in_order(self.bindings().contract), labels=self.labels()
+        )
+        if derived := self.derived():
+            return replace(contract, output_order="known" if derived.ordered else "unknown")
+        built = self.built()
+        return replace(contract, builder_config=built and built.config.settings)
+
+    def require_room(self, profile: int, shapes: Shapes) -> None:
+        """Require a request that this GPU could ever hold."""
+        device = self.environment().device
+        if device and (finding := judge_fit(self.loaded().bindings, profile, shapes, device)):
+            raise Blocked(finding)
+
+    def baseline_path(self, name: str) -> Path:
+        """Return where this model keeps a file that holds for this GPU and TensorRT alone."""
+        environment = self._require_gpu()
+        assert environment.device is not None
+        assert environment.library is not None
+        machine = machine_name(environment.device, environment.library)
+        return self.project.snapshots / "baselines" / self.name / machine / name
+
+    def recorded_tactics(self) -> TacticRecord | None:
+        path = self.baseline_path("tactics.json")
+        try:
+            return read_tactics(path) if path.exists() else None
+        except TacticsError as error:
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
+
+    def updates(self, path: Path) -> bool:
+        """Return whether this file is to write `path`. The model's other files are judged by it."""
+        others = (peer for peer in self.files_of(self.name) if peer is not self)
+        taken = any(peer.known(path) for peer in others)
+        return self.options.update and not taken and self.once(path, lambda: True)
+
+    def for_plan(self, path: Path) -> ModelSession:
+        """Return a session on another plan, with this model's plugins, hooks and time limit."""
+        plans = plans_in(path) or (None,)
+        wrapped = plans[min(self.model.part or 0, len(plans) - 1)]
+        model = dataclasses.replace(
+            self.model,
+            path=path,
+            source="engine",
+            id=path.name,
+            line=Line(),
+            settings=replace(self.settings, serving=Serving()),
+            wrapped=wrapped,
+        )
+        return ModelSession(model, dataclasses.replace(self.options, library=None))
+
+    def report(self) -> ModelReport:
+        """Return what is known so far."""
+        environment = self.known("environment") or Environment(None, None)
+        built = (plan := self.known("plan")) and plan.entry.built
+        unbuilt = self._facts.get("plan")
+        derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
+        described = self.known("loaded") or built or derived
+        return ModelReport(
+            id=self.model.id,
+            name=self.model.title,
+            file=self.known("header"),
+            library=None if derived else environment.library,
+            device=environment.device,
+            bindings=described.bindings if described else None,
+            builder_config=built and built.config,
+        )
+
+    def stop_worker(self) -> None:
+        """Free the GPU. The facts stay, and a later run starts another worker."""
+        self.connection.stop()
+        self.cpu.stop()
+        while self._borrowed:
+            self._borrowed.pop().connection.stop()
+
+    def pass_worker_to(self, successor: ModelSession) -> None:
+        if spare := self.connection.release():
+            successor.connection.offer(spare)
+
+    def close(self) -> None:
+        self.stop_worker()
+        self._resources.close()
+
+    def load(self) -> Loaded:
+        """Load the engine into the worker."""
+        self.plan()
+        wrapped = self.model.wrapped
+        if wrapped and not wrapped.loads_alone:
+            self.file()
+            raise Blocked(needs_runtime(wrapped, "load one rank of several"))
+        self._require_gpu()
+        reply = self.connection.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
+        if isinstance(reply, Failure):
+            raise Blocked(self._judge_load(reply))
+        return reply
+
+    def _judge_load(self, failure: Failure) -> Finding:
+        finding = judge_load(failure, None if self.plan() else self.file(), self.environment())
+        wrapped, given = self.model.wrapped, self.setup().plugins or self.setup().preparers
+        if wrapped and wrapped.runtime and finding.rule == "plugin-missing" and not given:
+            return needs_runtime(wrapped, "supply the plan's plugins")
+        return finding
+
+    def _require_gpu(self) -> Environment:
+        environment = self.environment()
+        if obstacle := environment.gpu_obstacle or environment.library_obstacle:
+            raise Blocked(judge_obstacle(obstacle))
+        return environment
