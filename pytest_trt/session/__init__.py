@@ -23,7 +23,6 @@ from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files import engine_cache
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
-from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.rules.failures.build import refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
@@ -40,6 +39,7 @@ from pytest_trt.worker.connection import WorkerConnection
 from pytest_trt.wrappers import plans_in
 
 if TYPE_CHECKING:
+    from pytest_trt.gate.against.base_ref import BaseRef
     from pytest_trt.worker.reuse import Reuse
 
 
