@@ -1,6 +1,8 @@
 """The names that `pytest_trt` exports."""
 
 from pytest_trt.checks import Check as Check
+from pytest_trt.checks.own import Executor as Executor
+from pytest_trt.checks.own import Session as Session
 from pytest_trt.facts.base import UNKNOWN as UNKNOWN
 from pytest_trt.facts.base import InputError as InputError
 from pytest_trt.facts.base import RunError as RunError

@@ -7,7 +7,8 @@ import pytest
 from support import zoo
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.trtexec import parse_flags, scripts
+from pytest_trt.selection import scripts
+from pytest_trt.trtexec import parse_flags
 
 
 @pytest.fixture

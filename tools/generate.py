@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import msgspec
 
-from pytest_trt import cli, hookspecs, plugin
+from pytest_trt import cli, fixtures, hookspecs, plugin
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.context import ContextDiagnostics, Readiness
@@ -84,8 +84,8 @@ def _summary(function: object) -> str:
 
 
 def _fixtures() -> str:
-    names = sorted(name for name in vars(plugin) if name.startswith("trt_"))
-    return _table(("Fixture", "Gives"), ((f"`{n}`", _summary(getattr(plugin, n))) for n in names))
+    names = sorted(name for name in vars(fixtures) if name.startswith("trt_"))
+    return _table(("Fixture", "Gives"), ((f"`{n}`", _summary(getattr(fixtures, n))) for n in names))
 
 
 def _hooks() -> str:

@@ -6,9 +6,10 @@ import numpy as np
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
-from pytest_trt import Check, Executor, Note
+from pytest_trt import Check, Note
 from pytest_trt.checks.outputs.onnx_model import model_to_measure
 from pytest_trt.facts.requests import Given
+from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import feeds
 from pytest_trt.worker.wire import pack, unpack
 
@@ -24,10 +25,11 @@ def error(actual, expected):
     return float(np.linalg.norm(ours - theirs) / max(np.linalg.norm(theirs), 1e-30))
 
 
-def observe(session):
+def observe(given):
+    session = given._inner  # This looks at more than a user's check can.
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
     errors, passes = {}, True
-    for executor in Executor.for_all_kernels(session):
+    for executor in ModelExecutor.for_all_kernels(session):
         for feed in feeds(session, session.settings.full_reference.points):
             expected = model_to_measure(session).outputs(feed.arrays).outputs
             reply, _ = executor.execute(Given(feed.profile, pack(feed.arrays), feed.facts))

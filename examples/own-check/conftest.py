@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytest_trt import Check, Executor, Note, Rule, Skipped
+from pytest_trt import Check, Note, Rule, Skipped
 
 NOT_PROBABILITIES = Rule(
     id="not-probabilities",
@@ -17,7 +17,7 @@ def softmax(session):
     if "scores" not in session.contract().outputs:
         yield Skipped("the model has no scores", needless=True)
         return
-    sums = Executor(session).run()["scores"].sum(axis=-1, dtype=float)
+    sums = session.run()["scores"].sum(axis=-1, dtype=float)
     yield Note(f"added up {sums.size} rows")
     if not np.allclose(sums, 1, atol=0.01):
         message = f"The rows of scores add up to between {sums.min():.3g} and {sums.max():.3g}."

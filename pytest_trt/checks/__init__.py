@@ -4,61 +4,95 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, final
 
 from pytest_trt.checks import run
 from pytest_trt.checks.bindings import triton
-from pytest_trt.facts.events import Event
+from pytest_trt.facts.events import Event, Events, Skipped
 from pytest_trt.facts.findings import Rule
 from pytest_trt.session import ModelSession
 from pytest_trt.settings.project import Target
 
+SubjectKind = Literal["file", "pipeline", "project"]
 
+
+@final
 @dataclass(frozen=True)
 class Check:
     """One pytest item for each selected file that it `applies` to. `run` takes the file's session.
 
     With `cases`, each is an item `name[case]`, and `run` takes the case too. `applies` and `cases`
     are called during collection. They must not need a GPU, or ids would differ between machines.
+
+    A `required` check fails when something stops it, even if that cause is waived or lowered.
+    Unless it is `reusable`, `--trt-reuse` never answers its runs from the store. A built-in check
+    can have another `subject`, which it is given in place of a session.
     """
 
     name: str
     run: Callable[..., Iterable[Event]]
     rules: Sequence[Rule] = ()
-    applies: Callable[[ModelSession], object] = lambda session: True
-    cases: Callable[[ModelSession], Iterable[object]] | None = None
+    applies: Callable[[Any], object] = lambda session: True
+    cases: Callable[[Any], Iterable[object]] | None = None
+    _: KW_ONLY
+    required: bool = False
+    reusable: bool = True
+    subject: SubjectKind = "file"
+
+
+def of_served_files(check: Check) -> Check:
+    """Return the check without what Triton would not load: no plan, or one for another GPU."""
+
+    def run(session: ModelSession, *case: object) -> Events:
+        if reason := triton.for_another_gpu(session):
+            yield Skipped(reason)
+        else:
+            yield from check.run(session, *case)
+
+    return replace(check, run=run, applies=lambda s: not s.model.absent and check.applies(s))
+
+
+def _in(module: str, **keywords: Any) -> Check:
+    """Return the check of a module. That is imported late, since many need NumPy."""
+
+    def check(*arguments: object) -> Events:
+        yield from importlib.import_module(f"{__name__}.{module}").check(*arguments)
+
+    return Check(module.rpartition(".")[2], check, **keywords)
 
 
 def _check(
-    module: str,
-    applies: Callable[[ModelSession], object] = lambda session: True,
-    cases: Callable[[ModelSession], Iterable[object]] | None = None,
+    module: str, applies: Callable[[ModelSession], object] = lambda s: True, **keywords: Any
 ) -> Check:
-    """Return the check of a module. It is imported late, since many need NumPy."""
+    return of_served_files(_in(module, applies=applies, **keywords))
 
-    def check(*arguments: object) -> Iterable[Event]:
-        yield from importlib.import_module(f"{__name__}.{module}").check(*arguments)
 
-    return Check(module.rpartition(".")[2], check, (), applies, cases)
-
+CONTRACT = _check("bindings.contract", required=True)
+RUN = _check("run", cases=run.cases)
+LINKS = _in("pipeline.links", subject="pipeline")
 
 BUILT_IN = (
-    _check("file"),
+    _in("file", applies=lambda s: not s.model.absent),
     _check("build", lambda s: s.model.source == "onnx"),
     _check("load"),
     _check("wrapper", lambda s: s.model.wrapped),
-    _check("bindings.contract"),
+    CONTRACT,
     _check("bindings.accepts", lambda s: s.settings.accepts),
     _check("bindings.target", lambda s: s.settings.target != Target()),
     _check("bindings.triton", triton.applies),
+    Check("triton", triton.check_absent, applies=lambda s: s.model.absent, required=True),
     _check("bindings.deepstream", lambda s: s.settings.deepstream is not None),
     _check("tactics", lambda s: s.settings.tactics),
-    _check("run", cases=run.cases),
+    RUN,
     _check("outputs.reference", lambda s: s.settings.reference),
     _check("outputs.batch", lambda s: s.settings.batch_consistency),
     _check("outputs.repeat", lambda s: s.settings.repeatability),
     _check("outputs.guard", lambda s: s.settings.guard_bytes),
     _check("outputs.sweep", lambda s: s.settings.sweep or s.options.shapes is not None),
-    _check("outputs.serving", cases=lambda s: s.settings.serving.modes()),
-    _check("budget", cases=lambda s: s.settings.budget.checks()),
+    # These two compare with what they measure themselves.
+    _check("outputs.serving", cases=lambda s: s.settings.serving.modes(), reusable=False),
+    _check("budget", cases=lambda s: s.settings.budget.checks(), reusable=False),
+    LINKS,
+    _in("pipeline.chain", subject="pipeline"),
 )

@@ -12,6 +12,8 @@ from pathlib import Path
 from pytest_trt.cli import bisect, cache, commands, consumers, diff, doctor, init, report
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker.signals import Terminated, unwinding_on_sigterm
 
@@ -150,8 +152,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     answer = Answer()
     gc.disable()  # A large snapshot is many small lists with no cycle, and slow to scan.
     try:
-        with unwinding_on_sigterm():
+        with unwinding_on_sigterm(), reading_snapshots():
             arguments.command(arguments, answer)
+    except Blocked as blocked:
+        answer.findings += blocked.findings
     except UsageError as error:
         answer.findings.append(RULES["usage-error"].finding(str(error)))
     except KeyboardInterrupt as interrupt:

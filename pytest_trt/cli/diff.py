@@ -21,7 +21,6 @@ from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
-from pytest_trt.files.snapshots import SnapshotError
 from pytest_trt.reports.markdown import render_release_notes
 from pytest_trt.reports.text import inert
 from pytest_trt.rules.contract.changes import bump, compare, unverified
@@ -36,11 +35,7 @@ _Changes = dict[str, list[Finding]]  # By model.
 def diff(arguments: Namespace, answer: Answer) -> None:
     old, new = Side.parse(arguments.old), Side.parse(arguments.new)
     one_model = old.is_file or new.is_file
-    try:
-        changes = (_of_files if one_model else _of_a_release)(old, new, arguments, answer)
-    except SnapshotError as error:
-        answer.findings.append(RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy))
-        return
+    changes = (_of_files if one_model else _of_a_release)(old, new, arguments, answer)
     if not changes:
         answer.checked = False
         return

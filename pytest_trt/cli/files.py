@@ -18,7 +18,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
 from pytest_trt.gate.evaluator import Evaluator, Outcome
-from pytest_trt.rules.failures.file import judge_prefix
+from pytest_trt.rules.failures.file import judge_prefix, reading_snapshots
 from pytest_trt.rules.policy import Policy, check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import models_at
@@ -117,10 +117,10 @@ class Files:
         if file_kind(path) == "snapshot":
             name = path.stem if path.is_file() else "model"  # A pipe's name is a number.
             try:
-                return name, snapshots.read(path, str(path))
-            except snapshots.SnapshotError as error:
-                invalid = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
-                self.judge(name, Blocked(invalid).throw)
+                with reading_snapshots():
+                    return name, snapshots.read(path, str(path))
+            except Blocked as blocked:
+                self.judge(name, blocked.throw)
                 return name, None
 
         def events() -> Events:

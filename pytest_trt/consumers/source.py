@@ -16,9 +16,10 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
+from pytest_trt.files.reading import read_bounded
 from pytest_trt.rules.table import RULES
 
-MAX_BYTES = 4 << 20
+MAX_MIB = 4
 MAX_DEPTH = 32
 MAX_HINTS = 10  # Each "Did you mean" compares a name with all the others.
 
@@ -99,12 +100,9 @@ class ConfigError(Blocked):
 def read_text(path: Path, label: str, refuser: str | None) -> tuple[str, list[Finding]]:
     """Return a config's text, and a finding if it has a byte-order mark that `refuser` refuses."""
     try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+        data = read_bounded(path, MAX_MIB)
     except OSError as error:
         raise ConfigError(label, None, f"it cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise ConfigError(label, None, f"it is over {MAX_BYTES >> 20} MiB, the limit for a config.")
     if b"\0" in data:
         raise ConfigError(
             label, None, "it is binary or UTF-16.", "Name the config, and save it as UTF-8."

@@ -44,5 +44,11 @@ class JudgedAgainst(Record, frozen=True):
     snapshot: Snapshot | None
 
 
-Event = Finding | NotVerified | Skipped | Note | Measurement | Write | JudgedAgainst
+class Reused(Record, frozen=True):
+    """The check rests on a fact from the store of `--trt-reuse`, captured at this Unix time."""
+
+    captured: float
+
+
+Event = Finding | Reused | NotVerified | Skipped | Note | Measurement | Write | JudgedAgainst
 Events = Iterator[Event]

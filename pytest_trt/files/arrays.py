@@ -1,4 +1,4 @@
-"""Named arrays in .npz files: samples, golden outputs and cached references. Never unpickled."""
+"""Named arrays in .npz files: samples and golden outputs. Never unpickled."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.expectations import Detections
 from pytest_trt.facts.precision import Precision
+from pytest_trt.files.reading import LFS_POINTER
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -36,7 +37,7 @@ def read_npz(path: Path) -> Arrays:
             arrays = dict(stored)
     except zipfile.BadZipFile as error:
         with path.open("rb") as stream:
-            pointer = stream.read(23) == b"version https://git-lfs"
+            pointer = stream.read(len(LFS_POINTER)) == LFS_POINTER.encode()
         raise ValueError(
             "it is a Git LFS pointer; run git lfs pull" if pointer else error
         ) from None
@@ -125,8 +126,8 @@ class Expected:
         )
         return cls(outputs, about.inputs, about.precision, envelopes)
 
-    def dump(self, *, compress: bool) -> bytes:
-        return dump_npz(self.arrays(), compress=compress)
+    def dump(self) -> bytes:
+        return dump_npz(self.arrays(), compress=True)
 
     def arrays(self) -> Arrays:
         """Return all of it as named arrays, which `of` takes."""

@@ -8,7 +8,12 @@ import os
 import re
 from pathlib import Path
 
+import xxhash
+
 from pytest_trt.facts.captured import Device, Library
+from pytest_trt.files.atomic import write_atomically
+
+_CHECKSUM_BYTES = 16
 
 
 def cache_folder() -> Path:
@@ -40,3 +45,56 @@ def trim(folder: Path, pattern: str, limit: int) -> list[Path]:
                 path.unlink()
                 deleted.append(path)
     return deleted
+
+
+def digest(*parts: bytes) -> bytes:
+    """SHA-256 would take several times as long as reading the data does."""
+    return xxhash.xxh3_128_digest(b"".join(map(xxhash.xxh3_128_digest, parts)))
+
+
+class BlobCache:
+    """One part of the cache folder, with a file for each key. Sizes are in bytes.
+
+    It only saves time, so an entry that is damaged, too large or cannot be written is as good as
+    none. Entries are written whole or not at all, so runs can share it and can be killed.
+    """
+
+    def __init__(self, name: str, limit: int, entry_limit: int) -> None:
+        self._folder = cache_folder() / name
+        self._limit, self._entry_limit = limit, entry_limit
+        self._has_grown = False
+
+    def find(self, key: bytes) -> bytes | None:
+        path = self._folder / key.hex()
+        try:
+            with path.open("rb") as stream:
+                checksum, data = stream.read(_CHECKSUM_BYTES), stream.read()
+        except OSError:
+            return None
+        if checksum != digest(key, data):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return data
+
+    def keep(self, key: bytes, data: bytes) -> None:
+        if len(data) > self._entry_limit:
+            self.forget(key)
+            return
+        with contextlib.suppress(OSError):
+            write_atomically(self._folder / key.hex(), digest(key, data) + data)
+            self._has_grown = True
+
+    def forget(self, key: bytes) -> None:
+        with contextlib.suppress(OSError):
+            (self._folder / key.hex()).unlink()
+
+    def forget_all(self, prefix: bytes) -> None:
+        for path in self._folder.glob(f"{prefix.hex()}*"):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def trim(self) -> None:
+        """Drop the entries used longest ago, if the new ones have passed the limit."""
+        if self._has_grown:
+            trim(self._folder, "*", self._limit)

@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_trt.facts.captured import FileFacts
+from pytest_trt.files.reading import LFS_POINTER
 
 _HEAD = 64
 _MAGICS = (b"ftrt", b"vtrt", b"ptrt")
@@ -88,7 +89,7 @@ def _other(head: bytes, size: int) -> FileFacts:
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if size == 0:
         return FileFacts("empty", size, "an empty file")
-    if text.startswith(b"version https://git-lfs"):
+    if text.startswith(LFS_POINTER.encode()):
         return FileFacts("lfs-pointer", size, "a Git LFS pointer")
     if _CALIBRATION.match(text):
         return FileFacts("calibration-cache", size, "an INT8 calibration cache")

@@ -11,8 +11,9 @@ from pytest_trt.facts.captured import FileFacts
 from pytest_trt.facts.snapshot import Labels
 from pytest_trt.facts.text import escaped
 from pytest_trt.files.onnx_graph import read_metadata
+from pytest_trt.files.reading import LFS_POINTER, read_text
 
-MAX_BYTES = 16 << 20
+MAX_MIB = 16
 MAX_CLASSES = 1_000_000
 _MALFORMED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
@@ -21,9 +22,9 @@ def embedded_labels(path: Path, header: FileFacts) -> Labels | None:
     """Return the `names` that a model or a plan carries. The rest of its metadata is left out."""
     with contextlib.suppress(*_MALFORMED):  # Then `names` is something else than we mean by it.
         if header.kind == "onnx":
-            text = read_metadata(path).get("names", "")[:MAX_BYTES]
+            text = read_metadata(path).get("names", "")[: MAX_MIB << 20]
             return Labels("onnx", _by_index(_literal(text)))
-        if 0 < header.prefix_size <= MAX_BYTES:
+        if 0 < header.prefix_size <= MAX_MIB << 20:
             with path.open("rb") as stream:
                 metadata = json.loads(stream.read(header.prefix_size)[4:])
             return Labels("prefix", _by_index(metadata.get("names")))
@@ -55,15 +56,12 @@ def label_rows(path: Path) -> list[list[str]]:
 
 def _read(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MAX_BYTES + 1)
+        text = read_text(path, MAX_MIB)
     except OSError as error:
         raise ValueError(f"it cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8") from None
-    if len(text) > MAX_BYTES:
-        raise ValueError(f"it is over {MAX_BYTES >> 20} MiB, the limit for class names")
-    if text.startswith("version https://git-lfs"):
+    if text.startswith(LFS_POINTER):
         raise ValueError("it is a Git LFS pointer")
     return text
 

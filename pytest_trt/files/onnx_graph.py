@@ -106,7 +106,8 @@ def _reading(path: Path) -> Iterator[_Reader]:
 def read_external_data(path: Path) -> list[ExternalData]:
     """Return the files that a model's weights are in. A damaged model has none."""
     try:
-        constants = read_graph(path).constants
+        with _reading(path) as reader:
+            constants = reader.every_constant()
     except ValueError:  # Whoever parses the model says more.
         return []
     needed: dict[str, int] = defaultdict(int)
@@ -119,6 +120,11 @@ def read_external_data(path: Path) -> list[ExternalData]:
         readable = os.path.isfile(file) and os.access(file, os.R_OK)  # noqa: PTH113  (never raises)
         found.append(ExternalData(location, size, read_header(file) if readable else None))
     return found
+
+
+def weight_files(path: Path) -> list[Path]:
+    """Return those files of a model's external data that exist."""
+    return [path.parent / data.location for data in read_external_data(path) if data.file]
 
 
 class _Reader:
@@ -140,6 +146,16 @@ class _Reader:
         return Graph(
             inputs, outputs, self._nodes, self._constants, self._axis_names, self._element_types
         )
+
+    def every_constant(self) -> list[Constant]:
+        """Return the graph's constants, with its sparse ones and those of the model's functions."""
+        model = self._message([range(len(self._data))])
+        self._graph(graph := self._message(model[7]))
+        for function in self._messages(model[25]):
+            for node in self._messages(function[7]):
+                self._node(node)
+        parts = (span for sparse in self._messages(graph[15]) for span in sparse[1] + sparse[2])
+        return [*self._constants, *(self._tensor(tensor, "") for tensor in self._messages(parts))]
 
     def nodes_of(self, operator: str) -> Iterator[AttributedNode]:
         spans = self._message(self._message([range(len(self._data))])[7])[1]

@@ -13,6 +13,7 @@ from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Report
 from pytest_trt.facts.text import escaped
+from pytest_trt.files.reading import read_bounded
 
 _R = TypeVar("_R", bound=Record)
 
@@ -45,11 +46,7 @@ def dump(record: Record) -> bytes:
 
 def _read(path: Path, kind: type[_R], refusal: str, mebibytes: int) -> _R:
     try:
-        with path.open("rb") as stream:
-            data = stream.read((mebibytes << 20) + 1)
-        if len(data) > mebibytes << 20:
-            raise ValueError(f"it is over {mebibytes} MiB, the limit")
-        document = json.loads(data)
+        document = json.loads(read_bounded(path, mebibytes))
         version = document.get("format_version") if isinstance(document, dict) else None
         if isinstance(version, int) and version > 1:
             raise ValueError("its format is newer than this pytest-trt reads; upgrade pytest-trt")

@@ -17,10 +17,11 @@ from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import DYNAMIC, Snapshot, TensorContract
 from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.files.atomic import write_atomically
+from pytest_trt.files.reading import LFS_POINTER, read_bounded
 
 FOLDER = "trt-snapshots"
 FORMAT_VERSION = 1
-MAX_BYTES = 64 << 20
+MAX_MIB = 64
 _TOKEN = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"(\s*:)?|[{}]')  # A string, a key or a brace.
 
 
@@ -31,6 +32,7 @@ class SnapshotError(TrtError):
         self, file: str, line: int | None, problem: str, remedy: str | None = None
     ) -> None:
         super().__init__(f"{file}{'' if line is None else f', line {line}'}: {problem}")
+        self.file = file
         self.line = line
         self.remedy = remedy
 
@@ -68,8 +70,7 @@ def write(path: Path, snapshot: Snapshot) -> None:
 def read(path: Path, label: str) -> Snapshot | None:
     """Return the snapshot in `path`, or None if there is none. Errors call the file `label`."""
     try:
-        with path.open("rb") as stream:
-            return loads(stream.read(MAX_BYTES + 1), label)
+        return loads(read_bounded(path, MAX_MIB), label)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -112,15 +113,13 @@ def _parse(data: bytes, label: str) -> Any:
             raise SnapshotError(label, None, f"has the key {quote(key)} twice{owner}")
         return members
 
-    if len(data) > MAX_BYTES:
-        raise SnapshotError(label, None, f"is over {MAX_BYTES >> 20} MiB, the limit for a snapshot")
     try:
         return json.loads(data, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         if marker := re.search(r"^(<{7}|={7}|>{7})", error.doc, re.MULTILINE):
             line = error.doc.count("\n", 0, marker.start()) + 1
             raise SnapshotError(label, line, "has a merge-conflict marker") from None
-        if error.doc.startswith("version https://git-lfs"):
+        if error.doc.startswith(LFS_POINTER):
             remedy = "Keep snapshots out of Git LFS: reviewers have to read them."
             raise SnapshotError(label, 1, "is a Git LFS pointer", remedy) from None
         problem = f"is not JSON: {error.msg} at column {error.colno}"

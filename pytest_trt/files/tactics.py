@@ -15,8 +15,9 @@ from msgspec import Struct, field
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.tactics import Tactic, TacticRecord, tactic_id
 from pytest_trt.files.atomic import write_atomically
+from pytest_trt.files.reading import read_bounded
 
-MAX_BYTES = 256 << 20
+MAX_MIB = 256
 # TensorRT-RTX gives this for every convolution and GEMM, whose kernel it picks at run time.
 _PLACEHOLDER = "__myelin_CASK_STUB"
 _LOG = (
@@ -100,8 +101,6 @@ def from_log(lines: Iterable[str]) -> TacticRecord:
 
 
 def parse(data: bytes, label: str) -> TacticRecord:
-    if len(data) > MAX_BYTES:
-        raise TacticsError(f"{label} is over {MAX_BYTES >> 20} MiB, the limit for tactics.")
     if b"Autotuning op " in data and b'"format_version"' not in data:
         if (logged := from_log(data.decode(errors="replace").splitlines())).layers:
             return logged
@@ -131,8 +130,7 @@ def read_tactics(path: str | os.PathLike[str]) -> TacticRecord:
     >>> read_tactics("layers.json").layers["conv1"].kernel
     """
     try:
-        with Path(path).open("rb") as stream:
-            return parse(stream.read(MAX_BYTES + 1), str(path))
+        return parse(read_bounded(Path(path), MAX_MIB), str(path))
     except OSError as error:
         raise TacticsError(f"{path} cannot be read: {error.strerror}") from None
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 from pytest_trt.checks import BUILT_IN, Check
+from pytest_trt.checks.own import adopt
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Rule
 from pytest_trt.facts.text import quote
-from pytest_trt.files.snapshots import FOLDER
-from pytest_trt.gate.against.removed import removed_models
-from pytest_trt.gate.jobs import Job, jobs_of, pipeline_jobs
+from pytest_trt.files.snapshots import FOLDER as FOLDER
+from pytest_trt.gate.against.contract import ModelAtRef
+from pytest_trt.gate.against.removed import REMOVED_MODELS
+from pytest_trt.gate.jobs import plan_jobs
 from pytest_trt.gate.saving import save_paths
 from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
@@ -45,6 +45,7 @@ class Gate:
         _refuse_bad_options(options, models)
         self.scopes = scopes_of(self.projects, options, models)
         checks, rules = additions([scope.project for scope in self.scopes])
+        checks = adopt(checks)
         self.rules = _rules(checks, rules)
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
@@ -58,20 +59,11 @@ class Gate:
             self.reuse = reuse.Reuse(may_reuse=not options.update)
         for model in models:
             base = self.scope_of(model).base
-            self.sessions[model.id] = ModelSession(model, options, self.sessions, base, self.reuse)
-        self.jobs = [
-            job
-            for session in self.sessions.values()
-            for check in (*BUILT_IN, *checks)
-            for job in jobs_of(check, session, self.scope_of(session.model))
-        ]
-        self.jobs += (job for scope in self.scopes for job in pipeline_jobs(scope, self.sessions))
-        bases = {scope: scope.base for scope in self.scopes if scope.base}
-        claimed = {path for base in bases.values() for path in base.located.values()}
-        for scope, base in bases.items():
-            folder = scope.project.label(scope.project.root / FOLDER)
-            removed = partial(removed_models, scope, base, claimed)
-            self.jobs.append(Job(folder, "removed-models", None, removed, scope))
+            at_ref = ModelAtRef(base, model.name) if base else None
+            self.sessions[model.id] = ModelSession(
+                model, options, self.sessions, at_ref, self.reuse
+            )
+        self.jobs = plan_jobs((*BUILT_IN, *checks, REMOVED_MODELS), self.scopes, self.sessions)
 
     def scope_of(self, model: Model) -> Scope:
         return next(scope for scope in self.scopes if scope.project is model.project)
@@ -84,20 +76,7 @@ class Gate:
 
 
 def _rules(checks: Sequence[Check], rules: Sequence[Rule]) -> dict[str, Rule]:
-    """Return all rules by id, once the users' own checks and rules are found to be sound."""
-    taken = {check.name for check in BUILT_IN}
-    for check in checks:
-        if not isinstance(check, Check) or not re.fullmatch(r"[\w-]+", check.name):
-            raise UsageError(
-                f"pytest_trt_add_checks: {check!r} is not a Check with a one-word name."
-            )
-        if not isinstance(check.rules, Sequence):
-            raise UsageError(f"The rules of the check {check.name} have to be in a list.")
-        if check.name in taken:
-            raise UsageError(
-                f"pytest_trt_add_checks: there already is a check {quote(check.name)}."
-            )
-        taken.add(check.name)
+    """Return all rules by id, once the users' own are found to be sound."""
     known = dict(RULES)
     for rule in (*rules, *(rule for check in checks for rule in check.rules)):
         if not isinstance(rule, Rule) or rule.level not in ("error", "warning", "info"):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.costs import Measurement
-from pytest_trt.facts.events import Event, JudgedAgainst, Note, NotVerified, Skipped, Write
+from pytest_trt.facts.events import Event, JudgedAgainst, Note, NotVerified, Reused, Skipped, Write
 from pytest_trt.facts.findings import Blocked, Finding, Update, has_error
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files.atomic import write_atomically
@@ -30,6 +30,17 @@ class Outcome(msgspec.Struct):
     updates: list[Update] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     snapshot: Snapshot | None = None  # What the contract was judged against.
+    captured: float | None = None  # When, if it rests on a fact from the store.
+
+
+class _Ended(msgspec.Struct):
+    """A check that has run, before any level or waiver. `model` and `file` are those at fault."""
+
+    model: str | None
+    file: str | None
+    outcome: Outcome = field(default_factory=Outcome)
+    found: list[Finding] = field(default_factory=list)
+    stopped_by: list[Finding] = field(default_factory=list)
 
 
 def _cause(finding: Finding) -> tuple[object, ...]:
@@ -70,45 +81,62 @@ class Evaluator:
         A `required` check that is stopped fails, even if what stopped it is waived or lowered,
         unless that is of the rule `excuse`.
         """
-        outcome, found, stopped_by = Outcome(), list[Finding](), list[Finding]()
+        ended = self._run(events, model, file)
+        findings = self._decide(ended)
+        if required and not has_error(findings) and not self._is_excused(ended, excuse):
+            unwaivable = Policy(titles=self._policy.titles)
+            findings += unwaivable.apply(ended.model, [_not_judged(ended.stopped_by[0])])
+        for finding in findings:
+            self._report_once(ended, finding, check)
+        return ended.outcome
+
+    def _run(
+        self, events: Callable[[], Iterable[Event]], model: str | None, file: str | None
+    ) -> _Ended:
+        ended = _Ended(model, file)
         try:
             for event in events():
                 if isinstance(event, Finding):
-                    found.append(event)
+                    ended.found.append(event)
                 elif isinstance(event, Write):
-                    stopped_by += self._write(event, outcome, model or "")
+                    ended.stopped_by += self._write(event, ended.outcome, model or "")
                 else:
-                    _take(event, outcome)
+                    _take(event, ended.outcome)
         except Blocked as blocked:
-            stopped_by += blocked.findings
-            model, file = blocked.owner or (model, file)
+            ended.stopped_by += blocked.findings
+            ended.model, ended.file = blocked.owner or (model, file)
         except Exception as error:
             if self._raising:
                 raise
-            stopped_by.append(judge_error(error))
-        if stopped_by:
-            outcome.skipped = Skipped(stopped_by[0].headline)
-        findings = self._policy.apply(model, found + stopped_by)
+            ended.stopped_by.append(judge_error(error))
+        if ended.stopped_by:
+            ended.outcome.skipped = Skipped(ended.stopped_by[0].headline)
+        return ended
+
+    def _decide(self, ended: _Ended) -> list[Finding]:
+        """Return the findings at the project's levels and with its waivers."""
+        findings = self._policy.apply(ended.model, ended.found + ended.stopped_by)
         # An error says already that the snapshot differs.
-        if has_error(f for f in findings if f.rule != "snapshot-outdated"):
-            findings = [f for f in findings if f.rule != "snapshot-outdated"]
-        excuses = (excuse, "gpu-missing" if self._gpu_optional else None)
-        allowed = all(finding.rule in excuses for finding in stopped_by)
-        if required and stopped_by and not allowed and not has_error(findings):
-            findings += Policy(titles=self._policy.titles).apply(
-                model, [_not_judged(stopped_by[0])]
-            )
-        for finding in findings:
-            if finding.rule == "gpu-missing" and self._gpu_optional:
-                continue
-            # A fault in a consumer's config or in a snapshot is the same for all a model's files.
-            key = (model, finding.file or file, *_cause(finding))
-            first = self._reported.setdefault(key, check) if check else self._reported.get(key)
-            if first in (None, check):
-                outcome.findings.append(finding)
-            elif finding.level == "error" or stopped_by:
-                outcome.skipped = Skipped(f"{finding.rule}, reported by {first}")
-        return outcome
+        others = [finding for finding in findings if finding.rule != "snapshot-outdated"]
+        return others if has_error(others) else findings
+
+    def _is_allowed(self, finding: Finding) -> bool:
+        return finding.rule == "gpu-missing" and self._gpu_optional
+
+    def _is_excused(self, ended: _Ended, excuse: str | None) -> bool:
+        return all(self._is_allowed(cause) or cause.rule == excuse for cause in ended.stopped_by)
+
+    def _report_once(self, ended: _Ended, finding: Finding, check: str | None) -> None:
+        """Add a finding to the outcome or, if another check has reported it, point to that one."""
+        if self._is_allowed(finding):
+            return
+        # A fault in a consumer's config or in a snapshot is the same for all a model's files.
+        key = (ended.model, finding.file or ended.file, *_cause(finding))
+        first = self._reported.setdefault(key, check) if check else self._reported.get(key)
+        if first in (None, check):
+            ended.outcome.findings.append(finding)
+        elif finding.level == "error" or ended.stopped_by:
+            ended.outcome.skipped = Skipped(f"{finding.rule}, reported by {first}")
 
     def _write(self, event: Write, outcome: Outcome, model: str) -> list[Finding]:
         label, created = self._label(event.path), not event.path.exists()
@@ -139,6 +167,8 @@ def _take(event: Event, outcome: Outcome) -> None:
         outcome.note = "; ".join(filter(None, (outcome.note, event.text)))
     elif isinstance(event, Measurement):
         outcome.measurements.append(event)
+    elif isinstance(event, Reused):
+        outcome.captured = event.captured
     elif isinstance(event, JudgedAgainst):
         outcome.snapshot = event.snapshot
     else:

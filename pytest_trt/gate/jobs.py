@@ -1,47 +1,58 @@
-"""The jobs of a run: one for each case of each check, on a file or a pipeline."""
+"""The jobs of a run: one for each case of each check, on a file, a pipeline or a project."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from pytest_trt.checks import BUILT_IN, Check
-from pytest_trt.checks.bindings.triton import for_another_gpu
+from pytest_trt.checks import Check, SubjectKind
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.events import Event, Events, Skipped
+from pytest_trt.facts.events import Event
 from pytest_trt.facts.text import nearest, quote
+from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.scope import Scope
 from pytest_trt.session import ModelSession
-from pytest_trt.session.hooks import users_code
-
-_REQUIRED = ("contract", "removed-models")
 
 
 @dataclass(frozen=True)
-class Job:
-    """One case of one check on one file. A pipeline's, or a whole project's, has no session."""
+class Subject:
+    """What a check is about. `id` starts the ids of its jobs, and waivers call it `name`."""
 
-    file: str
-    name: str
-    session: ModelSession | None
-    events: Callable[[], Iterable[Event]]
+    kind: SubjectKind
+    id: str
+    name: str | None
     scope: Scope
-    pipeline: str | None = None
+    given: object  # To the check's functions.
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One case of one check on one subject."""
+
+    check: Check
+    subject: Subject
+    name: str
+    events: Callable[[], Iterable[Event]]
+
+    @property
+    def file(self) -> str:
+        return self.subject.id
 
     @property
     def id(self) -> str:
         return f"{self.file}::{self.name}"
 
+    @property
+    def session(self) -> ModelSession | None:
+        return self.subject.given if isinstance(self.subject.given, ModelSession) else None
+
     def evaluate(self) -> Outcome:
-        model = self.session.model if self.session else None
-        # A Triton model with no plan has this one check, in place of its contract's.
-        required = self.name in _REQUIRED or bool(model and model.absent)
-        name = model.name if model else self.pipeline
-        return self.scope.evaluator.evaluate(
-            self.events, name, self.file, self.id, required=required, excuse=self._excuse()
+        subject, required = self.subject, self.check.required
+        return subject.scope.evaluator.evaluate(
+            self.events, subject.name, self.file, self.id, required=required, excuse=self._excuse()
         )
 
     def _excuse(self) -> str | None:
@@ -49,41 +60,43 @@ class Job:
         session = self.session
         if not session or not session.model.wrapped or session.snapshot_path.exists():
             return None
-        was_released = session.base and session.name in session.base.located
-        return None if was_released else "needs-own-runtime"
+        return None if session.at_ref and session.at_ref.has_snapshot else "needs-own-runtime"
 
 
-def jobs_of(check: Check, session: ModelSession, scope: Scope) -> Iterator[Job]:
-    def events(*case: object) -> Events:
-        if check.name != "file" and (reason := for_another_gpu(session)):
-            yield Skipped(reason)
-        elif check in BUILT_IN:
-            yield from check.run(session, *case)
-        else:
-            with users_code(f"The check {check.name}"):
-                given: Any = check.run(session, *case)
-                if given is not None and (yield from given) is not None:
-                    raise TypeError("it both yields and returns. Yield every finding.")
-
-    if session.model.absent and check.name != "triton":
-        return
-    with users_code(f"For {session.model.id}, the check {check.name}"):
-        if not check.applies(session):
-            return
-        cases = None if check.cases is None else list(check.cases(session))
-    if cases and len(set(map(str, cases))) < len(cases):
-        raise UsageError(f"{session.model.id}: two cases of the check {check.name} have one name.")
-    if cases is None:
-        yield Job(session.model.id, check.name, session, events, scope)
-    for case in cases or ():
-        yield Job(session.model.id, f"{check.name}[{case}]", session, partial(events, case), scope)
+def plan_jobs(
+    checks: Sequence[Check], scopes: Sequence[Scope], sessions: Mapping[str, ModelSession]
+) -> list[Job]:
+    """Return the jobs in the order in which they run: files, then pipelines, then projects."""
+    by_root = {scope.project.root: scope for scope in scopes}
+    subjects = [
+        *(Subject("file", id, s.name, by_root[s.project.root], s) for id, s in sessions.items()),
+        *(subject for scope in scopes for subject in _pipelines(scope, sessions)),
+        *(Subject("project", _id(scope, FOLDER), None, scope, scope) for scope in scopes),
+    ]
+    return [job for subject in subjects for check in checks for job in _jobs(check, subject)]
 
 
-def pipeline_jobs(scope: Scope, sessions: Mapping[str, ModelSession]) -> Iterator[Job]:
-    """Yield the jobs of each pipeline that has a selected model."""
+def _jobs(check: Check, subject: Subject) -> list[Job]:
+    if check.subject != subject.kind or not check.applies(subject.given):
+        return []
+    run = partial(check.run, subject.given)
+    if check.cases is None:
+        return [Job(check, subject, check.name, run)]
+    cases = list(check.cases(subject.given))
+    if len(set(map(str, cases))) < len(cases):
+        raise UsageError(f"{subject.id}: two cases of the check {check.name} have one name.")
+    return [Job(check, subject, f"{check.name}[{case}]", partial(run, case)) for case in cases]
+
+
+def _id(scope: Scope, name: str) -> str:
+    return scope.project.label(Path(scope.project.root, name))
+
+
+def _pipelines(scope: Scope, sessions: Mapping[str, ModelSession]) -> Iterator[Subject]:
+    """Yield each pipeline that has a selected model."""
     project = scope.project
     for name, pipeline in project.settings.pipelines.items():
-        from pytest_trt.checks.pipeline import PipelineCheck
+        from pytest_trt.checks.pipeline import PipelineFiles
 
         files: dict[str, list[ModelSession]] = {model: [] for model in pipeline.models()}
         for model in scope.models:
@@ -98,6 +111,5 @@ def pipeline_jobs(scope: Scope, sessions: Mapping[str, ModelSession]) -> Iterato
             raise UsageError(
                 f"{where}: {quote(stray)} is no model. {nearest(stray, sorted(known))}"
             )
-        check = PipelineCheck(pipeline, project, files)
-        yield Job(scope.pipeline_id(name), "links", None, check.links, scope, name)
-        yield Job(scope.pipeline_id(name), "chain", None, check.chain, scope, name)
+        id = f"{_id(scope, 'pipelines')}.{name}"
+        yield Subject("pipeline", id, name, scope, PipelineFiles(pipeline, project, files))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from pytest_trt.checks import CONTRACT
 from pytest_trt.facts.findings import (
     CheckResult,
     Finding,
@@ -51,7 +52,7 @@ def run_job(gate: Gate, job: Job) -> Result:
     if session is None:
         return result
     result.model = replace(session.report(), snapshot=outcome.snapshot)
-    if plan := session.known("plan"):
+    if plan := session.known_plan:
         result.plan = PlanFile(
             str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
         )
@@ -64,9 +65,8 @@ def _reusing(reuse: Reuse, job: Job) -> tuple[Outcome, str | None]:
     def has_passed(outcome: Outcome) -> bool:
         return outcome.skipped is None and not has_error(outcome.findings)
 
-    outcome, captured = reuse.run(job.name, job.evaluate, has_passed)
-    if job.name == "load" and job.session:  # An earlier check may have asked for it.
-        captured = job.session.connection.load_captured
+    outcome, captured = reuse.run(job.name, job.evaluate, has_passed, reusable=job.check.reusable)
+    captured = captured or outcome.captured
     if captured is None or (outcome.skipped and not outcome.findings):
         return outcome, None
     time = datetime.datetime.fromtimestamp(captured, datetime.timezone.utc)
@@ -109,10 +109,12 @@ class Results:
             for finding in outcome.findings
             if finding.level != "error" or self._status[id] != "failed"
         ]
-        finished = {id: id in outcomes and outcomes[id].skipped is None for id in self._status}
+        finished = {
+            job: job.id in outcomes and not outcomes[job.id].skipped for job in self._gate.jobs
+        }
         reviewed, absent = review(self._gate, findings, finished)
         overall = [*self._not_run(failed), *reviewed]
-        gaps = [Gap(id, reason) for id in self._status for reason in self._gaps(id)]
+        gaps = [Gap(job.id, reason) for job in self._gate.jobs for reason in self._gaps(job)]
         gaps += (*absent, *sorted(self.other_gaps, key=str))
         report = Report(
             format_version=1,
@@ -147,10 +149,10 @@ class Results:
                 plans.setdefault(result.model.id, []).append(result.plan)
         return plans
 
-    def _gaps(self, id: str) -> list[str]:
-        if id not in self._results:
+    def _gaps(self, job: Job) -> list[str]:
+        if (id := job.id) not in self._results:
             reason = self._status[id].replace("-", " ")
-            unwritten = self._gate.options.update and id.endswith("::contract")
+            unwritten = self._gate.options.update and job.check is CONTRACT
             return [f"{reason}, so not updated" if unwritten else reason]
         outcome = self._results[id].outcome
         if self._status[id] == "skipped" and outcome.skipped and not outcome.skipped.needless:

@@ -5,32 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
+from pytest_trt.checks import CONTRACT, LINKS
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Finding, Gap
 from pytest_trt.facts.text import names
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate import Gate
-from pytest_trt.gate.against.removed import lost_models, stray_snapshots
-from pytest_trt.gate.against.weakening import (
-    changed_baselines,
-    lowered_levels,
-    weaker_pipelines,
-    weaker_settings,
-)
+from pytest_trt.gate.against.weakening import review_settings
+from pytest_trt.gate.jobs import Job
+from pytest_trt.gate.lost import lost_models, stray_snapshots
 from pytest_trt.gate.scope import Scope
+from pytest_trt.rules.policy import at_setting
 from pytest_trt.rules.table import GROUPS, RULES
 from pytest_trt.settings.options import absolute
-from pytest_trt.settings.project import Project, Waiver, line_of
+from pytest_trt.settings.project import Waiver
 
 _NEED_A_REF = ("gate-weakened", "baseline-changed", "served-contract-changed")
 
 
 def review(
-    gate: Gate, findings: Sequence[Finding], finished: Mapping[str, bool]
+    gate: Gate, findings: Sequence[Finding], finished: Mapping[Job, bool]
 ) -> tuple[list[Finding], list[Gap]]:
-    """`finished` says, by id, whether each planned check got to the end.
+    """`finished` says whether each planned check got to the end.
 
     This is no pytest item, since it has to see what every update wrote, on any xdist worker.
     """
@@ -47,14 +43,7 @@ def review(
 def _events(gate: Gate, scope: Scope) -> Events:
     project, base = scope.project, scope.base
     if base is not None:
-        yield from weaker_settings(scope, base)
-        yield from weaker_pipelines(scope, base)
-        yield from lowered_levels(scope, base, gate.rules)
-        yield from changed_baselines(scope, base)
-        for rule, level in project.settings.rules.items():
-            if scope.policy.levels.get(rule) != level:
-                message = f'{base.ref.name} does not set {rule} = "{level}".'
-                yield _at(project, RULES["rule-level-ignored"].finding(message), "rules", rule)
+        yield from review_settings(scope, base, gate.rules)
     yield from map(RULES["settings-unused"].finding, _missed_settings(gate, scope))
     stray = stray_snapshots(scope, {session.snapshot_path for session in gate.sessions.values()})
     yield from lost_models(scope, [path.stem for path in stray])
@@ -65,18 +54,18 @@ def _events(gate: Gate, scope: Scope) -> Events:
 
 
 def _waivers(
-    scope: Scope, findings: Sequence[Finding], finished: Mapping[str, bool]
+    scope: Scope, findings: Sequence[Finding], finished: Mapping[Job, bool]
 ) -> Iterator[Finding]:
     policy, base = scope.policy, scope.base
     for index, waiver in enumerate(policy.waivers):
         if base is not None and waiver not in (policy.merged or ()):
             finding = policy.about(waiver, "waiver-added", f"is new since {base.ref.name}")
-            yield _at(scope.project, finding, "waivers", index, "reason")
+            yield at_setting(scope.project, finding, "waivers", index, "reason")
         if _could_have_applied(scope, waiver, finished) and not any(
             policy.covers(waiver, finding) for finding in findings
         ):
             finding = policy.about(waiver, "waiver-unused", "covers no finding")
-            yield _at(scope.project, finding, "waivers", index, "reason")
+            yield at_setting(scope.project, finding, "waivers", index, "reason")
 
 
 def _missed_settings(gate: Gate, scope: Scope) -> Iterator[str]:
@@ -95,24 +84,20 @@ def _missed_settings(gate: Gate, scope: Scope) -> Iterator[str]:
             yield f"{files[0]} does not apply to {model.id}, which {files[1]} configures."
 
 
-def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[str, bool]) -> bool:
+def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[Job, bool]) -> bool:
     """Return whether the checks that a waiver is for have run, so that it can be called unused."""
     if waiver.model is None or waiver.rule in _NEED_A_REF:
         return scope.base is not None
+    jobs = [j for j in finished if j.subject.scope is scope and j.subject.name == waiver.model]
     if waiver.model in scope.project.settings.pipelines and waiver.model not in scope.names:
-        return finished.get(f"{scope.pipeline_id(waiver.model)}::links", False)
+        return any(finished[job] for job in jobs if job.check is LINKS)
     if waiver.model not in scope.names:
         # Under --trt, a name that is not selected is that of no model at all.
         known = waiver.model in scope.project.settings.models
         return scope.options.configured or not (
             known or scope.project.snapshot_path(waiver.model).exists()
         )
-    suffix = "contract" if RULES.get(waiver.rule) in GROUPS["Contract"] else ""
-    prefixes = tuple(f"{m.id}::{suffix}" for m in scope.models if m.name == waiver.model)
-    return all(done for id, done in finished.items() if id.startswith(prefixes))
-
-
-def _at(project: Project, finding: Finding, *keys: str | int) -> Finding:
-    if project.file is None:
-        return finding
-    return replace(finding, file=project.label(project.file), line=line_of(project.file, *keys))
+    of_the_contract = RULES.get(waiver.rule) in GROUPS["Contract"]
+    return all(
+        finished[j] for j in jobs if j.session and (j.check is CONTRACT or not of_the_contract)
+    )

@@ -8,9 +8,9 @@ from pathlib import Path
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.findings import Finding, Saved
 from pytest_trt.files.atomic import Undo
-from pytest_trt.files.engine_cache import save_plan
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
+from pytest_trt.session.engine_cache import save_plan
 from pytest_trt.settings.options import Options
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import Ref
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.gate.evaluator import Evaluator
@@ -31,6 +31,7 @@ class Scope:
         self.names = {model.name for model in models}
         start = project.root if project.top else options.start
         self.base = base = BaseRef(ref, start, project, sorted(self.names)) if ref else None
+        self.claimed: set[Path] = set()  # The ref's snapshots of any project's selected models.
         prefix = f"{project.label(project.root)}/" if project.top else ""
         self.policy = Policy(
             levels=(base.projects[0] if base else project).settings.rules,
@@ -42,10 +43,6 @@ class Scope:
         )
         self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
 
-    def pipeline_id(self, name: str) -> str:
-        """Return what stands in the place of a file in the ids of a pipeline's checks."""
-        return self.project.label(self.project.root / "pipelines") + f".{escaped(name)}"
-
 
 def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> list[Scope]:
     """Return the working project's scope, and that of each other project that the run covers."""
@@ -55,7 +52,7 @@ def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> 
     covered += projects.below(working.root) if options.configured else ()
     covered += (project for _, inside in reached for project in inside)
     ref = Ref(options.against, options.start) if options.against else None
-    return [
+    scopes = [
         Scope(
             project,
             options,
@@ -65,3 +62,7 @@ def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> 
         )
         for project in {project.root: project for project in covered}.values()
     ]
+    claimed = {path for scope in scopes if scope.base for path in scope.base.located.values()}
+    for scope in scopes:
+        scope.claimed = claimed
+    return scopes

@@ -1,4 +1,4 @@
-"""The pytest entry point: it declares the options, the hooks and the fixtures.
+"""The pytest entry point: it declares the options and the hooks.
 
 Every pytest run imports this, so each function imports what it needs when it is called.
 
@@ -15,18 +15,9 @@ from pytest_trt import hookspecs
 
 if TYPE_CHECKING:
     from argparse import Namespace
-    from collections.abc import Generator, Iterator, Mapping
+    from collections.abc import Generator
 
-    from pytest_trt import (
-        BindingReport,
-        Builder,
-        Context,
-        Device,
-        Engine,
-        SnapshotAssertion,
-        TimingCache,
-    )
-    from pytest_trt.fixtures.selection import Selected
+pytest_plugins = ["pytest_trt.fixtures"]
 
 RUN = "trt-session"  # The name of the plugin object of a run that has selected models.
 _SUFFIXES = (".engine", ".plan", ".trt", ".onnx", ".ts", ".ep", ".pt2", ".pt", ".pth")
@@ -148,85 +139,3 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_trt.plugin.gate_run import activate
 
         activate(config)
-
-
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "_trt_model" in metafunc.fixturenames:
-        from pytest_trt.fixtures.selection import parametrize
-
-        parametrize(metafunc)
-
-
-@pytest.fixture(scope="session")
-def _trt_model(request: pytest.FixtureRequest) -> Selected:
-    from pytest_trt.fixtures.selection import Selected
-
-    return Selected.from_request(request)
-
-
-@pytest.fixture(scope="session")
-def trt_engine(_trt_model: Selected) -> Iterator[Engine]:
-    """The selected model's `Engine`, loaded once for all of its tests."""
-    engine = _trt_model.open_engine()
-    yield engine
-    engine.close()
-
-
-@pytest.fixture(scope="session")
-def trt_engines(request: pytest.FixtureRequest) -> Iterator[Mapping[str, Engine]]:
-    """Every selected model's `Engine` by name. Each is loaded when a test first asks for it."""
-    from pytest_trt.fixtures.engines import Engines
-
-    engines = Engines(request)
-    yield engines
-    engines.close()
-
-
-@pytest.fixture
-def trt_context(
-    request: pytest.FixtureRequest, _trt_model: Selected, trt_engine: Engine
-) -> Iterator[Context]:
-    """A new `Context`, in the profile that the trt marker names."""
-    with trt_engine.create_context(_trt_model.bindings(request).profile_index) as context:
-        yield context
-
-
-@pytest.fixture
-def trt_binding_report(request: pytest.FixtureRequest, _trt_model: Selected) -> BindingReport:
-    """The selected model's `BindingReport`. For an ONNX model this needs no GPU."""
-    return _trt_model.bindings(request)
-
-
-@pytest.fixture
-def trt_snapshot(_trt_model: Selected) -> SnapshotAssertion:
-    """The selected model's committed snapshot: `assert trt_binding_report == trt_snapshot`."""
-    from pytest_trt.fixtures.snapshot import SnapshotAssertion
-
-    return SnapshotAssertion(_trt_model)
-
-
-@pytest.fixture(scope="session")
-def trt_device(request: pytest.FixtureRequest) -> Device:
-    """The GPU's `Device`: its name, compute capability and memory. Needs no selected model."""
-    from pytest_trt.fixtures.selection import device
-
-    return device(request.config)
-
-
-@pytest.fixture
-def trt_builder(request: pytest.FixtureRequest) -> Iterator[Builder]:
-    """A `Builder` of engines from ONNX files or functions. Needs no selected model."""
-    from pytest_trt.fixtures.builder import Builder
-
-    builder = Builder(request.config)
-    yield builder
-    builder.close()
-
-
-@pytest.fixture
-def trt_timing_cache(trt_builder: Builder) -> Iterator[TimingCache]:
-    """The `TimingCache` of --trt-timing-cache, or else this GPU's. It is saved after the test."""
-    cache = trt_builder.default_timing_cache()
-    yield cache
-    if cache.supported and not cache.closed:
-        cache.save()

@@ -21,7 +21,6 @@ from pytest_trt.facts.findings import Blocked, Gap, Report, Rule
 from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import work_tree
 from pytest_trt.files.records import encode
-from pytest_trt.fixtures.snapshot import SnapshotAssertion
 from pytest_trt.gate import Gate
 from pytest_trt.gate.publishing import Publisher
 from pytest_trt.gate.results import Result, Results, run_job
@@ -159,10 +158,6 @@ class GateRun:
             done, following = item.job.session, nextitem.job.session
             if done and following and done is not following:
                 done.pass_worker_to(following)
-
-    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
-        ours = [side for side in (left, right) if isinstance(side, SnapshotAssertion)]
-        return ours[0].explanation() if ours and op == "==" else None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if carried := getattr(report, _ATTRIBUTE, None):

@@ -12,7 +12,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
 from pytest_trt.facts.text import nearest, quote, toml_string
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver
+from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver, line_of
 
 _OFFERED_TIME = datetime.timedelta(days=30)
 
@@ -104,3 +104,10 @@ class Policy:
         lines += [f"If you intend this, add a waiver to {self.file}:", f"  [[{table}]]"]
         lines += (f"  {key} = {toml_string(v)}" for key, v in keys.items() if v is not None)
         return "\n".join((*lines, f"  expires = {self.today + _OFFERED_TIME}"))
+
+
+def at_setting(project: Project, finding: Finding, *keys: str | int) -> Finding:
+    """Return the finding at the line of a setting, such as ("waivers", 2, "reason")."""
+    if project.file is None:
+        return finding
+    return replace(finding, file=project.label(project.file), line=line_of(project.file, *keys))

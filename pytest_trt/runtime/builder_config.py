@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pytest_trt.facts.build import PRECISION_FLAGS, BuilderConfig, BuildOptions,
 from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
-from pytest_trt.runtime.releases import CONFIG_PROPERTIES
+from pytest_trt.runtime.releases import CONFIG_PROPERTIES, Release
 
 __tracebackhide__ = True
 
@@ -27,21 +28,7 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
     """Set all but profiles and precision. TensorRT drops some values, so each is read back."""
     trt, release = host.trt, host.release
 
-    def require(honoured: bool, what: str, name: str = "") -> None:
-        if not honoured:
-            raise UsageError(
-                f"{release.library} cannot honour {redact(what)}. {release.needs(name)}"
-            )
-
-    def members(
-        enum: api.Enum, wanted: Mapping[str, Any], kind: str
-    ) -> list[tuple[api.Member, Any]]:
-        return [
-            (release.member(enum, name, kind), value)
-            for name, value in wanted.items()
-            if name in enum.__members__ or value is not False  # What it lacks is as good as off.
-        ]
-
+    require, members = partial(_require, release), partial(_members, release)
     with host.log.capture():
         if release.has_timing_caches:
             release.set_config(config, "average_timing_iterations", _TRTEXEC_TIMING_ITERATIONS)
@@ -71,6 +58,21 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
             require(release.serialize_plugins(config, plugins), field, field)
         if options.profile_stream is not None:
             config.profile_stream = options.profile_stream
+
+
+def _require(release: Release, honoured: bool, what: str, name: str = "") -> None:
+    if not honoured:
+        raise UsageError(f"{release.library} cannot honour {redact(what)}. {release.needs(name)}")
+
+
+def _members(
+    release: Release, enum: api.Enum, wanted: Mapping[str, Any], kind: str
+) -> list[tuple[api.Member, Any]]:
+    return [
+        (release.member(enum, name, kind), value)
+        for name, value in wanted.items()
+        if name in enum.__members__ or value is not False  # What it lacks is as good as off.
+    ]
 
 
 def _values(host: Host, config: api.IBuilderConfig) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from pytest_trt.facts.build import Built
 from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Kernels, check_kernels
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.reading import file_digest
 from pytest_trt.files.tactics import parse
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.bindings import read_bindings

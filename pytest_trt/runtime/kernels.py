@@ -5,9 +5,12 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from pytest_trt.facts.requests import Kernels
-from pytest_trt.files.kernel_cache import KernelCache
+from pytest_trt.files.cache import BlobCache, digest
 from pytest_trt.runtime import api, cuda
 from pytest_trt.runtime.host import Host
+
+MAX_BYTES = 1 << 30
+MAX_ENTRY_BYTES = 128 << 20  # An entry only ever grows, so past this it starts again.
 
 
 class CompiledKernels:
@@ -19,7 +22,8 @@ class CompiledKernels:
 
     def __init__(self, host: Host, key: str) -> None:
         self._host = host
-        self._file = KernelCache(key, repr(cuda.find_device()), str(host.release.library))
+        self._disk = BlobCache("kernels", MAX_BYTES, MAX_ENTRY_BYTES)
+        self._key = digest(f"{key} {cuda.find_device()!r} {host.release.library}".encode())
         self._cache: api.IRuntimeCache_rtx | None = None
         self._last_kind: Kernels | None = None
         # A context's config and cache have to outlive it, and the bindings do not promise that.
@@ -30,8 +34,9 @@ class CompiledKernels:
     ) -> api.IExecutionContext | None:
         release = self._host.release
         if self._cache is None or "specialized" in (kind, self._last_kind):
+            compiled = self._serialize() or self._disk.find(self._key)
             with self._host.log.capture():  # A cache that is refused only costs time.
-                self._cache = release.kernel_cache(engine, self._serialize() or self._file.read())
+                self._cache = release.kernel_cache(engine, compiled)
         self._last_kind = kind
         config = release.kernel_config(engine, self._cache, kind)
         if (context := engine.create_execution_context(config)) is not None:
@@ -40,8 +45,10 @@ class CompiledKernels:
 
     def save(self) -> None:
         """Keep what has been compiled so far, for the next run."""
-        if self._cache is not None and cuda.is_usable() and (data := self._serialize()):
-            self._file.write(data)
+        data = self._cache is not None and cuda.is_usable() and self._serialize()
+        if data and data != self._disk.find(self._key):
+            self._disk.keep(self._key, data)
+            self._disk.trim()
 
     def close(self) -> None:
         self._cache = None

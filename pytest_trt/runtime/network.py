@@ -96,6 +96,18 @@ def _layout(host: Host, tensor: api.ITensor) -> Layout:
     return Layout.of(allowed[0] if len(allowed) == 1 else UNKNOWN.value)
 
 
+def _readers(
+    layers: list[api.ILayer], shape_tensors: set[str]
+) -> dict[str, list[tuple[api.ILayer, int]]]:
+    """Return the layers that read each shape tensor, and at which of their inputs."""
+    readers = defaultdict(list)
+    for layer in layers if shape_tensors else ():
+        for slot in range(layer.num_inputs):
+            if (source := layer.get_input(slot)) is not None and source.name in shape_tensors:
+                readers[source.name].append((layer, slot))
+    return readers
+
+
 def _output_shapes(
     host: Host,
     network: api.INetworkDefinition,
@@ -106,11 +118,7 @@ def _output_shapes(
 ) -> tuple[dict[str, Shape], tuple[BadPoint, ...]]:
     """Return the output shapes, and add to `profiles` what they are at each point."""
     inputs, outputs = inputs_of(network), outputs_of(network)
-    readers = defaultdict(list)
-    for layer in layers if shape_tensors else ():
-        for slot in range(layer.num_inputs):
-            if (source := layer.get_input(slot)) is not None and source.name in shape_tensors:
-                readers[source.name].append((layer, slot))
+    readers = _readers(layers, shape_tensors)
     constants: list[Array] = []  # TensorRT does not copy weights.
 
     def ask(sizes: dict[str, tuple[int, ...]]) -> list[tuple[int, ...]] | None:
@@ -139,17 +147,21 @@ def _output_shapes(
             bad_points.append(BadPoint(index, point, request, tuple(messages.errors[:1])))
     seen = [answer for answer in answers if answer is not None]
 
-    def settle(index: int, axis: int) -> int | Unknown:
-        sizes = {answer[index][axis] for answer in seen}
-        if declared[index][axis] != DYNAMIC:
-            return declared[index][axis]
-        # One size at every point: the builder may or may not prove that it holds in between.
-        return DYNAMIC if len(sizes) != 1 or DYNAMIC in sizes else UNKNOWN
-
     shapes: dict[str, Shape] = {}
     for index, tensor in enumerate(outputs):
-        shapes[tensor.name] = tuple(settle(index, axis) for axis in range(len(declared[index])))
+        shapes[tensor.name] = tuple(
+            _settled(size, {answer[index][axis] for answer in seen})
+            for axis, size in enumerate(declared[index])
+        )
         at_points = [(answer or declared)[index] for answer in answers]
         for number, profile in enumerate(profiles):
             profile[tensor.name] = Range(*at_points[3 * number : 3 * number + 3])
     return shapes, tuple(bad_points)
+
+
+def _settled(declared: int, seen: set[int]) -> int | Unknown:
+    """Return the size that the engine will declare, given those that the points have shown."""
+    if declared != DYNAMIC:
+        return declared
+    # One size at every point: the builder may or may not prove that it holds in between.
+    return DYNAMIC if len(seen) != 1 or DYNAMIC in seen else UNKNOWN

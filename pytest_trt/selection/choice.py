@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.text import count, escaped, nearest, quote
+from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.selection import triton
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.selection.owners import Owners, found
@@ -37,7 +37,7 @@ def select(projects: Projects, options: Options) -> list[Model]:
         if homes[model.name] > 1 and model.project.root != root:
             models[index] = replace(model, prefix=f"{model.project.label(model.project.root)}/")
     return [
-        replace(complete(model, options, to_run=True), id=escaped(id))
+        replace(complete(model, options, to_run=True), id=id)
         for model, id in zip(models, _ids(models, root), strict=True)
     ]
 

@@ -14,11 +14,11 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.text import escaped, quote
 from pytest_trt.facts.wrapped import NO_CLAIMS, Claims, Wrapped
-from pytest_trt.selection import triton
+from pytest_trt.selection import scripts, triton
 from pytest_trt.selection.patterns import expand_samples, no_match
 from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import ModelSettings, Project, no_project
-from pytest_trt.trtexec import Line, parse_line, scripts
+from pytest_trt.trtexec import Line, parse_line
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,10 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     for plugin in (*plugins, *map(Path, build.plugins_to_serialize)):
         if not plugin.is_file() and not options.gpu_optional:  # A GPU would find it unloadable.
             raise UsageError(f"The plugin library {plugin} does not exist.")
+    samples = samples_of(project, model.name, settings.samples if to_run else None)
+    for path in (model.path, *plugins, *samples.values()):
+        if escaped(path) != str(path):
+            raise UsageError(f"The path {escaped(path)} is not UTF-8. Rename it.")
     folder = model.triton if model.source == "engine" else None
     # Another backend's model loads the plan in its own way.
     served = folder and (model.chosen_by_triton or triton.is_served_by_tensorrt(folder))
@@ -113,7 +117,7 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
         settings=settings,
         line=replace(line, options=build),
         plugins=plugins,
-        samples=samples_of(project, model.name, settings.samples if to_run else None),
+        samples=samples,
         allow_host_code=settings.allow_host_code or options.allow_host_code,
         triton=folder if served else None,
     )
@@ -137,4 +141,4 @@ def samples_of(project: Project, name: str, pattern: str | None) -> dict[str, Pa
     if not (paths := expand_samples(project.root, pattern)):
         raise no_match(f"{project.file}: models.{quote(name)}.samples = {pattern!r}", (".npz",))
     common = os.path.commonpath([path.parent for path in paths])
-    return {escaped(path.relative_to(common)).removesuffix(".npz"): path for path in paths}
+    return {str(path.relative_to(common)).removesuffix(".npz"): path for path in paths}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,13 +14,13 @@ from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
 from pytest_trt.facts.captured import Environment, Failure, Loaded
+from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import nearest, quote
-from pytest_trt.files import engine_cache
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.failures.build import refuse_stand_in
@@ -30,23 +30,41 @@ from pytest_trt.rules.failures.wrapped import needs_runtime
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
-from pytest_trt.session.building import NotBuilt, obtain_plan
+from pytest_trt.session import engine_cache
+from pytest_trt.session.building import Building, NotBuilt
+from pytest_trt.session.fact import Fact
 from pytest_trt.session.model_files import ModelFiles
 from pytest_trt.settings.options import Options
 from pytest_trt.trtexec import Line
 from pytest_trt.worker import protocol
-from pytest_trt.worker.connection import WorkerConnection
+from pytest_trt.worker.connection import Connection, WorkerConnection
 from pytest_trt.wrappers import plans_in
 
 if TYPE_CHECKING:
-    from pytest_trt.gate.against.base_ref import BaseRef
     from pytest_trt.worker.reuse import Reuse
+
+
+_T = TypeVar("_T")
+Judging = Generator[Event, None, tuple[Snapshot | None, list[Finding]]]
+
+
+class AtRef(Protocol):
+    """A model as it is at the ref of `--trt-against`. `gate/against/` implements this."""
+
+    @property
+    def has_snapshot(self) -> bool: ...
+
+    def judge(self, session: ModelSession, current: Snapshot) -> Judging:
+        """Yield what has changed in configs. Return the ref's snapshot, and the changes to it."""
+
+    def judge_absent_file(self, session: ModelSession) -> Events:
+        """Yield a finding if the model's file, which is not there, was committed at the ref."""
 
 
 class ModelSession(ModelFiles):
     """What a check is given: the model's files, and the engine that a worker builds and loads.
 
-    `peers` are the sessions of all selected files by id, and `base` is the ref of `--trt-against`.
+    `peers` are the sessions of all selected files, by id.
     """
 
     def __init__(
@@ -54,22 +72,33 @@ class ModelSession(ModelFiles):
         model: Model,
         options: Options,
         peers: Mapping[str, ModelSession] | None = None,
-        base: BaseRef | None = None,
+        at_ref: AtRef | None = None,
         reuse: Reuse | None = None,
     ) -> None:
         super().__init__(model)
         self.options = options
         self.peers = {model.id: self} if peers is None else peers
-        self.base = base
-        self.connection = WorkerConnection(self.setup, options.timeout, self.show_progress)
-        if reuse is not None:
-            self.connection = reuse.around(self.connection, self.setup, self._judge_load)
+        self.at_ref = at_ref
+        live = WorkerConnection(self.setup, options.timeout, self.show_progress)
+        self.connection: Connection = (
+            reuse.around(live, self.setup, self._judge_load) if reuse else live
+        )
         # ONNX Runtime has a worker of its own, so that its crash is not the engine's.
         self.cpu = WorkerConnection(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
         self._library = options.library or modules.forced()
         self._borrowed: set[ModelSession] = set()
+        self._writes: set[Path] = set()
+        self._environment = Fact(lambda: self.connection.start())
+        self._plan = Fact(self._build)
+        self._loaded = Fact(self.load)
+        self._shared: dict[object, Fact[Any]] = {}
+
+    def once(self, key: object, capture: Callable[[], _T]) -> _T:
+        """Return a fact that several checks share. Only the first call with a key captures it."""
+        fact: Fact[_T] = self._shared.setdefault(key, Fact(capture))
+        return fact.get()
 
     def files_of(self, name: str) -> list[ModelSession]:
         """Return the sessions of the model called `name`, which has to have some."""
@@ -102,15 +131,21 @@ class ModelSession(ModelFiles):
 
     def environment(self) -> Environment:
         self.file()
-        return self.once("environment", self.connection.start)
+        return self._environment.get()
 
     def plan(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, which is built or found in the cache."""
+        return self._plan.get() if self.model.source == "onnx" else None
 
-        def obtain() -> engine_cache.Plan:
-            return self._resources.enter_context(contextlib.closing(obtain_plan(self)))
+    @property
+    def known_environment(self) -> Environment | None:
+        """The environment, if some check has started the worker."""
+        return self._environment.known
 
-        return self.once("plan", obtain) if self.model.source == "onnx" else None
+    @property
+    def known_plan(self) -> engine_cache.Plan | None:
+        """The engine of an ONNX model, if some check has built it."""
+        return self._plan.known
 
     def built(self) -> Built | None:
         plan = self.plan()
@@ -139,7 +174,7 @@ class ModelSession(ModelFiles):
         return plan.path
 
     def loaded(self) -> Loaded:
-        return self.once("loaded", self.load)
+        return self._loaded.get()
 
     def bindings(self) -> BindingReport:
         """Return the engine's bindings or, with none to load, its network's or graph's."""
@@ -159,6 +194,21 @@ class ModelSession(ModelFiles):
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()
         return replace(contract, builder_config=built and built.config.settings)
+
+    def lacks_gpu_for(self, fact: Callable[[], object]) -> bool:
+        """Return whether a fact cannot be had for lack of a GPU, and the user allows for that."""
+        try:
+            if self.options.gpu_optional:
+                fact()
+        except Blocked as blocked:
+            return blocked.finding.rule == "gpu-missing"
+        return False
+
+    def snapshot_in_place(self) -> Snapshot | None:
+        """Return the stored snapshot if, with no GPU, it has to be judged in the engine's place."""
+        with contextlib.suppress(Blocked):  # The `contract` check reports a damaged one.
+            return self.snapshot() if self.lacks_gpu_for(self.bindings) else None
+        return None
 
     def require_room(self, profile: int, shapes: Shapes) -> None:
         """Require a request that this GPU could ever hold."""
@@ -184,8 +234,9 @@ class ModelSession(ModelFiles):
     def updates(self, path: Path) -> bool:
         """Return whether this file is to write `path`. The model's other files are judged by it."""
         others = (peer for peer in self.files_of(self.name) if peer is not self)
-        taken = any(peer.known(path) for peer in others)
-        return self.options.update and not taken and self.once(path, lambda: True)
+        if self.options.update and not any(path in peer._writes for peer in others):
+            self._writes.add(path)
+        return path in self._writes
 
     def for_plan(self, path: Path) -> ModelSession:
         """Return a session on another plan, with this model's plugins, hooks and time limit."""
@@ -204,19 +255,19 @@ class ModelSession(ModelFiles):
 
     def report(self) -> ModelReport:
         """Return what is known so far."""
-        environment = self.known("environment") or Environment(None, None)
-        built = (plan := self.known("plan")) and plan.entry.built
-        unbuilt = self._facts.get("plan")
+        environment = self._environment.known or Environment(None, None)
+        built = plan.entry.built if (plan := self._plan.known) else None
+        unbuilt = self._plan.blocked
         derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
-        described = self.known("loaded") or built or derived
+        described = self._loaded.known or built or derived
         return ModelReport(
             id=self.model.id,
             name=self.model.title,
-            file=self.known("header"),
+            file=self._header.known,
             library=None if derived else environment.library,
             device=environment.device,
             bindings=described.bindings if described else None,
-            builder_config=built and built.config,
+            builder_config=built.config if built else None,
         )
 
     def stop_worker(self) -> None:
@@ -246,6 +297,13 @@ class ModelSession(ModelFiles):
         if isinstance(reply, Failure):
             raise Blocked(self._judge_load(reply))
         return reply
+
+    def _build(self) -> engine_cache.Plan:
+        self.file()
+        building = Building(
+            self, self.connection, self.setup(), self.environment, self.recorded_tactics
+        )
+        return self._resources.enter_context(contextlib.closing(building.plan()))
 
     def _judge_load(self, failure: Failure) -> Finding:
         finding = judge_load(failure, None if self.plan() else self.file(), self.environment())

@@ -22,9 +22,9 @@ MAX_ELEMENTS = 1 << 26
 class DrySession(ModelSession):
     """A session with the bindings of the ONNX model or of the stored snapshot, and no engine."""
 
-    def __init__(self, origin: ModelSession, bindings: BindingReport, no_gpu: Blocked) -> None:
-        super().__init__(origin.model, origin.options, origin.peers, origin.base)
-        self._bindings, self._no_gpu, self.cpu = bindings, no_gpu, origin.cpu
+    def __init__(self, origin: ModelSession, bindings: BindingReport) -> None:
+        super().__init__(origin.model, origin.options, origin.peers, origin.at_ref)
+        self._origin, self._bindings, self.cpu = origin, bindings, origin.cpu
 
     def bindings(self) -> BindingReport:
         return self._bindings
@@ -32,7 +32,7 @@ class DrySession(ModelSession):
     def require_room(self, profile: int, shapes: Shapes) -> None:
         inputs = (tensor for tensor in self._bindings.inputs if not tensor.is_shape_tensor)
         if sum(math.prod(shapes[tensor.name]) for tensor in inputs) > MAX_ELEMENTS:
-            raise self._no_gpu
+            self._origin.loaded()  # This raises, for lack of a GPU.
 
 
 def dry_run(
@@ -52,23 +52,17 @@ def dry_run(
 
 def without_gpu(session: ModelSession) -> DrySession | None:
     """Return a dry session, if the GPU is optional and missing, and the bindings are known."""
-    if not session.options.gpu_optional:
+    if not session.lacks_gpu_for(session.loaded):
         return None
-    try:
-        session.loaded()
-    except Blocked as blocked:
-        if blocked.finding.rule == "gpu-missing" and (bindings := _known_bindings(session)):
-            return DrySession(session, bindings, blocked)
-    return None
+    bindings = session.once("bindings with no GPU", lambda: _known_bindings(session))
+    return None if bindings is None else DrySession(session, bindings)
 
 
 def _known_bindings(session: ModelSession) -> BindingReport | None:
     with contextlib.suppress(Blocked):
         return session.bindings()
-    try:  # An update is about to replace the snapshot.
-        stored = None if session.options.update else session.once("stored", session.snapshot)
-    except Blocked:  # The `contract` check reports that.
-        return None
+    # An update is about to replace the snapshot.
+    stored = None if session.options.update else session.snapshot_in_place()
     if stored is None or any(tensor.dtype == UNKNOWN for tensor in stored.inputs.values()):
         return None
     tensors = tuple(_binding(stored, index, each) for index, each in enumerate(stored.tensors))

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.captured import FileFacts
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Labels, Snapshot
-from pytest_trt.facts.text import escaped, quote
+from pytest_trt.facts.text import quote
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import Graph, read_graph
 from pytest_trt.rules.contract.labels import judge_label_file
-from pytest_trt.rules.failures.file import judge_file
-from pytest_trt.rules.failures.load import judge_disk
+from pytest_trt.rules.failures.file import judge_file, reading_snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
+from pytest_trt.selection.sources import selector_of
+from pytest_trt.session.fact import Fact
 from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import Project
 
-_T = TypeVar("_T")
+
+def stored_snapshot(project: Project, model: str) -> Snapshot | None:
+    path = project.snapshot_path(model)
+    with reading_snapshots():
+        return snapshots.read(path, project.label(path))
 
 
 class ModelFiles:
@@ -37,30 +41,14 @@ class ModelFiles:
         self.settings = model.settings
         self.project = model.project
         self.snapshot_path = model.project.snapshot_path(model.name)
-        self._facts: dict[object, Any] = {}
         self._resources = contextlib.ExitStack()
-
-    def once(self, key: object, capture: Callable[[], _T]) -> _T:
-        """Return what `capture` gave the first time, or raise what blocked it then."""
-        if key not in self._facts:
-            try:
-                self._facts[key] = capture()
-            except Blocked as blocked:
-                self._facts[key] = blocked
-            except OSError as error:
-                self._facts[key] = Blocked(judge_disk(str(error)))
-        fact: _T | Blocked = self._facts[key]
-        if isinstance(fact, Blocked):
-            raise fact
-        return fact
-
-    def known(self, key: object) -> Any:
-        """Return a fact if it has been captured, and else None."""
-        fact = self._facts.get(key)
-        return None if isinstance(fact, Blocked) else fact
+        self._header = Fact(self._read_header)
+        self._content = Fact(self._unpack)
+        self._graph = Fact(self._read_graph)
+        self._labels = Fact(self._read_labels)
 
     def header(self) -> FileFacts:
-        return self.once("header", self._read_header)
+        return self._header.get()
 
     def file(self) -> FileFacts:
         """Return the header of a file that is what it should be."""
@@ -72,42 +60,20 @@ class ModelFiles:
 
     def content(self) -> Path:
         """Return the selected file or, if that is a wrapper, the plan that it holds."""
-        if (wrapped := self.model.wrapped) is None:
-            return self.model.path
-
-        def unpacked() -> Path:
-            folder = self._resources.enter_context(tempfile.TemporaryDirectory())
-            try:
-                return wrapped.extract(Path(folder, f"{self.model.path.stem}.engine"))
-            except ValueError as error:
-                message = f"The plan in {quote(self.model.id)} cannot be unpacked: {error}."
-                raise Blocked(RULES["wrapper-invalid"].finding(message)) from None
-
-        return self.once("content", unpacked)
+        return self._content.get()
 
     def graph(self) -> Graph | None:
         """Return the outline of an ONNX model, unless it is damaged."""
-
-        def read() -> Graph | None:
-            with contextlib.suppress(ValueError):  # Whoever parses the model says more.
-                return read_graph(self.content())
-            return None
-
         self.file()
-        return self.once("graph", read)
+        return self._graph.get()
 
     def labels(self) -> Labels | None:
         """Return the class names: those of the model's `labels` file, or else its own."""
-        return self.once("labels", self._read_labels)
+        return self._labels.get()
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
-        label = self.project.label(self.snapshot_path)
-        try:
-            return snapshots.read(self.snapshot_path, label)
-        except snapshots.SnapshotError as error:
-            finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
-            raise Blocked(replace(finding, file=label, line=error.line)) from None
+        return stored_snapshot(self.project, self.name)
 
     def refit_path(self) -> Path | None:
         refit = self.settings.serving.refit
@@ -126,7 +92,7 @@ class ModelFiles:
         """Return the model's `reference`, if that is an ONNX model."""
         reference = self.settings.full_reference
         path = reference and absolute(self.project.root, reference.path)
-        return path if path and path.suffix.lower() == ".onnx" else None
+        return path if path and selector_of(path) == "onnx" else None
 
     def _read_header(self) -> FileFacts:
         if self.model.unbuilt:
@@ -134,12 +100,25 @@ class ModelFiles:
         try:
             if self.model.path.exists() and not self.model.path.is_file():
                 raise OSError(0, "it is not a regular file")  # A pipe would never end.
-            if (path := escaped(self.model.path)) != str(self.model.path):
-                raise OSError(0, f"its path is not UTF-8: {path}")
             return read_header(self.content())
         except OSError as error:
             message = f"{quote(self.model.id)} cannot be read: {error.strerror}."
             raise Blocked(RULES["file-unreadable"].finding(message)) from None
+
+    def _unpack(self) -> Path:
+        if (wrapped := self.model.wrapped) is None:
+            return self.model.path
+        folder = self._resources.enter_context(tempfile.TemporaryDirectory())
+        try:
+            return wrapped.extract(Path(folder, f"{self.model.path.stem}.engine"))
+        except ValueError as error:
+            message = f"The plan in {quote(self.model.id)} cannot be unpacked: {error}."
+            raise Blocked(RULES["wrapper-invalid"].finding(message)) from None
+
+    def _read_graph(self) -> Graph | None:
+        with contextlib.suppress(ValueError):  # Whoever parses the model says more.
+            return read_graph(self.content())
+        return None
 
     def _read_labels(self) -> Labels | None:
         own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())

@@ -32,10 +32,11 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.requests import Kernels, ValueRange
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.git import work_tree
+from pytest_trt.files.reading import read_bounded
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.settings.options import Selector
 
-MAX_BYTES = 4 << 20
+MAX_MIB = 4
 OWN_FILE, SHARED_FILE = "pytest-trt.toml", "pyproject.toml"
 MISNAMED_FILES = ("pytest_trt.toml", ".pytest-trt.toml")
 OUR_NAME = re.compile(r"pytest[-_.]?trt", re.IGNORECASE)
@@ -156,12 +157,9 @@ def no_project() -> Project:
 
 
 def read_file(path: Path) -> bytes | None:
-    """Return a configuration file up to just past the limit, or None if there is none."""
+    """Return a configuration file, or None if there is none."""
     try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as stream:
-            return stream.read(MAX_BYTES + 1)
+        return read_bounded(path, MAX_MIB) if path.is_file() else None
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from None
 
@@ -211,24 +209,7 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
         if waiver.model is None and waiver.rule != "gate-weakened":
             raise UsageError(f"{file}: waivers[{index}] needs the `model` that it is for.")
     for name, model in settings.models.items():
-        if model.engine is not None and model.onnx is not None:
-            raise UsageError(f"{file}: models.{quote(name)} has both engine and onnx. Keep one.")
-        if model.build and model.script is not None:
-            raise UsageError(f"{file}: models.{quote(name)} has both build and script. Keep one.")
-        for tensor, values in model.inputs.items():
-            if not -math.inf < values.min <= values.max < math.inf:
-                where = f"models.{quote(name)}.inputs.{quote(tensor)}"
-                raise UsageError(f"{file}: {where} needs finite numbers with min <= max.")
-        try:
-            model.budget.checks()
-        except ValueError as error:
-            raise UsageError(f"{file}: models.{quote(name)}.budget.{error}") from None
-        try:
-            if model.serving.weight_streaming is not None:
-                parse_share(model.serving.weight_streaming)
-        except ValueError as error:
-            where = f"models.{quote(name)}.serving.weight-streaming"
-            raise UsageError(f"{file}: {where}: {error}") from None
+        _check_model(model, f"{file}: models.{quote(name)}")
     for name, pipeline in settings.pipelines.items():
         try:
             links = pipeline.parsed()
@@ -238,6 +219,27 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
             message = "`steps` needs a link from a model to itself."
             raise UsageError(f"{file}: pipelines.{quote(name)}: {message}")
     return Project(file.parent, file, settings, snapshot_dir)
+
+
+def _check_model(model: ModelSettings, where: str) -> None:
+    if model.engine is not None and model.onnx is not None:
+        raise UsageError(f"{where} has both engine and onnx. Keep one.")
+    if model.build and model.script is not None:
+        raise UsageError(f"{where} has both build and script. Keep one.")
+    for tensor, values in model.inputs.items():
+        if not -math.inf < values.min <= values.max < math.inf:
+            raise UsageError(
+                f"{where}.inputs.{quote(tensor)} needs finite numbers with min <= max."
+            )
+    try:
+        model.budget.checks()
+    except ValueError as error:
+        raise UsageError(f"{where}.budget.{error}") from None
+    try:
+        if model.serving.weight_streaming is not None:
+            parse_share(model.serving.weight_streaming)
+    except ValueError as error:
+        raise UsageError(f"{where}.serving.weight-streaming: {error}") from None
 
 
 def line_of(file: Path, *keys: str | int) -> int:
@@ -259,8 +261,6 @@ def line_of(file: Path, *keys: str | int) -> int:
 
 
 def _parse(data: bytes, label: str) -> dict[str, Any]:
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{label} is over {MAX_BYTES >> 20} MiB, the limit for a configuration.")
     try:
         return msgspec.toml.decode(data.decode("utf-8-sig"), type=dict[str, Any])
     except UnicodeDecodeError:

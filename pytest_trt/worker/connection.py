@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar, cast, final
 
 from msgspec.structs import replace
 
@@ -45,10 +45,50 @@ class Spare(NamedTuple):
             self.worker.close()
 
 
+class Connection(Protocol):
+    """Where a session's questions go: to a worker, to the store for reuse, or to an open engine."""
+
+    @property
+    def mishaps(self) -> Sequence[Finding]:
+        """What went wrong only in a worker that had served earlier models."""
+
+    @property
+    def has_engine(self) -> bool:
+        """Whether an engine is loaded, so that it can be asked to run."""
+
+    @property
+    def load_captured(self) -> float | None:
+        """When the first load was captured, if it came from the store."""
+
+    def start(self) -> Environment:
+        """Start TensorRT, and return what the machine has."""
+
+    def ask(
+        self,
+        request: protocol.Question,
+        kind: type[_T],
+        doing: str,
+        seconds: float = STEP_SECONDS,
+        *,
+        alone: bool = False,
+    ) -> _T | Failure:
+        """Return the reply. `doing` names the step in messages, and `alone` empties the GPU."""
+
+    def stop(self) -> None:
+        """Free the GPU. A later question starts again."""
+
+    def release(self) -> Spare | None:
+        """Stop, and return the worker if another model can use it."""
+
+    def offer(self, spare: Spare) -> None:
+        """Take over another model's worker."""
+
+
+@final
 class WorkerConnection:
     """With no `setup`, the worker starts no TensorRT and stays off the GPU."""
 
-    load_captured: float | None = None  # When, if the first load came from a store of facts.
+    load_captured = None
 
     def __init__(
         self,
@@ -68,7 +108,7 @@ class WorkerConnection:
         self._spare: Spare | None = None
         self._setups: tuple[Setup, ...] = ()  # Of the worker's models, this one last.
         self._is_sound = True
-        self.mishaps: list[Finding] = []  # What went wrong only in a worker of earlier models.
+        self.mishaps: list[Finding] = []
 
     @property
     def has_engine(self) -> bool:
@@ -158,7 +198,6 @@ class WorkerConnection:
             spare.close()
 
     def release(self) -> Spare | None:
-        """Return the worker if this model has used it and another can, and else stop it."""
         if self._setups and self._setups[-1].only_tensorrt and self._is_sound and not self._alone:
             return self._give_up()
         self.stop()

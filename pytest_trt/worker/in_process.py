@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TypeVar, cast
+from typing import TypeVar, cast, final
 
-from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.captured import Environment, Failure
 from pytest_trt.runtime import cuda
 from pytest_trt.runtime.engine import Context, Engine
 from pytest_trt.runtime.execute import Runner
 from pytest_trt.worker import handler, protocol
-from pytest_trt.worker.connection import WorkerConnection
+from pytest_trt.worker.connection import Spare
 from pytest_trt.worker.gpu_lock import gpu_lock
 
 _T = TypeVar("_T")
 
 
-class InProcessConnection(WorkerConnection):
-    has_engine = True
+@final
+class InProcessConnection:
+    """It answers as the worker would, or raises."""
 
-    def __init__(self, engine: Engine, context: Context | None) -> None:
-        self._runner, self.mishaps = Runner(engine, context), []
+    mishaps, has_engine, load_captured = (), True, None
+
+    def __init__(self, engine: Engine, context: Context | None, environment: Environment) -> None:
+        self._runner, self._environment = Runner(engine, context), environment
+
+    def start(self) -> Environment:
+        return self._environment
 
     def ask(
         self,
@@ -39,3 +45,9 @@ class InProcessConnection(WorkerConnection):
 
     def stop(self) -> None:
         self._runner.close()
+
+    def release(self) -> None:
+        self.stop()
+
+    def offer(self, spare: Spare) -> None:
+        spare.close()

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar, cast, final
 
 import msgspec
 from msgspec.structs import replace
@@ -20,14 +20,13 @@ from pytest_trt.facts.base import StartAgain
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.requests import Case, Setup
-from pytest_trt.files.onnx_graph import read_external_data
+from pytest_trt.files.cache import digest
+from pytest_trt.files.onnx_graph import weight_files
 from pytest_trt.worker import protocol
-from pytest_trt.worker.connection import STEP_SECONDS, Spare, WorkerConnection
-from pytest_trt.worker.store import FactStore, digest
+from pytest_trt.worker.connection import STEP_SECONDS, Connection, Spare, WorkerConnection
+from pytest_trt.worker.store import FactStore
 
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
-_MEASURING = ("budget[", "serving[")  # These checks compare with what they measure themselves.
-
 _T = TypeVar("_T")
 
 
@@ -55,17 +54,22 @@ class Reuse:
         live: WorkerConnection,
         setup: Callable[[], Setup],
         judge_load: Callable[[Failure], Finding],
-    ) -> WorkerConnection:
+    ) -> Connection:
         return _ReusingConnection(live, setup, judge_load, self)
 
     def run(
-        self, name: str, check: Callable[[], _T], has_passed: Callable[[_T], bool]
+        self,
+        name: str,
+        check: Callable[[], _T],
+        has_passed: Callable[[_T], bool],
+        *,
+        reusable: bool,
     ) -> tuple[_T, float | None]:
         """Return what a check gives and, if it has reused runs, when those were captured.
 
         A check compares its runs with each other. So they all come from the store, or none does.
         """
-        attempt = _Attempt(name.encode(), self._may_reuse and not name.startswith(_MEASURING))
+        attempt = _Attempt(name.encode(), self._may_reuse and reusable)
         try:
             self.attempt = attempt
             try:
@@ -77,7 +81,7 @@ class Reuse:
             self.attempt = None
         # A passing fault of the machine must not fail every later run.
         for key in () if has_passed(result) else attempt.runs:
-            self.store.forget(key)
+            self.store.entries.forget(key)
         return result, attempt.captured
 
     @cached_property
@@ -95,7 +99,8 @@ def sources() -> list[Path]:
     return sorted(Path(__file__).parents[1].rglob("*.py"))
 
 
-class _ReusingConnection(WorkerConnection):
+@final
+class _ReusingConnection:
     """Starts a worker only for a question that the store has no answer to."""
 
     def __init__(
@@ -106,7 +111,14 @@ class _ReusingConnection(WorkerConnection):
         reuse: Reuse,
     ) -> None:
         self._live, self._get_setup, self._judge_load, self._reuse = live, setup, judge_load, reuse
-        self._load, self._has_loaded, self.mishaps = None, False, live.mishaps
+        self._load: protocol.Load | None = None
+        self._has_loaded = False
+        self.mishaps = live.mishaps
+        self.load_captured: float | None = None
+
+    @property
+    def has_engine(self) -> bool:
+        return self._load is not None
 
     def start(self) -> Environment:
         """Return what this machine has. One worker finds that out for all models that are alike."""
@@ -167,7 +179,7 @@ class _ReusingConnection(WorkerConnection):
     def _forget_engine(self, request: protocol.Question) -> None:
         """After a fault, nothing that this engine has passed before can be trusted."""
         if engine := self._engine_key(request):
-            self._reuse.store.forget_all(engine)
+            self._reuse.store.entries.forget_all(engine)
 
     def _stored(self, key: bytes, request: protocol.Question, kind: type[_T]) -> _T | None:
         attempt, is_run = cast(_Attempt, self._reuse.attempt), isinstance(request, protocol.Execute)
@@ -186,8 +198,7 @@ class _ReusingConnection(WorkerConnection):
 
     @cached_property
     def _weights_beside(self) -> list[Path]:
-        onnx = Path(self._get_setup().refit or "")
-        return [onnx.parent / data.location for data in read_external_data(onnx)]
+        return weight_files(Path(self._get_setup().refit or ""))
 
     def _engine_key(self, request: protocol.Question) -> bytes | None:
         """Return the start of the keys of all answers about an engine on this machine."""

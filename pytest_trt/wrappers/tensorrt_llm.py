@@ -15,10 +15,11 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import count, names, quote
 from pytest_trt.facts.wrapped import Wrapped
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.reading import read_text
 from pytest_trt.rules.table import RULES
 
 CONFIG = "config.json"
-MAX_BYTES = 16 << 20
+MAX_MIB = 16
 MAX_RANKS = 4096
 _RANK = re.compile(r"rank(0|[1-9][0-9]{0,8})\.engine")
 _WRAPPER = "a TensorRT-LLM folder"
@@ -102,11 +103,9 @@ def _world_size(config: Path) -> int | None:
     if not os.path.isfile(config):  # noqa: PTH113  (never raises)
         return None
     try:
-        if config.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is over {MAX_BYTES >> 20} MiB, which is the limit")
-        parsed = msgspec.json.decode(config.read_text(encoding="utf-8-sig"), type=_Config)
+        parsed = msgspec.json.decode(read_text(config, MAX_MIB), type=_Config)
     except (OSError, msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(error) from None
+        raise ValueError(getattr(error, "strerror", error)) from None
     if parsed.pretrained_config is None or parsed.build_config is None:
         return None
     if not 0 < (size := parsed.pretrained_config.mapping.world_size) <= MAX_RANKS:

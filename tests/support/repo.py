@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 import pytest
 
 from pytest_trt.facts.build import Built
-from pytest_trt.files.engine_cache import file_digest
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.reading import file_digest
 from pytest_trt.worker import client, protocol
 from support import machine, plans, recordings, replay
 from support.faulty_models import MODELS, PLANTED

@@ -26,17 +26,11 @@ def contract_of(session: ModelSession) -> Snapshot:
 
 def judge_engine(session: ModelSession, consumer: Consumer) -> Events:
     """Judge the engine's contract or, where the user allows for no GPU, the stored one."""
-    try:
-        engine = contract_of(session)
-        yield Note(f"judged the {session.bindings().source}")
-    except Blocked as blocked:
-        stored = None
-        if blocked.finding.rule == "gpu-missing" and session.options.gpu_optional:
-            with contextlib.suppress(Blocked):  # The `contract` check reports that.
-                stored = session.snapshot()
-        if stored is None:
-            raise
-        engine, label = stored, session.project.label(session.snapshot_path)
+    if engine := session.snapshot_in_place():
+        label = session.project.label(session.snapshot_path)
         yield Note(f"judged {label}")
         yield NotVerified(f"the engine itself: with no GPU, {label} was judged in its place")
+    else:
+        engine = contract_of(session)
+        yield Note(f"judged the {session.bindings().source}")
     yield from consumer.judge(engine)

@@ -17,17 +17,14 @@ from pytest_trt.files import snapshots
 from pytest_trt.rules.contract.changes import compare, keep_known, unverified
 from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.table import RULES
-from pytest_trt.session import ModelSession
+from pytest_trt.session import Judging, ModelSession
 from pytest_trt.session.hooks import users_code
 
 
 def check(session: ModelSession) -> Events:
-    try:
-        current = contract_of(session)
-    except Blocked as blocked:
-        if blocked.finding.rule == "gpu-missing" and session.options.gpu_optional:
-            yield from _without_engine(session)
-        raise
+    if session.lacks_gpu_for(session.bindings):
+        yield from _without_engine(session)
+    current = contract_of(session)
     yield from judge(session, current)
     if current.labels and not session.labels():
         yield NotVerified("the class names, which only the ONNX model has")
@@ -36,8 +33,7 @@ def check(session: ModelSession) -> Events:
 def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -> Events:
     current = session.model.claims.in_order(current)
     yield Note(str(current))
-    released, found = _against_ref(session, current)
-    yield from _served(session, released, current)
+    released, found = yield from _against_ref(session, current)
     updating = session.options.update
     try:
         stored = session.snapshot()
@@ -84,14 +80,13 @@ def _label(session: ModelSession) -> str:
 
 def _without_engine(session: ModelSession) -> Events:
     """With no GPU, the stored snapshot can still be required, and judged against the ref."""
-    base, unbuilt = session.base, session.model.unbuilt
-    if unbuilt and base and session.model.path in base.ref.files:
-        message = f"{base.ref.label(session.model.path)} is deleted."
-        yield RULES["model-removed"].finding(message, change="present -> removed")
+    at_ref, unbuilt = session.at_ref, session.model.unbuilt
+    if unbuilt and at_ref:
+        yield from at_ref.judge_absent_file(session)
     if not session.options.update:
         if (stored := session.snapshot()) is not None:
             yield from _judge_stored(session, stored)
-        elif not unbuilt or (base and session.name in base.located):
+        elif not unbuilt or (at_ref and at_ref.has_snapshot):
             yield from _missing(session)
     elif _writer(session) is session and not unbuilt:
         message = f"{_label(session)} cannot be written: reading an engine's bindings needs a GPU."
@@ -100,12 +95,11 @@ def _without_engine(session: ModelSession) -> Events:
 
 
 def _judge_stored(session: ModelSession, stored: Snapshot) -> Events:
-    released, found = _against_ref(session, stored)
+    _, found = yield from _against_ref(session, stored)
     if session.settings.labels or not session.model.unbuilt:  # The names need no GPU.
         current = for_bare_plan(replace(stored, labels=session.labels()), stored)
         found += _against_stored(session, stored, current, found)
     yield from locate(session, found)
-    yield from _served(session, released, stored)
 
 
 def _missing(session: ModelSession) -> Events:
@@ -113,12 +107,12 @@ def _missing(session: ModelSession) -> Events:
     message = f"There is no {_label(session)} to compare the bindings with."
     remedy = f"Write it, and commit it:\n  {shlex.join(['pytest', *kept, '--trt-update'])}"
     finding = RULES["snapshot-missing"].finding(message, remedy=remedy)
-    if session.base is not None and session.name in session.base.located:
+    if session.at_ref and session.at_ref.has_snapshot:
         raise Blocked(finding)  # There is a contract, and the next change would not be held to it.
     yield from (finding, Skipped(message))
 
 
-def _changes(session: ModelSession, old: Snapshot, new: Snapshot) -> list[Finding]:
+def changes_of(session: ModelSession, old: Snapshot, new: Snapshot) -> list[Finding]:
     """Return the changes, each with the consumers that it breaks."""
     changes = compare(old, new)
     if not changes or session.model.consumer is None:
@@ -129,33 +123,10 @@ def _changes(session: ModelSession, old: Snapshot, new: Snapshot) -> list[Findin
     return name_broken(consumers, old, new, changes)
 
 
-def _against_ref(session: ModelSession, current: Snapshot) -> tuple[Snapshot | None, list[Finding]]:
-    """Return the snapshot at the ref of `--trt-against`, and what has changed since."""
-    if (base := session.base) is None:
+def _against_ref(session: ModelSession, current: Snapshot) -> Judging:
+    if session.at_ref is None:
         return None, []
-    try:
-        released = base.snapshot(session.name)
-    except snapshots.SnapshotError as error:
-        remedy = error.remedy or "The damage is at the ref, so nothing can be compared with it."
-        change = "damaged -> replaced"
-        return None, [RULES["snapshot-invalid"].finding(str(error), remedy=remedy, change=change)]
-    if released is None:
-        message = f"{base.ref.name} has no snapshot of {quote(session.name)}."
-        return None, [RULES["model-added"].finding(message)]
-
-    def explain(finding: Finding) -> Finding:
-        note = f"This differs from {base.ref.name}, so --trt-update does not clear it."
-        remedy = f"{finding.remedy}\n{note}"
-        return finding if finding.level == "info" else replace(finding, remedy=remedy)
-
-    return released, list(map(explain, _changes(session, released, current)))
-
-
-def _served(session: ModelSession, released: Snapshot | None, current: Snapshot) -> Events:
-    if session.base and released and session.model.consumer:
-        from pytest_trt.gate.against import configs
-
-        yield from configs.against_ref(session, session.base, released, current)
+    return (yield from session.at_ref.judge(session, current))
 
 
 def _against_stored(
@@ -165,7 +136,7 @@ def _against_stored(
         remedy = f"{finding.remedy.removesuffix('.')}, or accept the change with --trt-update."
         return finding if finding.level == "info" else replace(finding, remedy=remedy)
 
-    if not (changes := _changes(session, stored, current)):
+    if not (changes := changes_of(session, stored, current)):
         return []
     said = {(finding.rule, finding.message) for finding in known}
     found = [explain(change) for change in changes if (change.rule, change.message) not in said]

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 
 from pytest_trt.checks.bindings.consumers import judge_engine
 from pytest_trt.facts.events import Events
-from pytest_trt.facts.findings import Blocked
-from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.session import ModelSession
 from pytest_trt.settings.options import Selector, absolute
 
@@ -22,19 +20,12 @@ def check(session: ModelSession) -> Events:
     nvinfer = _nvinfer(session)
     yield from nvinfer.judge_alone()
     yield from judge_engine(session, nvinfer)
-    yield from nvinfer.judge_origin(_judged(session), _files(session, "onnx"), _plans(session))
+    engine = session.snapshot_in_place() or session.bindings().contract
+    yield from nvinfer.judge_origin(engine, _files(session, "onnx"), _plans(session))
 
 
 def consumer(session: ModelSession) -> Consumer | None:
     return None if session.settings.deepstream is None else _nvinfer(session)
-
-
-def _judged(session: ModelSession) -> Snapshot:
-    """Return the engine's contract, or the stored one that was judged in its place."""
-    try:
-        return session.bindings().contract
-    except Blocked as blocked:
-        return session.snapshot() or blocked.throw()
 
 
 def _plans(session: ModelSession) -> Iterator[Path]:

@@ -36,12 +36,7 @@ def check(session: ModelSession) -> Events:
     if (server := consumer(session)) is None:
         yield from _judge_library(session)
         return
-    events = list(server.judge_alone())
-    if model.absent:
-        causes = [each for each in events if isinstance(each, Finding) and each.level == "error"]
-        yield from (each for each in events if each not in causes)
-        raise Blocked(*causes or [RULES["triton-layout-invalid"].finding("The model has no plan.")])
-    yield from events
+    yield from server.judge_alone()
     needs = []
     if model.allow_host_code or model.build.embeds_host_code:
         option = "--backend-config=tensorrt,version-compatible=true"
@@ -54,6 +49,15 @@ def check(session: ModelSession) -> Events:
         )
     yield from _judge_library(session)
     yield from judge_engine(session, server)
+
+
+def check_absent(session: ModelSession) -> Events:
+    """Fail a Triton model that has no plan at all. It has this one check."""
+    server = consumer(session)
+    events = list(server.judge_alone()) if server else []
+    causes = [each for each in events if isinstance(each, Finding) and each.level == "error"]
+    yield from (each for each in events if each not in causes)
+    raise Blocked(*causes or [RULES["triton-layout-invalid"].finding("The model has no plan.")])
 
 
 def _judge_library(session: ModelSession) -> Events:

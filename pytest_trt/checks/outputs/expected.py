@@ -31,7 +31,7 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import DYNAMIC, Shape
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
-from pytest_trt.files.engine_cache import file_digest
+from pytest_trt.files.reading import file_digest
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import uncompared
 from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched

@@ -192,7 +192,7 @@ def _record(executors: Sequence[ModelExecutor], feed: Feed, path: Path, label: s
         return
     for specialized in () if kept else others:
         require_none(_disagreement(session, feed, expected, specialized, label))
-    yield Write(path, expected.dump(compress=True), tuple(changes))
+    yield Write(path, expected.dump(), tuple(changes))
 
 
 def _disagreement(

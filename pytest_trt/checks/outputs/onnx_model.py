@@ -16,9 +16,9 @@ from pytest_trt.facts.precision import Precision, Rounding
 from pytest_trt.facts.text import quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
 from pytest_trt.files.calibration import read_scales
-from pytest_trt.files.engine_cache import external_data, file_digest
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.onnx_graph import read_external_data
+from pytest_trt.files.onnx_graph import read_external_data, weight_files
+from pytest_trt.files.reading import file_digest
 from pytest_trt.rules.failures.file import judge_external_data, judge_file
 from pytest_trt.rules.failures.run import judge_failure
 from pytest_trt.rules.table import RULES
@@ -103,8 +103,10 @@ class OnnxModel:
 
     def _rounding(self, precision: Precision) -> Rounding:
         # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.
-        found = self._session.known("environment")
-        truncating = precision == "FP32" and not (found and found.device and found.library.rtx)
+        found = self._session.known_environment
+        truncating = precision == "FP32" and not (
+            found and found.device and found.library and found.library.rtx
+        )
         cache = Path(self._session.model.build.calibration_cache or "")
         scales = read_scales(cache) if precision == "INT8" and cache.is_file() else {}
         return Rounding(precision, truncating, scales)
@@ -132,7 +134,7 @@ class OnnxModel:
 
     def _digest(self) -> list[str]:
         require_whole(self.path, self.label)
-        return [file_digest(path) for path in (self.path, *external_data(self.path))]
+        return [file_digest(path) for path in (self.path, *weight_files(self.path))]
 
 
 def model_to_measure(session: ModelSession) -> OnnxModel | None:

@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-from pathlib import Path
+import msgspec
 
+from pytest_trt.facts.requests import PackedArray
 from pytest_trt.files.arrays import Expected
-from pytest_trt.files.atomic import write_atomically
-from pytest_trt.files.cache import cache_folder, trim
+from pytest_trt.files.cache import BlobCache, digest
+from pytest_trt.worker.wire import pack, unpack
 
 MAX_BYTES = 4 << 30
 
 
-def _entry(key: str) -> Path:
-    return cache_folder() / "references" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
+def _cache() -> BlobCache:
+    return BlobCache("references", MAX_BYTES, MAX_BYTES)
 
 
 def find(key: str) -> Expected | None:
-    try:
-        stored = Expected.read(_entry(key))
-    except ValueError:  # Also for a damaged entry, which fails its checksum.
+    if (data := _cache().find(digest(key.encode()))) is None:
         return None
-    with contextlib.suppress(OSError):
-        _entry(key).touch()
-    return stored
+    return Expected.of(unpack(msgspec.msgpack.decode(data, type=dict[str, PackedArray])))
 
 
 def keep(key: str, expected: Expected) -> Expected:
-    with contextlib.suppress(OSError):  # The cache only saves time.
-        write_atomically(_entry(key), expected.dump(compress=False))
-        trim(_entry(key).parent, "*.npz", MAX_BYTES)
+    cache = _cache()
+    cache.keep(digest(key.encode()), msgspec.msgpack.encode(pack(expected.arrays())))
+    cache.trim()
     return expected

@@ -1,17 +1,50 @@
-"""Judge the links of a pipeline from its models' contracts."""
+"""`links`: each model of a pipeline takes all that the others give it, by their contracts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
+from pytest_trt.checks.pipeline import PipelineFiles, distinct, working_on
 from pytest_trt.checks.pipeline.loops import Loop
-from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
+from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import count, names
+from pytest_trt.facts.text import count, names, quote
 from pytest_trt.rules.contract.link_names import resolve
 from pytest_trt.rules.contract.links import Handover, Stage, handovers, has_finding
+from pytest_trt.rules.table import RULES
+from pytest_trt.session.model_files import stored_snapshot
+
+
+def check(subject: PipelineFiles) -> Events:
+    contracts = {}
+    for model in subject.files:
+        contracts[model] = yield from _contracts(subject, model)
+    # Each version of a model meets each version of the others.
+    every = (dict(zip(contracts, each, strict=True)) for each in product(*contracts.values()))
+    yield from distinct(event for each in every for event in judge_pipeline(subject.pipeline, each))
+
+
+def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, list[Snapshot]]:
+    """Return the contracts of a model's files. Its snapshot stands in for what is not here."""
+    label = subject.project.label(subject.project.snapshot_path(model))
+    found, stored = list[Snapshot](), None
+    for session in subject.served(model):
+        with working_on(session):
+            if stored := session.snapshot_in_place():
+                break
+            found.append(session.bindings().contract)
+    if found and not stored:
+        return list(dict.fromkeys(found))
+    why = "there is no GPU" if stored else "it is not selected"
+    if not (stored := stored or stored_snapshot(subject.project, model)):
+        message = f"{quote(model)} is not selected, and there is no {label} to judge instead."
+        raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
+    yield NotVerified(f"{quote(model)} itself: {why}, so {label} was judged in its place")
+    return [stored]
 
 
 def judge_pipeline(pipeline: Pipeline, contracts: Mapping[str, Snapshot]) -> Events:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from pytest_trt.files.engine_cache import external_data
+from pytest_trt.files.onnx_graph import weight_files
 from pytest_trt.graph.bindings.model import reads
 from pytest_trt.graph.reference import flow
 from pytest_trt.graph.reference.exact import load_sorted
@@ -106,7 +106,7 @@ class Cuts:
         outputs.extend(onnx.helper.make_tensor_value_info(n, self._types[n], None) for n in added)
         (path := folder / self._path.name).write_bytes(self._model.SerializeToString())
         del outputs[len(own) :]
-        for weights in external_data(self._path):
+        for weights in weight_files(self._path):
             if not (link := folder / weights.relative_to(self._path.parent)).is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(weights)

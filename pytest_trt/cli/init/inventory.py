@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from pytest_trt.consumers.deepstream import parse as nvinfer_file
 from pytest_trt.consumers.deepstream.config import NvinferConfig
-from pytest_trt.consumers.source import MAX_BYTES, ConfigError
+from pytest_trt.consumers.source import MAX_MIB, ConfigError
 from pytest_trt.consumers.triton.names import FILE, PLAN
 from pytest_trt.consumers.triton.repository import ModelFolder
 from pytest_trt.facts.base import UsageError
@@ -22,13 +21,15 @@ from pytest_trt.facts.text import escaped, quote
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import read_graph
+from pytest_trt.files.reading import read_bounded
 from pytest_trt.rules.contract.witness import shape_flag
+from pytest_trt.selection import scripts
 from pytest_trt.selection.sources import files_for
 from pytest_trt.selection.triton import model_folder
 from pytest_trt.settings.monorepo import Projects, walk
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project
-from pytest_trt.trtexec import Line, parse_words, scripts
+from pytest_trt.trtexec import Line, parse_words
 from pytest_trt.wrappers import tensorrt_llm
 
 _GENERIC = re.compile(r"models?|onnx|weights|export|best|\d+", re.IGNORECASE)
@@ -215,10 +216,12 @@ def _meant(written: Path, files: list[Path], *starts: Path) -> Path | None:
 
 
 def _may_be_for_nvinfer(path: Path) -> bool:
-    if path.suffix.lower() not in (".txt", ".yml", ".yaml") or not os.access(path, os.R_OK):
+    if path.suffix.lower() not in (".txt", ".yml", ".yaml") or not path.is_file():
         return False
-    small = path.is_file() and path.stat().st_size <= MAX_BYTES
-    return small and bool(_NVINFER.search(path.read_bytes()))
+    try:
+        return bool(_NVINFER.search(read_bounded(path, MAX_MIB)))
+    except OSError:
+        return False
 
 
 def _largest_batch(line: Line, batch: int) -> dict[str, list[int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from pytest_trt.consumers.source import span
@@ -115,7 +115,13 @@ def _shape(completion: Completion, binding: Binding, tensor: TensorContract) -> 
         fits = agree(full, engine)
     if not fits:
         return f"is {dims(full)}{' with the batch axis' if completion.batching else ''}, and {has}"
-    for profile in completion.profiles if tensor.mode == "INPUT" else ():
+    return _outside_profiles(full, tensor, completion.profiles) if tensor.mode == "INPUT" else None
+
+
+def _outside_profiles(
+    full: Sequence[int], tensor: TensorContract, profiles: Iterable[int]
+) -> str | None:
+    for profile in profiles:
         allowed = tensor.range(profile)
         for axis, (size, low, high) in enumerate(zip(full, allowed.min, allowed.max, strict=True)):
             if size != DYNAMIC and not low <= size <= high:

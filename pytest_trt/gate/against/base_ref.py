@@ -21,6 +21,7 @@ from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
+from pytest_trt.selection.scripts import likeness
 from pytest_trt.settings.project import (
     OWN_FILE,
     SHARED_FILE,
@@ -29,7 +30,6 @@ from pytest_trt.settings.project import (
     convert,
     find_table,
 )
-from pytest_trt.trtexec.scripts import likeness
 
 
 class BaseRef:

@@ -13,7 +13,7 @@ from pytest_trt.facts.expectations import Budget, OutputSettings, Serving, Sweep
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
-from pytest_trt.settings.project import ModelSettings
+from pytest_trt.settings.project import ModelSettings, Target
 
 
 class Weakening(NamedTuple):
@@ -47,13 +47,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for request in old.accepts:
         if not any(request.items() <= other.items() for other in new.accepts):
             yield Weakening(("accepts",), named_dims(request), None)
-    for key in ("tensorrt", "compute_capability"):
-        was, now = getattr(old.target, key), getattr(new.target, key)
-        # Another version is an upgrade. Only a shorter one matches more.
-        if was and (not now or _digits(now) == _digits(was)[: len(_digits(now))] != _digits(was)):
-            yield _of(old.target, new.target, key, "target")
-    if old.target.platform and not new.target.platform:
-        yield _of(old.target, new.target, "platform", "target")
+    yield from _target(old.target, new.target)
     for name, was in old.inputs.items():
         if (
             (now := new.inputs.get(name))
@@ -88,6 +82,16 @@ def _text(value: object) -> str:
 
 def _digits(version: str) -> list[str]:
     return version.removesuffix(".x").split(".")
+
+
+def _target(old: Target, new: Target) -> Iterator[Weakening]:
+    for key in ("tensorrt", "compute_capability"):
+        was, now = getattr(old, key), getattr(new, key)
+        # Another version is an upgrade. Only a shorter one matches more.
+        if was and (not now or _digits(now) == _digits(was)[: len(_digits(now))] != _digits(was)):
+            yield _of(old, new, key, "target")
+    if old.platform and not new.platform:
+        yield _of(old, new, "platform", "target")
 
 
 def _reference(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:

@@ -17,13 +17,26 @@ from pytest_trt.facts.text import count, names
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.gate.against.settings import Weakening, pipeline_weakenings, weakenings
 from pytest_trt.gate.scope import Scope
+from pytest_trt.rules.policy import at_setting
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
-from pytest_trt.settings.project import ModelSettings, line_of
+from pytest_trt.settings.project import ModelSettings
 
 
-def weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+def review_settings(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:
+    yield from _weaker_settings(scope, base)
+    yield from _weaker_pipelines(scope, base)
+    yield from _lowered_levels(scope, base, rules)
+    yield from _changed_baselines(scope, base)
+    for rule, level in scope.project.settings.rules.items():
+        if scope.policy.levels.get(rule) != level:
+            message = f'{base.ref.name} does not set {rule} = "{level}".'
+            finding = RULES["rule-level-ignored"].finding(message)
+            yield at_setting(scope.project, finding, "rules", rule)
+
+
+def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
     for model in _models(scope, base):
         (old_root, old), new = base.settings(model), _settings(scope, model)
         found = list(weakenings(*_with_shared(scope, base, model, old, new)))
@@ -67,7 +80,7 @@ def _with_shared(
     return base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
 
 
-def weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+def _weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
     old = base.projects[0]
     if old.root != scope.project.root and not base.located:  # It is another project.
         return
@@ -76,7 +89,7 @@ def weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             yield replace(_weakened(scope, base, each, "pipelines", name), model=name)
 
 
-def lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:
+def _lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:
     if base.folder_is_new and not base.located:  # Nothing is gated yet.
         return
     old, new = scope.policy.levels, scope.project.settings.rules
@@ -85,7 +98,7 @@ def lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> It
             yield _weakened(scope, base, Weakening(("rules", id), "error", new.get(id, rule.level)))
 
 
-def changed_baselines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+def _changed_baselines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
     """Yield the stored results that are changed or deleted. A new one replaces nothing."""
     project = scope.project
     for model in _models(scope, base):
@@ -123,10 +136,7 @@ def _is_another_reference(was: Path, now: Path, old_root: Path, scope: Scope) ->
 def _weakened(scope: Scope, base: BaseRef, weakening: Weakening, *within: str) -> Finding:
     message = f"The gate asks for less than at {base.ref.name}: {weakening}"
     finding = RULES["gate-weakened"].finding(message, change=str(weakening))
-    if (file := scope.project.file) is None:
-        return finding
-    line = line_of(file, *within, *weakening.keys)
-    return replace(finding, file=scope.project.label(file), line=line)
+    return at_setting(scope.project, finding, *within, *weakening.keys)
 
 
 def _golden(base: BaseRef, model: str, old: Path, new: Path) -> dict[Path, Path]:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_trt.facts.events import Write
-from pytest_trt.files.engine_cache import file_digest
+from pytest_trt.files.reading import file_digest
 from pytest_trt.gate import Gate
 from pytest_trt.gate.results import Result
 from pytest_trt.plugin.options import write_progress

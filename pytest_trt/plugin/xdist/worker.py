@@ -19,7 +19,7 @@ from pytest_trt.facts.captured import Device, Failure
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.text import names
-from pytest_trt.files.engine_cache import file_digest
+from pytest_trt.files.reading import file_digest
 from pytest_trt.gate import Gate
 from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.results import Result, run_job

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.captured import ExternalData, FileFacts
-from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import quote
+from pytest_trt.files.snapshots import SnapshotError
 from pytest_trt.rules.table import RULES
 
 
@@ -70,3 +72,13 @@ def judge_prefix(name: str, facts: FileFacts, *, consumer: str | None) -> list[F
         f"tail -c +{facts.prefix_size + 1} prints of the file.",
     )
     return [replace(finding, level="error") if consumer else finding]
+
+
+@contextlib.contextmanager
+def reading_snapshots() -> Iterator[None]:
+    """End the check with `snapshot-invalid` if the block meets a snapshot that cannot be used."""
+    try:
+        yield
+    except SnapshotError as error:
+        finding = RULES["snapshot-invalid"].finding(str(error), remedy=error.remedy)
+        raise Blocked(replace(finding, file=error.file, line=error.line)) from None

@@ -15,11 +15,12 @@ from pathlib import Path, PureWindowsPath
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import quote
+from pytest_trt.files.reading import read_text
 from pytest_trt.trtexec import Line, parse_words
 from pytest_trt.trtexec.variables import Variables, hide_arguments
 from pytest_trt.trtexec.words import CONTINUATION, VARIABLE, arguments_of_trtexec, split_commands
 
-MAX_BYTES = 1 << 20
+MAX_MIB = 1
 # The script writes these itself, and a check must not write over them.
 _OUTPUTS = ("--saveEngine", "--timingCacheFile")
 _COMMAND = re.compile(rf"^(?:[ \t]*\w+\+?=\([^()]*\)|(?:.*{CONTINUATION})*).*", re.MULTILINE)
@@ -54,12 +55,9 @@ def is_script(path: Path) -> bool:
 def commands_in(script: Path) -> Iterator[Command]:
     """Yield each command that builds from an ONNX file."""
     try:
-        with script.open(encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read(MAX_BYTES + 1)
+        text = read_text(script, MAX_MIB, errors="replace")
     except OSError as error:
         raise UsageError(f"{script} cannot be read: {error.strerror}.") from None
-    if len(text) > MAX_BYTES:
-        raise UsageError(f"{script} is over {MAX_BYTES >> 20} MiB, the limit for a script.")
     name = script.name.lower()
     of_make = name.startswith("makefile") or name.endswith(".mk")
     if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.

@@ -22,35 +22,10 @@ from pytest_trt.facts.requests import Setup
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.cache import cache_folder, trim
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.onnx_graph import weight_files
+from pytest_trt.files.reading import file_digest
 
 DEFAULT_GIB = 10.0
-# In ONNX's protobuf, the entry {key: "location", value: ...} of a tensor's external data.
-_LOCATION = re.compile(rb"\x0a\x08location\x12([\x00-\x7f]|[\x80-\xff][\x00-\x7f])")
-
-
-def file_digest(path: Path) -> str:
-    """Return the SHA-256 of a file's content, or an empty string if it cannot be read."""
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb") as stream:
-            while block := stream.read(1 << 20):
-                digest.update(block)
-    except OSError:
-        return ""
-    return digest.hexdigest()
-
-
-def external_data(onnx: Path) -> list[Path]:
-    """Return the files that hold the model's weights. A stray match only adds to the key."""
-    with onnx.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        names = {
-            data[
-                match.end() : match.end() + sum((b & 0x7F) << 7 * i for i, b in enumerate(match[1]))
-            ]
-            for match in _LOCATION.finditer(data)
-        }
-    paths = (onnx.parent / os.fsdecode(name) for name in sorted(names) if b"\0" not in name)
-    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113  (never raises)
 
 
 def content_key(onnx: Path, recipe: Recipe, setup: Setup) -> str:
@@ -58,7 +33,7 @@ def content_key(onnx: Path, recipe: Recipe, setup: Setup) -> str:
     options = recipe.options
     files: Iterable[str | Path | None] = (
         onnx,
-        *external_data(onnx),
+        *weight_files(onnx),
         *setup.plugins,
         *options.plugins_to_serialize,
         *(preparer.path for preparer in setup.preparers),

@@ -1,0 +1,61 @@
+"""The part of the `contract` check that compares a model with its snapshot at the ref."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import final
+
+from msgspec.structs import replace
+
+from pytest_trt.checks.bindings.contract import changes_of
+from pytest_trt.facts.events import Events
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.text import quote
+from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.rules.failures.file import reading_snapshots
+from pytest_trt.rules.table import RULES
+from pytest_trt.session import Judging, ModelSession
+
+
+@final
+@dataclass(frozen=True)
+class ModelAtRef:
+    base: BaseRef
+    name: str
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self.name in self.base.located
+
+    def judge(self, session: ModelSession, current: Snapshot) -> Judging:
+        try:
+            with reading_snapshots():
+                released = self.base.snapshot(self.name)
+        except Blocked as blocked:
+            return None, [_damaged(blocked.finding)]
+        if released is None:
+            message = f"{self.base.ref.name} has no snapshot of {quote(self.name)}."
+            return None, [RULES["model-added"].finding(message)]
+        if session.model.consumer:
+            from pytest_trt.gate.against import configs  # It imports the consumers.
+
+            yield from configs.against_ref(session, self.base, released, current)
+        return released, list(map(self._explain, changes_of(session, released, current)))
+
+    def judge_absent_file(self, session: ModelSession) -> Events:
+        if (path := session.model.path) in self.base.ref.files:
+            message = f"{self.base.ref.label(path)} is deleted."
+            yield RULES["model-removed"].finding(message, change="present -> removed")
+
+    def _explain(self, finding: Finding) -> Finding:
+        note = f"This differs from {self.base.ref.name}, so --trt-update does not clear it."
+        remedy = f"{finding.remedy}\n{note}"
+        return finding if finding.level == "info" else replace(finding, remedy=remedy)
+
+
+def _damaged(finding: Finding) -> Finding:
+    remedy = finding.remedy
+    if remedy == RULES[finding.rule].remedy:
+        remedy = "The damage is at the ref, so nothing can be compared with it."
+    return replace(finding, remedy=remedy, change="damaged -> replaced", file=None, line=None)
