@@ -32,7 +32,7 @@ demo: .venv/installed
 		--trt-onnx=classifier.onnx --trt-gpu=optional \
 		--trt-build='--minShapes=images:1x3x32x32 --optShapes=images:8x3x32x32 --maxShapes=images:16x3x32x32'
 
-# Rewrites the files that are derived from the code: schemas/ and parts of docs/reference.md.
+# Rewrites the files that are derived from the code: schemas/ and tables in docs/reference/.
 generate: .venv/installed
 	$(BIN)/python tools/generate.py
 

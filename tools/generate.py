@@ -1,11 +1,10 @@
-"""Rewrite the files that are derived from the code: schemas/ and parts of docs/reference.md."""
+"""Rewrite the files that are derived from the code: schemas/ and tables in docs/reference/."""
 
 from __future__ import annotations
 
 import argparse
 import inspect
 import json
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,6 +23,7 @@ from pytest_trt.rules.table import GROUPS
 from pytest_trt.settings.project import Settings
 
 ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "docs" / "reference"
 SCHEMAS = {
     "binding-report": BindingReport,
     "budget": Costs,
@@ -104,22 +104,28 @@ def _rules() -> str:
     )
 
 
+def _filled(page: Path, tables: dict[str, str]) -> str:
+    """Return the page with each table between its markers."""
+    text = page.read_text(encoding="utf-8")
+    for name, table in tables.items():
+        before, start, rest = text.partition(f"<!-- generated: {name} -->\n")
+        _, end, after = rest.partition("<!-- end -->")
+        if not end:
+            raise ValueError(f"{page} has no markers for the table of {name}")
+        text = f"{before}{start}{table}\n{end}{after}"
+    return text
+
+
 def generated() -> dict[Path, str]:
-    parts = {
-        "options": _options(),
-        "commands": _table(("`pytest-trt`", "Does", "Options"), _commands(cli.parser())),
-        "fixtures": _fixtures(),
-        "hooks": _hooks(),
-        "rules": _rules(),
+    commands = _table(("`pytest-trt`", "Does", "Options"), _commands(cli.parser()))
+    pages = {
+        REFERENCE / "options.md": {"options": _options()},
+        REFERENCE / "commands.md": {"commands": commands},
+        REFERENCE / "python.md": {"fixtures": _fixtures(), "hooks": _hooks()},
+        REFERENCE / "rules.md": {"rules": _rules()},
     }
-    page = ROOT / "docs" / "reference.md"
-    text = re.sub(
-        r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}{parts[match[2]]}\n{match[3]}",
-        page.read_text(encoding="utf-8"),
-    )
     files = {ROOT / "schemas" / f"{name}.json": _schema(of) for name, of in SCHEMAS.items()}
-    return files | {page: text}
+    return files | {page: _filled(page, tables) for page, tables in pages.items()}
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Tell what a file is from its first bytes.
 
 NVIDIA publishes no specification of these headers. The offsets come from comparing plans of
-TensorRT 5 to 11 and RTX; docs/reference.md has the table.
+TensorRT 5 to 11 and RTX; docs/reference/formats.md has the table.
 """
 
 from __future__ import annotations

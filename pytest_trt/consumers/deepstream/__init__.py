@@ -1,1 +1,1 @@
-"""DeepStream's nvinfer element, as its source has it. docs/reference.md names the version."""
+"""DeepStream's nvinfer element, as of the version that docs/reference/deepstream.md names."""

@@ -1,1 +1,1 @@
-"""Triton's TensorRT backend, as its source has it. docs/reference.md names the revisions."""
+"""Triton's TensorRT backend, as its source has it. docs/reference/triton.md names the revisions."""
