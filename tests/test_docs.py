@@ -16,10 +16,13 @@ from support.shell import shell
 from support.wrapping import engine_entries, torchscript
 
 import pytest_trt
-from pytest_trt.settings.project import ModelSettings
+from pytest_trt.settings.project import ModelSettings, load_project
 
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+DOCS = ROOT / "docs"
+PAGES = {name: ROOT / name for name in ("README.md", "CHANGELOG.md")}
+PAGES |= {path.relative_to(DOCS).as_posix(): path for path in sorted(DOCS.rglob("*.md"))}
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
+REFERENCE = [name for name in PAGES if name.startswith("reference/")]
 GUIDES = ["README.md", "tutorial.md", "ci.md", "outputs.md", "builds.md", "serving.md", "python.md"]
 GUIDES += ["shipping.md"]
 ON_A_GPU = ["README.md", "outputs.md", "builds.md", "python.md", "shipping.md"]
@@ -143,12 +146,16 @@ def test_the_readmes_failure_is_a_real_one(pytester, gate):
     assert failure in gate(*options, f"--trt-build={narrowed}").output
 
 
-def test_no_other_page_has_a_snippet_but_for_the_benchmarks():
-    for page in PAGES.keys() - set(GUIDES):
-        for language, text, _ in blocks(page):
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in GUIDES])
+def test_other_pages_have_only_valid_settings_and_benchmarks_as_snippets(page, tmp_path):
+    for language, text, _ in blocks(page):
+        if language == "toml":
+            (tmp_path / "pyproject.toml").write_text(text)
+            assert load_project(tmp_path).file == tmp_path / "pyproject.toml"
+        elif language != "text":
             scripts = re.findall(r"(?m)^python (benchmarks/\w+\.py)", text)
-            assert language == "text" or len(scripts) == len(text.splitlines()), page
-            assert all((ROOT / script).exists() for script in scripts)
+            assert len(scripts) == len(text.splitlines())
+            assert [script for script in scripts if not (ROOT / script).exists()] == []
 
 
 def test_the_readme_is_short():
@@ -156,23 +163,56 @@ def test_the_readme_is_short():
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXT[page]):
-        target = PAGES[page].parent / file if file else PAGES[page]
-        assert target.exists(), file
+def test_a_page_has_at_most_4000_words(page):
+    assert len(TEXT[page].split()) <= 4000, "split it by what a reader looks up"
+
+
+def links(path):
+    """Return the file and the anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8"))
+    return [((path.parent / file if file else path).resolve(), anchor) for file, anchor in found]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*PAGES.values(), *sorted(ROOT.glob("examples/*/README.md"))],
+    ids=lambda path: path.relative_to(ROOT).as_posix(),
+)
+def test_links_lead_somewhere(path):
+    for target, anchor in links(path):
+        assert target.exists()
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
 
 
-def test_the_reference_has_every_key_and_every_field_of_a_build():
-    keys = [field.encode_name for field in msgspec.structs.fields(ModelSettings)]
-    keys += [field.name for field in msgspec.structs.fields(pytest_trt.BuildOptions)]
-    assert [key for key in keys if f"`{key}`" not in TEXT["reference.md"]] == []
+@pytest.mark.parametrize("page", [page for page in PAGES if not page.endswith("README.md")])
+def test_a_page_is_listed_in_its_index(page):
+    index = PAGES["reference/README.md" if page in REFERENCE else "README.md"]
+    assert (PAGES[page].resolve(), "") in links(index)
+
+
+@pytest.mark.parametrize(
+    ("record", "page"),
+    [
+        (ModelSettings, "reference/configuration.md"),
+        (pytest_trt.BuildOptions, "reference/python.md"),
+    ],
+)
+def test_the_reference_has_every_key(record, page):
+    keys = [field.encode_name for field in msgspec.structs.fields(record)]
+    assert [key for key in keys if f"`{key}`" not in TEXT[page]] == []
+
+
+def test_the_reference_lists_exactly_the_exported_names():
+    table = TEXT["reference/python.md"].partition("## Exported names")[2].partition("\n## ")[0]
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", table)
+    listed = re.findall(r"`(\w+)`", " ".join(first_cells))
+    assert sorted(listed) == sorted(pytest_trt.__all__)
 
 
 def api_table():
-    text = TEXT["reference.md"].partition("### Members by")[2].partition("\n## ")[0]
+    text = TEXT["reference/dotnet-names.md"]
     return re.findall(r"^\| ([\w, ]+) \| `([\w.]+)(?:\(.*\))?`", text, re.MULTILINE)
 
 
