@@ -1,16 +1,25 @@
-import functools
 import json
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass
 
-import jsonschema
 import pytest
 from support import machine, zoo
-from support.history import history  # noqa: F401
+from support.branch import branch, configure_branch, replayed  # noqa: F401
+from support.gates import (  # noqa: F401
+    broken_project,
+    cached_engines,
+    check_engine,
+    check_onnx,
+    in_actions,
+    run_users_test,
+)
+from support.gpu import real_relu, whole_gpu  # noqa: F401
+from support.history import history, released  # noqa: F401
+from support.pipelines import engine_pair  # noqa: F401
 from support.plans import ROOT
 from support.repo import Recorder, lean_repo, repo  # noqa: F401
+from support.verdicts import Verdict, validator
 
 # pytester unloads what an in-process run imports, and extension modules do not survive that.
 import pytest_trt.plugin.gate_run
@@ -63,42 +72,6 @@ def _isolated(monkeypatch, tmp_path_factory, request):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     elif machine.provides(machine.installed(), "TensorRT 8"):
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/site"), prepend=os.pathsep)
-
-
-@functools.cache
-def validator(name):
-    schema = json.loads((ROOT / "schemas" / f"{name}.json").read_text())
-    return jsonschema.Draft202012Validator(schema)
-
-
-@dataclass
-class Verdict:
-    """The outcome of one pytest run or one command."""
-
-    status: int
-    output: str
-    data: dict
-
-    def rules(self, level=None):
-        return [f["rule"] for f in self.data["findings"] if level in (None, f["level"])]
-
-    @property
-    def errors(self):
-        return self.rules("error")
-
-    def finding(self, rule):
-        return next(finding for finding in self.data["findings"] if finding["rule"] == rule)
-
-    @property
-    def outcomes(self):
-        return {check["id"]: check["outcome"] for check in self.data["checks"]}
-
-    def ids(self, outcome):
-        return [id for id, had in self.outcomes.items() if had == outcome]
-
-    @property
-    def gaps(self):
-        return {gap["check"]: gap["reason"] for gap in self.data["not_verified"]}
 
 
 @pytest.fixture

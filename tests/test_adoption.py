@@ -77,7 +77,11 @@ def test_the_readmes_make_targets(clone, command):
         )
         (clone / ".venv/bin" / name).chmod(0o755)
     (clone / ".venv/installed").touch()
-    only = {"ARGS": "tests/test_shape_space.py", "PYTEST_PLUGINS": "", "MAKEFLAGS": ""}
+    only = {
+        "ARGS": "tests/checks/outputs/test_shape_space.py",
+        "PYTEST_PLUGINS": "",
+        "MAKEFLAGS": "",
+    }
     assert " passed" in shell(command, clone, **only, PYTEST_DISABLE_PLUGIN_AUTOLOAD="")
 
 

@@ -5,14 +5,13 @@ import shutil
 import numpy as np
 import pytest
 from support import replay, zoo
+from support.machine import needs_rtx
 from support.plans import ROOT
 from support.replay import stand_in
 
-from pytest_trt.runtime import host
 from pytest_trt.worker import protocol
 
 UPDATE = ("--trt-engine=m.engine", "--trt-update")
-needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 
 
 @pytest.fixture

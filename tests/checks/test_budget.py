@@ -1,8 +1,9 @@
-"""Budgets: each planted regression, and the unchanged engine."""
+"""The `budget` check: each planted regression, and the unchanged engine."""
 
 import json
 
 import pytest
+from support.replay import stand_in
 
 
 @pytest.fixture
@@ -86,3 +87,55 @@ def test_a_baseline_as_editors_save_it_and_a_damaged_one(repo, budget):
         path.write_text(damaged)
         assert budget("static", limits, "--trt-update").errors == ["snapshot-invalid"]
         assert path.read_text() == damaged
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ('budget.file-size = "5%"', 'or "+5%" for so much over the baseline'),
+        ('budget.latency-p50 = "3MiB"', "models.m.budget.latency-p50: '3MiB' is not a limit"),
+        ("budget.latency-p50 = []", "is not a limit"),
+        ("budget.file-size = 120", "with its unit"),
+        ('budget.latency = "3ms"', "Did you mean latency-p"),
+        ('budget.precisions.FP23 = "1%"', "Did you mean FP32?"),
+        ("sweep.sead = 1", "Did you mean seed?"),
+        ("sweep = 0", "sweep"),
+        ('precision = "fp16"', "Did you mean FP16?"),
+        ("outputs.y.cosine = 99", "cosine"),
+        ("outputs.y.absolute = nan", "absolute"),
+    ],
+)
+def test_wrong_settings(pytester, gate, settings, words):
+    stand_in(pytester.path / "m.engine", "relu")
+    (pytester.path / "pytest-trt.toml").write_text(f"[models.m]\n{settings}")
+    verdict = gate("--trt-engine=m.engine")
+    assert verdict.status == pytest.ExitCode.USAGE_ERROR
+    assert words in verdict.output
+
+
+def test_only_an_absolute_file_size_does_without_a_gpu(pytester, gate):
+    stand_in(pytester.path / "m.engine", "relu")
+    limits = 'file-size = "100B", latency-p50 = "1s"'
+    (pytester.path / "pytest-trt.toml").write_text(f"models.m.budget = {{ {limits} }}")
+    verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional", "-k", "budget")
+    assert verdict.errors == ["budget-exceeded"]
+    assert "m.engine::budget[latency]" in verdict.gaps
+
+
+def test_the_inspector_covers_every_profile_of_a_dynamic_engine(repo):
+    repo.require("full TensorRT")
+    repo.engine("detailed-profiles")
+    repo.configure('budget.precisions = { FP32 = "100%" }')
+    (figure,) = repo.check("-k", "budget").data["measurements"]
+    assert (figure["value"], "(2 FP32)" in figure["method"]) == (100, True)
+
+
+def test_throughput(repo):
+    repo.engine("heavy")
+    repo.configure('serving.contexts = 2\nbudget.throughput = ["1/s", "-15%"]')
+    assert repo.check("--trt-update", "-k", "budget").errors == []
+    (baseline,) = repo.path.glob("trt-snapshots/baselines/m/*/budget.json")
+    assert json.loads(baseline.read_text())["throughput"][0]["contexts"] == 2
+    assert repo.check("-k", "budget").errors == []
+    repo.engine("heavier")
+    assert "under its limit" in repo.check("-k", "budget").finding("budget-exceeded")["message"]

@@ -1,15 +1,10 @@
-"""A new check, a new kind of source and a new report format each take one registration."""
+"""Checks that a user adds."""
 
-import gzip
 import shutil
 
 import pytest
 from support.plans import ROOT
 from support.replay import stand_in
-
-from pytest_trt import wrappers
-from pytest_trt.facts.wrapped import Wrapped
-from pytest_trt.reports import formats
 
 EXAMPLE = ROOT / "examples/own-check/conftest.py"
 
@@ -128,26 +123,3 @@ def test_a_check_in_a_nested_conftest_outside_a_repository_is_not_lost(pytester,
     verdict = gate("--trt-engine=m.engine", "--trt-update", replay=True)
     assert (verdict.status, "too late" in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
     assert "A hook removed" not in verdict.output
-
-
-def test_a_new_kind_of_source(pytester, gate, monkeypatch):
-    def read(path):
-        def extract(target):
-            target.write_bytes(gzip.decompress(path.read_bytes()))
-            return target
-
-        return [Wrapped("a gzip archive", extract)]
-
-    gzipped = wrappers.WrapperKind((".gz",), (b"\x1f\x8b",), read)
-    monkeypatch.setattr(wrappers, "KINDS", [*wrappers.KINDS, gzipped])
-    plan = stand_in(pytester.path / "plan", "relu").read_bytes()
-    (pytester.mkdir("engines") / "m.gz").write_bytes(gzip.compress(plan))
-    verdict = gate("--trt-engine=engines", "--trt-update", replay=True)
-    assert (verdict.data["verdict"], len(verdict.ids("passed"))) == ("passed", 7)
-
-
-def test_a_new_report_format(pytester, gate, monkeypatch):
-    monkeypatch.setitem(formats.FORMATS, ".txt", formats.Format(b"passed|failed", str))
-    stand_in(pytester.path / "m.engine", "relu")
-    gate("--trt-engine=m.engine", "--trt-update", "--trt-report=r.txt", replay=True)
-    assert (pytester.path / "r.txt").read_text() == "passed: 6 of 6 checks passed"

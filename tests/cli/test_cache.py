@@ -5,8 +5,6 @@ from support import machine, zoo
 
 from pytest_trt.rules.failures.load import version_parts
 
-pytestmark = [pytest.mark.gpu, pytest.mark.builder]
-
 
 @pytest.fixture
 def build(pytester, gate, monkeypatch):
@@ -26,12 +24,16 @@ def build(pytester, gate, monkeypatch):
     return run
 
 
+@pytest.mark.gpu
+@pytest.mark.builder
 def test_concurrent_writers_lose_nothing(build):
     together = build("*.onnx", "shared.cache", "-n", "3")
     assert build("*.onnx", "shared.cache", "-n", "3") == together
     assert together > build("2.onnx", "one.cache")
 
 
+@pytest.mark.gpu
+@pytest.mark.builder
 def test_the_commands(pytester, command, build):
     sizes = [build(f"{size}.onnx", f"{size}.cache") for size in (2, 3)]
     assert command("cache", "merge", "2.cache", "3.cache", "-o", "both.cache").status == 0

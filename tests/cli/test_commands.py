@@ -1,3 +1,5 @@
+"""The commands that work on files and rules."""
+
 import subprocess
 import sys
 
@@ -5,7 +7,7 @@ import pytest
 from support import replay
 from support.replay import stand_in
 
-from pytest_trt.files import kernel_cache, snapshots
+from pytest_trt.files import snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import client
 
@@ -106,18 +108,3 @@ def test_what_cannot_be_checked(command, arguments):
 def test_rules_and_explain(command):
     assert [rule["id"] for rule in command("rules").data["rules"]] == list(RULES)
     assert RULES["output-added"].why in command("explain", "Output-Added", text=True).output
-
-
-def test_the_kernel_cache_is_checked_keyed_and_bounded(monkeypatch):
-    monkeypatch.setattr(kernel_cache, "MAX_BYTES", 800)
-    first = kernel_cache.KernelCache("engine", "gpu")
-    first.write(b"k" * 100)
-    assert (first.read(), kernel_cache.KernelCache("engine", "other").read()) == (b"k" * 100, None)
-    first.path.write_bytes(first.path.read_bytes()[:-1])
-    assert first.read() is None
-    for key in "abcdefgh":
-        kernel_cache.KernelCache(key).write(b"k" * 100)
-    assert sum(path.stat().st_size for path in first.path.parent.iterdir()) <= 800
-    grown = kernel_cache.KernelCache("h")
-    grown.write(b"k" * 101)
-    assert grown.read() is None

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from conftest import validator
 from support.plans import ROOT
 from support.replay import stand_in
+from support.verdicts import validator
 
 LEAN = "trt11.0.0.114-hwcompat-rtx5090"
 

@@ -1,3 +1,5 @@
+"""Telling what a file is from its first bytes."""
+
 import random
 
 import pytest
@@ -79,31 +81,10 @@ def test_what_is_no_usable_plan(inspect, data, kind, rule):
     assert (verdict.status, verdict.data["file"]["kind"], verdict.errors) == (1, kind, [rule])
 
 
-def test_onnx_given_as_an_engine_and_the_reverse(pytester, gate):
-    zoo.relu().save(pytester.path / "a.engine")
-    (pytester.path / "b.onnx").write_bytes(plan_bytes())
-    verdict = gate("--trt-engine=a.engine", "--trt-onnx=b.onnx")
-    assert verdict.errors == ["file-not-a-plan", "file-not-onnx"]
-    assert verdict.ids("failed") == ["a.engine::file", "b.onnx::file"]
-    assert "--trt-onnx" in verdict.finding("file-not-a-plan")["remedy"]
-
-
 @pytest.mark.builder
 def test_a_plan_that_was_just_built(tmp_path):
     facts = read_header(zoo.relu().build(tmp_path / "m.engine"))
     assert (facts.kind, facts.declared_size) == ("engine", facts.size)
-
-
-def test_a_prefix_is_an_error_in_a_triton_repository(pytester, gate):
-    path = pytester.path / "repository/detector/1/model.plan"
-    path.parent.mkdir(parents=True)
-    path.write_bytes(with_prefix(plan_bytes()))
-    assert gate("--trt-engine=repository", "-k", "file and not run").errors == ["file-has-prefix"]
-
-
-def test_a_broken_link_is_reported_and_not_passed_over(pytester, gate):
-    (pytester.path / "m.engine").symlink_to("nowhere")
-    assert gate("--trt-engine=.").errors == ["file-unreadable"]
 
 
 def test_no_header_makes_the_reader_raise(tmp_path):

@@ -1,12 +1,11 @@
-"""Tactics: other people's real files, and what the inspector said on a GPU."""
+"""Reading and comparing tactics, on other people's real files."""
 
 import json
-import re
 
 import pytest
-from conftest import validator
 from msgspec.structs import replace
 from support.plans import public
+from support.verdicts import validator
 
 from pytest_trt import Tactic, TacticRecord, TacticsError, compare_tactics, read_tactics
 from pytest_trt.files.tactics import write_tactics
@@ -95,39 +94,3 @@ def test_a_log_without_keys(tmp_path):
         (tmp_path / "build.log").write_text(text)
         with pytest.raises(TacticsError, match="EDITABLE_TIMING_CACHE"):
             read_tactics(tmp_path / "build.log")
-
-
-@pytest.fixture
-def check(repo):
-    def run(model, mode, *arguments):
-        repo.engine(model)
-        repo.configure(f'tactics = "{mode}"')
-        return repo.gate("-k", "tactics", *arguments)
-
-    return run
-
-
-def test_an_engine_built_elsewhere(repo, check):
-    assert check("detailed", "compare").errors == ["baseline-missing"]
-    (update,) = check("detailed", "compare", "--trt-update").data["updates"]
-    machine = f"NVIDIA-.+-{repo.library.module}-{repo.library.version}"
-    assert re.fullmatch(f"trt-snapshots/baselines/m/{machine}/tactics.json", update["file"])
-    verdict = check("detailed", "compare")
-    assert verdict.rules() == []
-    assert not repo.library.rtx or "does not name" in verdict.gaps["m.engine::tactics"]
-
-    path = repo.path / update["file"]
-    path.write_text(path.read_text().replace('"kernel": "', '"kernel": "other'))
-    assert check("detailed", "compare").rules() == ["tactic-changed"]
-    path.write_text("<<<<<<< HEAD")
-    assert check("detailed", "compare", "--trt-update").errors == ["snapshot-invalid"]
-
-
-@pytest.mark.parametrize(
-    ("model", "mode", "words"),
-    [("relu", "compare", "--profilingVerbosity=detailed"), ("detailed", "replay", "cannot replay")],
-)
-def test_what_cannot_be_done_is_said(check, model, mode, words):
-    verdict = check(model, mode, "--trt-update")
-    assert verdict.errors == ["unsupported"]
-    assert words in verdict.output

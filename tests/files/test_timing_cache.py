@@ -9,13 +9,11 @@ import sys
 
 import pytest
 from support import zoo
+from support.machine import needs_rtx
 from support.plans import ROOT, public
 
 from pytest_trt import TimingCacheError
 from pytest_trt.files import timing_cache
-from pytest_trt.runtime import host
-
-needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 
 
 def cache_bytes(entries, gpu="this"):

@@ -1,6 +1,7 @@
 """A conftest.py's hooks count, wherever pytest is started and whatever it collects."""
 
 import pytest
+from support import zoo
 from support.replay import stand_in
 
 RULE = """
@@ -17,6 +18,7 @@ def pytest_trt_rules(): return [NEVER]
 def pytest_trt_check(): return [NEVER.finding("No.")]
 """,
 }
+UPDATE = ("--trt-engine=m.engine", "--trt-update")
 
 
 @pytest.fixture
@@ -109,3 +111,17 @@ def test_a_snapshot_that_one_fetches_at_the_start_is_judged(pytester, project, g
             path.write_text(path.read_text().replace('"y"', '"released"'))
     """)
     assert gate("--trt", replay=True).errors == ["tensor-renamed"]
+
+
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_the_hooks_of_a_subfolder(pytester, gate):
+    zoo.FAULTY["nan"].build(pytester.path / "m.engine")
+    (pytester.path / "pytest-trt.toml").touch()
+    (pytester.mkdir("unit") / "conftest.py").write_text(
+        "import numpy, pathlib\n"
+        "def pytest_trt_prepare_runtime(model): pathlib.Path(f'{model}.prepared').touch()\n"
+        "def pytest_trt_inputs(shapes): return {'x': numpy.full(shapes['x'], 5, 'float32')}"
+    )
+    assert gate(*UPDATE, "--trt-only").status == 0
+    assert (pytester.path / "m.prepared").exists()

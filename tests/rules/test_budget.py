@@ -1,20 +1,25 @@
-"""Limits, noise and the mix of precisions, apart from any engine."""
+"""Limits, baselines and noise, apart from any engine."""
 
-import numpy as np
 import pytest
 from msgspec.structs import replace
-from support.plans import public
 from support.replay import reply, stand_in
 
-from pytest_trt.checks import budget
-from pytest_trt.facts.costs import Costs, Latency, Measured, Memory, Timing, parse_limits
+from pytest_trt.checks.budget import check
+from pytest_trt.facts.costs import (
+    Costs,
+    Latency,
+    Measured,
+    Memory,
+    Throughput,
+    Timing,
+    parse_limits,
+)
 from pytest_trt.facts.expectations import Budget
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.records import dump, read_costs
 from pytest_trt.gate.evaluator import Evaluator
+from pytest_trt.rules import budget
 from pytest_trt.rules.budget import slower_layers
-from pytest_trt.runtime.layers import read_precisions
-from pytest_trt.runtime.measure import timing
 from pytest_trt.selection.models import Model
 from pytest_trt.session import ModelSession
 from pytest_trt.settings.options import Options
@@ -33,39 +38,6 @@ from pytest_trt.settings.project import ModelSettings, Project, Settings
 def test_limits(text, unit, amount, relative):
     (limit,) = parse_limits(text, unit)
     assert (limit.amount, limit.relative) == (amount, relative)
-
-
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ('budget.file-size = "5%"', 'or "+5%" for so much over the baseline'),
-        ('budget.latency-p50 = "3MiB"', "models.m.budget.latency-p50: '3MiB' is not a limit"),
-        ("budget.latency-p50 = []", "is not a limit"),
-        ("budget.file-size = 120", "with its unit"),
-        ('budget.latency = "3ms"', "Did you mean latency-p"),
-        ('budget.precisions.FP23 = "1%"', "Did you mean FP32?"),
-        ("sweep.sead = 1", "Did you mean seed?"),
-        ("sweep = 0", "sweep"),
-        ('precision = "fp16"', "Did you mean FP16?"),
-        ("outputs.y.cosine = 99", "cosine"),
-        ("outputs.y.absolute = nan", "absolute"),
-    ],
-)
-def test_wrong_settings(pytester, gate, settings, words):
-    stand_in(pytester.path / "m.engine", "relu")
-    (pytester.path / "pytest-trt.toml").write_text(f"[models.m]\n{settings}")
-    verdict = gate("--trt-engine=m.engine")
-    assert verdict.status == pytest.ExitCode.USAGE_ERROR
-    assert words in verdict.output
-
-
-def test_only_an_absolute_file_size_does_without_a_gpu(pytester, gate):
-    stand_in(pytester.path / "m.engine", "relu")
-    limits = 'file-size = "100B", latency-p50 = "1s"'
-    (pytester.path / "pytest-trt.toml").write_text(f"models.m.budget = {{ {limits} }}")
-    verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional", "-k", "budget")
-    assert verdict.errors == ["budget-exceeded"]
-    assert "m.engine::budget[latency]" in verdict.gaps
 
 
 def latency(p50, noise):
@@ -90,7 +62,7 @@ def evaluate(folder, limits, case, loads, baseline=None, update=False):
     path = session.baseline_path("budget.json")
     if baseline:
         write_atomically(path, dump(Costs(1, latency=(baseline,))))
-    outcome = Evaluator().evaluate(lambda: budget.check(session, case), "m")
+    outcome = Evaluator().evaluate(lambda: check(session, case), "m")
     return outcome, read_costs(path, "")
 
 
@@ -144,28 +116,52 @@ def test_free_memory_is_no_measure_where_the_host_shares_it(tmp_path):
     assert "shares the host's" in outcome.gaps[0]
 
 
-def test_one_disturbed_round_is_not_noise():
-    rounds = np.ones((10, 100)) + np.linspace(0, 0.09, 10)[:, None]
-    rounds[9] = 7
-    assert timing(rounds, 50) == Timing(1.045, 0.035)
-
-
 def test_the_layers_that_slowed_come_first():
     lines = slower_layers({"a": 1, "b": 0.1, "c": 0.1}, {"a": 1, "b": 0.2, "c": 0.5, "d": 0.3})
     assert lines[1:] == ["  c: 0.5 ms, was 0.1 ms", "  d: 0.3 ms, new", "  b: 0.2 ms, was 0.1 ms"]
 
 
+def rate(value, noise=1.0, contexts=2):
+    return Throughput({"x": (2, 3)}, contexts, Timing(value, noise), False)
+
+
 @pytest.mark.parametrize(
-    ("name", "most", "coarsest"),
+    ("limit", "now", "rule", "undecided"),
     [
-        ("trt10.16-h100-mnist", "FP32", "FP32"),
-        ("trt8-a100-resnet-fp16", "FP16", "FP16"),
-        ("trt8.6-names-only", None, None),
+        ("900/s", rate(900), None, 0),
+        ("900/s", rate(2000, 500), None, 0),
+        ("900/s", rate(897), "budget-exceeded", 0),
+        ("900/s", rate(895, 10), None, 1),
+        ("900/s", rate(850, 200), "latency-unsteady", 0),
+        ("-5%", rate(951), None, 0),
+        ("-5%", rate(940), "budget-exceeded", 0),
+        (("-5%", "980/s"), rate(970), "budget-exceeded", 0),
     ],
 )
-def test_precisions_in_real_dumps(name, most, coarsest):
-    found = read_precisions(public(f"layer-info/{name}.json").read_text())
-    assert (max(found.layers, key=found.layers.get, default=None), found.coarsest) == (
-        most,
-        coarsest,
+def test_a_least_throughput(limit, now, rule, undecided):
+    figures, findings = budget.judge_throughput(
+        "m", Budget(throughput=limit), [now], [rate(1000)], 1
     )
+    assert [finding.rule for finding in findings] == ([rule] if rule else [])
+    assert rule or len(budget.undecided(figures)) == undecided
+
+
+def test_what_a_lower_throughput_says():
+    (finding,) = budget.judge_throughput(
+        "m", Budget(throughput="-5%"), [rate(800)], [rate(1000)], 1
+    )[1]
+    assert finding.headline == "throughput of profile 0 is 800/s, under its limit of 950/s."
+    assert "The baseline is 1,000/s: -20.0%." in finding.message
+
+
+def test_a_baseline_of_throughput():
+    loads = [rate(1000), rate(400), rate(1010)]
+    assert (budget.typical_throughput(loads), budget.best_throughput(loads)) == (
+        rate(1000, 10),
+        loads[2],
+    )
+    assert "in 4 contexts" in budget.other_work([rate(1000)], [rate(1000, contexts=4)])
+    moved = [
+        budget.has_moved((rate(1000),), (rate(n),), Budget(throughput="-5%")) for n in (1001, 1003)
+    ]
+    assert moved == [False, True]

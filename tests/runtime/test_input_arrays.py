@@ -1,4 +1,4 @@
-"""Packing, generated inputs, samples and the counting of bad elements."""
+"""Generated inputs, samples and arrays from a hook."""
 
 import numpy as np
 import pytest
@@ -32,33 +32,6 @@ def test_every_type_is_generated_harmless_and_survives_packing(dtype, shape):
     blank = packing.unpack(np.full(packing.nbytes, execute.SECOND_FILL, np.uint8))
     facts = execute.describe(tensor, blank, untouched(tensor.dtype, blank, execute.SECOND_FILL))
     assert (facts.unwritten, facts.nan) == (array.size, 0)
-
-
-def test_four_bit_elements_go_low_half_first():
-    array = np.array([1, -2, 3]).astype(numpy_dtype("INT4"))
-    assert Packing("INT4", (3,)).pack(array).tolist() == [0xE1, 0x03]
-
-
-@pytest.mark.parametrize(
-    ("strides", "components", "order"),
-    [((18, 6, 3, 1), 2, (0, 1, 3, 4, 2)), ((12, 1, 6, 2), 4, (0, 3, 4, 1, 2))],
-    ids=["CHW2", "HWC in vectors of 4"],
-)
-def test_vectorized_formats_are_padded_with_zeros(strides, components, order):
-    array = np.arange(1, 61, dtype=np.float16).reshape(2, 5, 2, 3)
-    padded = np.pad(array, [(0, 0), (0, -5 % components), (0, 0), (0, 0)])
-    expected = padded.reshape(2, -1, components, 2, 3).transpose(order)
-    packing = Packing("HALF", array.shape, strides, 1, components)
-    assert packing.pack(array).tobytes() == expected.tobytes()
-    np.testing.assert_array_equal(packing.unpack(packing.pack(array)), array)
-
-
-@pytest.mark.parametrize("dtype", ["FLOAT", "HALF", "BF16"])
-def test_nan_and_infinity_are_counted_apart_from_unwritten_elements(dtype):
-    array = np.array([[1, np.inf], [np.nan, np.nan]]).astype(numpy_dtype(dtype))
-    facts = execute.describe(replace(X, dtype=dtype), array, np.array([[0, 0], [0, 1]], bool))
-    assert (facts.nan, facts.infinite, facts.first_not_finite) == (1, 1, (0, 1))
-    assert (facts.unwritten, facts.first_unwritten) == (1, (1, 1))
 
 
 def test_ranges():

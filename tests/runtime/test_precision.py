@@ -1,21 +1,18 @@
-"""What only full TensorRT has: weak typing, INT8, plugins, data-dependent outputs and tactics."""
+"""Weakly typed builds in FP16 and INT8, which only full TensorRT has."""
 
 import json
 
 import numpy as np
 import pytest
 from support.full_models import SCALES
+from support.verdicts import note
 
-EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 3\n"
+EVERY_CHECK = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 3\n"
 ANY_INT8 = 'budget.precisions = { INT8 = "100%" }'
 
 
 def snapshot(repo):
     return json.loads((repo.path / "trt-snapshots/m.json").read_text())
-
-
-def note(verdict, check):
-    return next(c["note"] for c in verdict.data["checks"] if c["id"].endswith(f"::{check}"))
 
 
 def share(verdict, precision):
@@ -35,7 +32,7 @@ def calibrated(repo):
 
 class TestFp16:
     def test_it_passes_every_check_at_its_own_tolerance(self, repo):
-        repo.configure(f'{EVERYTHING}reference = "m.onnx"')
+        repo.configure(f'{EVERY_CHECK}reference = "m.onnx"')
         verdict = repo.build("filter-fp16", "--trt-update")
         assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
         assert "envelopes away, in FP16, from the engine's layers" in note(verdict, "reference")
@@ -49,14 +46,6 @@ class TestFp16:
         verdict = repo.build("filter")
         assert verdict.rules() == ["builder-config-changed", "snapshot-outdated", "budget-exceeded"]
         assert share(verdict, "FP32") == 100
-
-
-def test_the_inspector_covers_every_profile_of_a_dynamic_engine(repo):
-    repo.require("full TensorRT")
-    repo.engine("detailed-profiles")
-    repo.configure('budget.precisions = { FP32 = "100%" }')
-    (figure,) = repo.check("-k", "budget").data["measurements"]
-    assert (figure["value"], "(2 FP32)" in figure["method"]) == (100, True)
 
 
 @pytest.mark.usefixtures("calibrated")
@@ -101,80 +90,3 @@ class TestInt8:
         verdict = repo.build(model)
         assert verdict.errors == ["build-options-invalid"]
         assert verdict.finding("build-options-invalid")["remedy"].startswith(remedy)
-
-
-def test_a_detectors_unused_slots_are_no_alarm(repo):
-    repo.engine("detector")
-    repo.configure(f'{EVERYTHING}reference = "golden"')
-    for verdict in (repo.gate("--trt-update"), repo.gate()):
-        assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
-    counts = np.load(repo.path / "golden/m-profile0-max.npz")["count"]
-    assert 0 < counts.max() < 8
-
-
-def test_onnx_runtime_gives_what_the_nms_plugin_does(repo):
-    repo.engine("detector"), repo.onnx("detector")
-    repo.configure('reference = "ref.onnx"\nbatch-consistency = true')
-    verdict = repo.check()
-    assert (verdict.rules(), "matched in 3 cases" in note(verdict, "reference")) == ([], True)
-    repo.onnx("detector-lenient")
-    assert "it lacks" in repo.check().finding("reference-mismatch")["message"]
-
-
-@pytest.mark.parametrize("model", ["decoder-of-centres", "decoder-of-corners"])
-def test_the_nms_plugins_other_modes(repo, model):
-    repo.engine(model), repo.onnx(model)
-    repo.configure('reference = "ref.onnx"')
-    verdict = repo.check()
-    assert (verdict.rules(), list(verdict.gaps)) == ([], ["m.engine::contract"]), verdict.output
-
-
-def test_non_max_suppression_may_list_its_boxes_in_another_order(repo):
-    repo.engine("nms"), repo.onnx("nms")
-    repo.configure('reference = "ref.onnx"')
-    verdict = repo.check()
-    assert (verdict.rules(), "matched in 3 cases" in note(verdict, "reference")) == ([], True)
-
-
-def test_a_missing_plugin_is_named(repo):
-    repo.engine("detector-without-plugin")
-    verdict = repo.gate()
-    assert (verdict.errors, verdict.ids("failed")) == (["plugin-missing"], ["m.engine::load"])
-    assert "the plugin EfficientNMS_TRT," in verdict.finding("plugin-missing")["message"]
-
-
-def test_nonzero_of_none_some_and_all_elements(repo):
-    for name, values in {"0-none": [0] * 6, "1-some": [0, 1, 0, 2, 0, 0], "2-all": [1] * 6}.items():
-        np.savez(repo.path / f"{name}.npz", x=np.array(values, np.float32))
-    repo.configure(
-        'samples = "*.npz"\nreference = "m.onnx"\nguard-bytes = true\nrepeatability = true'
-    )
-    verdict = repo.build("nonzero", "--trt-update")
-    assert (verdict.data["verdict"], verdict.rules()) == ("passed", []), verdict.output
-    assert "matched in 4 cases" in note(verdict, "reference")
-    assert snapshot(repo)["tensors"][1]["shape"] == [1, -1]
-
-
-def test_an_implicit_batch_plan(repo):
-    repo.engine("implicit-batch")
-    verdict = repo.gate()
-    assert (verdict.errors, verdict.ids("failed")) == (["implicit-batch"], ["m.engine::load"])
-
-
-def test_tactics_are_recorded_compared_and_replayed(repo):
-    def check(mode, *arguments):
-        repo.configure(f'tactics = "{mode}"')
-        return repo.build("filter-tuned", "-k", "tactics", *arguments)
-
-    assert check("compare").errors == ["baseline-missing"]
-    (update,) = check("compare", "--trt-update").data["updates"]
-    assert check("compare").rules() == check("replay").rules() == []
-
-    path = repo.path / update["file"]
-    record = json.loads(path.read_text())
-    for tactic in record["layers"].values():
-        tactic["id"] = "0xbad"  # Which the builder cannot choose.
-    path.write_text(json.dumps(record))
-    verdict = check("compare")
-    assert (verdict.status, verdict.rules()) == (0, ["tactic-changed"])
-    assert check("replay").errors == ["tactic-changed"]

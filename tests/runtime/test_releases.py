@@ -7,15 +7,14 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 from support import machine, replay, zoo
+from support.machine import needs_rtx
 from support.recordings import FULL
 from support.replay import stand_in
 
 from pytest_trt import UnsupportedError
-from pytest_trt.runtime import host, releases
+from pytest_trt.runtime import releases
 from pytest_trt.trtexec import parse_flags
 from pytest_trt.worker import protocol
-
-needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 
 
 def release(version):

@@ -1,74 +1,18 @@
 """An ONNX model's weights: NaN in them, and external data that is not whole."""
 
-import random
-
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 from onnx import helper, numpy_helper
 from support import zoo
-from support.faulty_models import MODELS
+from support.machine import needs_rtx
+from support.weights import save, save_external, weights
 
 from pytest_trt.facts.build import NanWeights
-from pytest_trt.files.onnx_graph import read_external_data, read_graph
-from pytest_trt.runtime import host
 from pytest_trt.runtime.weights import nan_weights
 
-needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 ONNX = ("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update")
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 64\n"
-
-
-def weights(value=np.nan, dtype=np.float32):
-    array = np.ones((4, 4), dtype)
-    array[1, 2] = value
-    return array
-
-
-def save(path, body="y = MatMul(x, w)", *tensors, **keywords):
-    """Write a model from x to y. Its initializers are `tensors`, or a w with one NaN."""
-    model = onnx.load(zoo.Spec(f"(float[4,4] x) => (float[4,4] y) {{ {body} }}").save(path))
-    model.graph.initializer.extend(tensors or [numpy_helper.from_array(weights(), "w")])
-    onnx.save(model, path, **keywords)
-    return path
-
-
-def save_external(path, array):
-    tensor = numpy_helper.from_array(array, "w")
-    options = {"save_as_external_data": True, "size_threshold": 0, "location": "poids é.bin"}
-    return save(path, "y = Add(x, w)", tensor, **options).with_name("poids é.bin")
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_graph_is_read_as_onnx_reads_it(tmp_path, name):
-    path = MODELS[name].save(tmp_path / "m.onnx")
-    ours, theirs = read_graph(path), onnx.load(path).graph
-    assert ours.inputs == {
-        value.name: tuple(d.dim_value or -1 for d in value.type.tensor_type.shape.dim)
-        for value in theirs.input
-    }
-    assert ours.outputs == [value.name for value in theirs.output]
-    assert [(n.operator, n.inputs, n.outputs) for n in ours.nodes] == [
-        (n.op_type, list(n.input), list(n.output)) for n in theirs.node
-    ]
-    assert (nan_weights(path), read_external_data(path)) == ((), [])
-
-
-def test_a_damaged_graph_is_read_or_refused(tmp_path):
-    path, generator, refused = tmp_path / "m.onnx", random.Random(0), 0
-    save_external(path, weights())
-    whole = path.read_bytes()
-    for _ in range(500):
-        data = bytearray(whole)
-        data[generator.randrange(len(data))] = generator.randrange(256)
-        path.write_bytes(data[: generator.choice([len(data), generator.randrange(1, len(data))])])
-        try:
-            read_graph(path)
-        except ValueError:
-            refused += 1
-        assert len(read_external_data(path)) <= 1
-    assert 0 < refused < 500
 
 
 @pytest.mark.parametrize("raw", [True, False])

@@ -1,12 +1,11 @@
 """Which files are checked, their names and ids, and the configuration."""
 
+import os
+import subprocess
 import sys
 
 import pytest
 from support.replay import stand_in
-
-from pytest_trt.facts.base import UsageError
-from pytest_trt.settings.project import load_project
 
 
 @pytest.fixture
@@ -145,89 +144,6 @@ def test_usage_errors(pytester, gate, arguments, words):
     assert words in verdict.output
 
 
-WAIVER = '[[waivers]]\nmodel = "m"\nrule = "output-added"\n'
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("[model.m]", "unknown key model. Did you mean models?"),
-        ('models.m.Engine = "x"', "unknown key models.m.Engine. Did you mean engine?"),
-        ('models.m.target.compute_capability = "8.7"', "Did you mean compute-capability?"),
-        ("models.m.target.tensorrt = 10.10", "models.m.target.tensorrt: write a version in quotes"),
-        ("models.m.inputs.x = { min = 2, max = 1 }", "min <= max"),
-        (
-            "models.m.inputs.x = { min = 2 }",
-            "models.m.inputs.x: Object missing required field `max`",
-        ),
-        ('models.m = { engine = "a", onnx = "b" }', "both engine and onnx"),
-        ('models.m.samples = "none/*.npz"', "matches no file"),
-        ('rules.output-added = "warn"', "Did you mean warning?"),
-        ('rules.output-add = "info"', "Did you mean output-added?"),
-        (f'{WAIVER}reason = "r"', "waivers[0]: Object missing required field `expires`"),
-        (f'{WAIVER}reason = " "\nexpires = 2030-01-01', "needs a reason"),
-        ("[tool.pytest-trt]", "leave `tool.pytest-trt` out"),
-        ("a = \n", "is not valid TOML"),
-        pytest.param("a = " + "[" * 5000, "pytest-trt.toml", id="deep"),
-    ],
-)
-def test_configuration_errors(pytester, gate, text, words):
-    stand_in(pytester.path / "m.engine", "relu")
-    (pytester.path / "pytest-trt.toml").write_text(text)
-    verdict = gate("--trt-engine=m.engine")
-    assert verdict.status == 4
-    assert words in verdict.output
-
-
-def test_a_configuration_as_windows_saves_it(tmp_path):
-    file, text = tmp_path / "pytest-trt.toml", '[models."détecteur"]\r\nengine = "é.plan"\r\n'
-    file.write_bytes(text.encode("utf-8-sig"))
-    assert load_project(tmp_path).settings.models["détecteur"].engine == "é.plan"
-    file.write_bytes(text.encode("utf-16"))
-    with pytest.raises(UsageError, match="Save it as UTF-8"):
-        load_project(tmp_path)
-
-
-def test_a_misspelt_or_doubled_table_is_not_passed_over(tmp_path):
-    (tmp_path / "pyproject.toml").write_text("[tool.pytest_trt]")
-    with pytest.raises(UsageError, match="rename"):
-        load_project(tmp_path)
-    (tmp_path / "pyproject.toml").write_text("[tool.pytest-trt]")
-    (tmp_path / "pytest-trt.toml").write_text("")
-    with pytest.raises(UsageError, match="Keep one"):
-        load_project(tmp_path)
-
-
-def test_free_when_unused(pytester):
-    pytester.makefile(".toml", **{"pytest-trt": "not even TOML"})
-    pytester.makepyfile("""
-        import sys
-
-        def test_modules():
-            watched = ("pytest_trt", "numpy", "msgspec", "cuda.", "tensorrt", "jsonschema")
-            assert {name for name in sys.modules if name.startswith(watched)} == {
-                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs"
-            }
-    """)
-    result = pytester.run(sys.executable, "-m", "pytest")
-    result.assert_outcomes(passed=1)
-    result.stdout.no_fnmatch_line("*trt:*")
-
-
-def test_pytest_does_not_compile_our_modules_again(pytester):
-    (pytester.path / "m.engine").write_bytes(b"")
-    pytester.makepyfile("""
-        from importlib.machinery import SourceFileLoader
-        from pytest_trt import evaluate
-
-        def test_loaders():
-            assert isinstance(evaluate.__spec__.loader, SourceFileLoader)
-            assert not isinstance(__spec__.loader, SourceFileLoader)
-    """)
-    result = pytester.run(sys.executable, "-m", "pytest", "--trt-engine=m.engine", "-k", "loaders")
-    assert result.parseoutcomes()["passed"] == 1
-
-
 @pytest.mark.parametrize("pattern", ["engines", "engines/*.engine"])
 def test_an_engine_that_a_folder_has_lost_is_not_verified(pytester, gate, pattern):
     for name in "ab":
@@ -263,3 +179,23 @@ def test_a_parameter_that_looks_like_an_id_selects_nothing(pytester):
         test_it="import pytest\n@pytest.mark.parametrize('a', ['m.engine::load'])\ndef test_a(a): 0"
     )
     pytester.runpytest("test_it.py::test_a[m.engine::load]").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("pattern", ["v", "v/*/m.engine", "**/*.engine"])
+def test_a_folder_that_cannot_be_read_is_not_passed_over(pytester, pattern):
+    # Without its capabilities, root has to mind a file's mode too.
+    plain = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    if plain and subprocess.call([" ".join([*plain, "true"])], shell=True):
+        pytest.skip("root cannot give up its capabilities here")
+    for folder in ("1", "2", "lost+found"):
+        stand_in(pytester.path / f"v/{folder}/m.engine", "relu")
+    command = [*plain, sys.executable, "-m", "pytest", f"--trt-engine=m={pattern}", "--trt-only"]
+    try:
+        (pytester.path / "v/lost+found").chmod(0)
+        assert pytester.run(*command, "--collect-only").ret == 0
+        (pytester.path / "v/2").chmod(0)
+        done = pytester.run(*command, "--collect-only")
+    finally:
+        for folder in (pytester.path / "v").iterdir():
+            folder.chmod(0o755)
+    assert (done.ret, "v/2 cannot be read" in str(done.stderr)) == (4, True)

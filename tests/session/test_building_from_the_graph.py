@@ -7,11 +7,10 @@ import pytest
 from support import machine, zoo
 from support.faulty_models import MODELS
 from support.graphs import DETECTORS, constant
+from support.machine import needs_rtx
 from support.zoo import Spec
 
-from pytest_trt.runtime import host
-
-pytestmark = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+pytestmark = needs_rtx
 OPTIONAL = ("--trt-onnx=m.onnx", "--trt-gpu=optional")
 FLAGS = [
     *("--fp16", "--useDLACore=0", "--inputIOFormats=fp16:chw", "--versionCompatible"),

@@ -5,12 +5,11 @@ import onnx
 import pytest
 from support import zoo
 from support.contracts import engine, output, saved, tensor
+from support.machine import needs_rtx
 from support.plans import plan_bytes
 from support.replay import stand_in
 
-from pytest_trt.runtime import host
-
-pytestmark = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+pytestmark = needs_rtx
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 ROWS = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -1,23 +1,14 @@
 """The real worker and the real TensorRT, with no GPU in sight."""
 
-import os
-import shutil
-import signal
-import subprocess
-import sys
-import time
-from pathlib import Path
-
 import pytest
 from msgspec.structs import replace
 from support import replay, zoo
+from support.machine import needs_rtx
 from support.plans import plan_bytes
 
 from pytest_trt.files import snapshots
 from pytest_trt.rules.contract.changes import compare, keep_known
-from pytest_trt.runtime import host
 
-needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
 ONNX = ("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update")
 
 
@@ -142,71 +133,3 @@ class TestOnnx:
         pytester.mkdir("tensorrt")
         pytester.syspathinsert()
         assert "tensorrt_rtx" in command("doctor").data["environment"]
-
-
-@needs_rtx
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-class TestWorker:
-    """A plugin library's constructor is real native code that the worker runs."""
-
-    @pytest.fixture
-    def library(self, pytester):
-        def make(body):
-            source = pytester.path / "plugin.c"
-            headers = "#include <stdio.h>\n#include <unistd.h>\n"
-            source.write_text(f"{headers}__attribute__((constructor)) void f(void) {{ {body} }}")
-            subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "plugin.so"], check=True)
-            (pytester.path / "pytest-trt.toml").write_text('models.m.plugins = ["plugin.so"]')
-
-        return make
-
-    @pytest.mark.parametrize(
-        ("body", "rule", "words"),
-        [
-            ('dprintf(2, "last words"); *(volatile int *)0 = 0;', "worker-crashed", "last words"),
-            ("_exit(0);", "worker-crashed", "exited with status 0"),
-            ("for (;;) pause();", "worker-timed-out", "no answer in 6 seconds"),
-        ],
-    )
-    def test_one_failure_and_the_others_run(
-        self, pytester, gate, model, library, body, rule, words
-    ):
-        library(body)
-        shutil.copy(model, "z.onnx")
-        limit = ["--trt-timeout=6"] if "pause" in body else []
-        verdict = gate(*ONNX, "--trt-onnx=z.onnx", *limit)
-        assert (verdict.errors, verdict.ids("failed")) == ([rule], ["m.onnx::build"])
-        assert verdict.outcomes["z.onnx::contract"] == "passed"
-        assert words in verdict.output
-
-    def test_a_plugin_is_loaded_and_its_output_disturbs_nothing(self, gate, model, library):
-        library('fclose(fopen("loaded", "w")); dprintf(1, "noise");')
-        assert gate(*ONNX).status == 0
-        assert Path("loaded").exists()
-
-    def test_what_is_no_library(self, pytester, gate, model):
-        assert "m.onnx" in gate(*ONNX, "--trt-plugin=m.onnx").gaps["m.onnx::build"]
-        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
-        assert gate(*ONNX, "--trt-plugin=m.onnx").errors == ["plugin-unloadable"]
-
-    @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-    def test_a_hung_worker_does_not_outlive_pytest(self, model, library, how):
-        library(
-            'FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f); for (;;) pause();'
-        )
-        process = subprocess.Popen(
-            [sys.executable, "-m", "pytest", *ONNX],
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-        wait_for(lambda: Path("pid").exists() and Path("pid").read_text())
-        os.kill(process.pid, how)
-        assert process.wait(60) != 0
-        status = Path(f"/proc/{Path('pid').read_text()}/cmdline")
-        wait_for(lambda: not status.exists() or not status.read_bytes())
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

@@ -16,6 +16,7 @@ from support.plans import plan_bytes
 from support.recordings import FULL
 from support.replay import reply
 
+TOML = "pytest-trt.toml"
 _BODY = 200
 _NO_RUNS = "not run and not reference and not batch and not repeat and not guard and not sweep"
 
@@ -85,3 +86,14 @@ def history(pytester, gate, git, monkeypatch):
     git("init", "-b", "main")
     (pytester.path / ".gitignore").write_text("*.engine\n*.plan\n")
     return History(pytester.path, gate, git)
+
+
+@pytest.fixture
+def released(history):
+    def release(settings=""):
+        history.engine()
+        history.write(TOML, settings)
+        history.release()
+        return history
+
+    return release

@@ -10,6 +10,8 @@ from pytest_trt.facts.captured import Library
 from pytest_trt.rules.failures.load import version_parts
 from pytest_trt.runtime import host
 
+needs_rtx = pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+
 
 def _ask(program):
     return subprocess.check_output([sys.executable, "-c", program], text=True).strip()

@@ -94,6 +94,11 @@ class ReplayWorker:
             self._real.close()
 
 
+def requests(kind):
+    """Return what the last run with `-p support.replay` has asked, of one kind."""
+    return [request for request in ReplayWorker.requests if isinstance(request, kind)]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     real, client.Worker = client.Worker, ReplayWorker

@@ -1,3 +1,10 @@
+"""Reading build options from a trtexec command line."""
+
+import random
+import re
+from pathlib import Path
+
+import msgspec
 import pytest
 
 from pytest_trt.facts.base import UsageError
@@ -5,7 +12,7 @@ from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.facts.text import trtexec_shape
 from pytest_trt.rules.contract.witness import shape_flag
-from pytest_trt.trtexec import parse_flags, parse_line
+from pytest_trt.trtexec import flags, parse_flags, parse_line
 from pytest_trt.trtexec.shapes import parse_shapes
 
 
@@ -174,3 +181,51 @@ def test_what_trtexec_itself_refuses():
         *("--dumpKernelText", "--fp8", "--tacticSources")
     ]
     assert parse_line("--dumpKernelText --safe --int8").conflicts == ()
+
+
+def test_any_trtexec_line_is_read_or_refused():
+    seeded, outcomes = random.Random(0), {True: 0, False: 0}
+    source = Path(flags.__file__).read_text() + "--minShapes --optShapes --maxShapes --profile"
+    known = sorted(set(re.findall(r"--\w+", source)))
+    bits = [
+        *"x:,=+-*'\"\\ .\n\0é²٣",
+        "1",
+        "0",
+        "3x4",
+        "-1",
+        "9" * 5000,
+        "1e400",
+        "nan",
+        "inf",
+        "2G",
+    ]
+    bits += [
+        "fp16",
+        "chw",
+        "int8",
+        "workspace",
+        "scalar",
+        "detailed",
+        "ampere+",
+        "CUBLAS",
+        "~",
+        "/",
+    ]
+    for _ in range(6000):
+        words = [
+            seeded.choice(known) + "=" * (n > 0) + "".join(seeded.choices(bits, k=n))
+            for n in seeded.choices(range(5), k=seeded.randint(1, 2))
+        ]
+        try:
+            options = parse_flags(" ".join(words))
+        except UsageError:
+            outcomes[False] += 1
+        else:
+            outcomes[True] += 1
+            protocol_safe(options)
+    assert min(outcomes.values()) > 300
+
+
+def protocol_safe(options):
+    """What is read has to reach the worker as it is."""
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(options), type=type(options)) == options

@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,13 +12,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import recordings, replay
 from support.replay import stand_in
+from support.verdicts import RUNS
 
 from pytest_trt.facts.captured import Device, Environment, Failure, Library, Ran
 from pytest_trt.facts.requests import Case, Given, PackedArray, Preparer, Setup, ValueRange
 from pytest_trt.worker import protocol, reuse
-from pytest_trt.worker.store import FactStore
-
-RUNS = [f"m.engine::run[profile0-{point}]" for point in ("min", "opt", "max")]
 
 
 def reused(verdict):
@@ -139,13 +136,6 @@ def test_a_fault_leaves_other_engines_in_the_store(pytester, gate, turn):
     assert len(reused(gate(*options, replay=True))) == 4
 
 
-def test_a_cache_folder_may_start_with_a_tilde(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", "~/trt")
-    FactStore().keep(b"\x01", b"")
-    assert (tmp_path / "trt/facts/01").is_file()
-
-
 def test_an_engine_that_keeps_state_fails_every_time(pytester, gate):
     stand_in(pytester.path / "m.engine", "keeps-state")
     (pytester.path / "pytest-trt.toml").write_text("models.m.repeatability = true")
@@ -213,30 +203,6 @@ def test_a_store_that_cannot_be_written_only_costs_time(repo):
     store().write_text("a file")
     repo.engine("relu")
     assert again(repo)[0].status == again(repo)[0].status == 0
-
-
-def test_the_store_is_bounded_and_keeps_what_was_used_last(monkeypatch):
-    monkeypatch.setattr("pytest_trt.worker.store.MAX_BYTES", 2500)
-    monkeypatch.setattr("pytest_trt.worker.store.MAX_ENTRY_BYTES", 1000)
-    facts = FactStore()
-    for age, key in enumerate((b"new", b"old", b"used")):
-        facts.keep(key, bytes(1000))
-        os.utime(store() / key.hex(), (0, 1000 - age))
-    (store() / ".pytest-trt-killed.tmp").write_bytes(bytes(1000))
-    os.utime(store() / ".pytest-trt-killed.tmp", (0, 0))
-    facts.keep(b"large", bytes(1001)), facts.find(b"used"), facts.close()
-    assert {bytes.fromhex(path.name) for path in store().iterdir()} == {b"new", b"used"}
-
-
-def test_a_reader_meets_only_whole_entries():
-    FactStore().keep(b"key", bytes(1 << 20))
-
-    def write_and_read(byte):
-        FactStore().keep(b"key", bytes([byte]) * (1 << 20))
-        return len(set(FactStore().find(b"key")[1]))
-
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(write_and_read, range(32))) == {1}
 
 
 # Each thing that an answer depends on, and values for it.

@@ -1,77 +1,98 @@
-"""Damaged plans, a full GPU and leaks."""
+"""The real worker: plugins that fail in it, hangs, a full GPU and leaks."""
 
-import contextlib
-import random
+import os
 import shutil
+import signal
 import subprocess
 import sys
-from collections import Counter
+import time
+from pathlib import Path
 
 import pytest
-from support import machine, plans, zoo
+from support import faults, machine, zoo
 from support.faulty_models import MODELS
+from support.machine import needs_rtx
 
-from pytest_trt.worker.gpu_lock import gpu_lock
-
-pytestmark = [pytest.mark.gpu, pytest.mark.builder]
-
-HOG = """
-import sys
-from pytest_trt.runtime import cuda
-cuda.find_device(), cuda.activate()
-cuda.call("cuMemAlloc", cuda.free_memory() - int(sys.argv[1]))
-print("ready", flush=True)
-sys.stdin.read()
-"""
-UUID = "from pytest_trt.runtime import cuda; cuda.find_device(); print(cuda.device_uuid())"
+ONNX = ("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update")
+UPDATE = ("--trt-engine=m.engine", "--trt-update")
 
 
 @pytest.fixture
-def alone(tmp_path, monkeypatch):
-    """Keep the other tests off the GPU. The runs under test meet in another folder."""
-
-    @contextlib.contextmanager
-    def hold(leaving=None):
-        uuid = subprocess.check_output([sys.executable, "-c", UUID], text=True).strip()
-        with gpu_lock(uuid).hold(alone=True), contextlib.ExitStack() as stack:
-            monkeypatch.setenv("TMPDIR", str(tmp_path))
-            if leaving is not None:
-                command, pipe = [sys.executable, "-c", HOG, str(leaving)], subprocess.PIPE
-                hog = stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
-                assert hog.stdout.readline() == b"ready\n"
-            yield
-
-    return hold
+def model(pytester):
+    return zoo.HEALTHY["static"].save(pytester.path / "m.onnx")
 
 
-def test_a_hundred_damaged_plans_fail_no_intact_one(pytester, gate):
-    whole, seeded = zoo.CONVOLUTION.build(pytester.path / "m.engine").read_bytes(), random.Random(0)
-    for index in range(100):
-        flipped = bytearray(whole)
-        for _ in range(8):
-            flipped[seeded.randrange(64, len(whole))] ^= 1 << seeded.randrange(8)
-        cut = whole[: seeded.randrange(len(whole))]
-        data = (
-            cut if index % 10 == 0 else flipped if index % 2 else plans.damaged(whole, index / 100)
-        )
-        (pytester.path / f"{index}.plan").write_bytes(data)
-        (pytester.path / f"{index}z.plan").write_bytes(whole)  # The next in the same worker.
-    # They must never be run.
-    verdict = gate(
-        "--trt-engine=*.plan", "-k", "load", "--trt-timeout=15", "-n", "8", isolated=True
+@needs_rtx
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+class TestWorker:
+    """A plugin library's constructor is real native code that the worker runs."""
+
+    @pytest.fixture
+    def library(self, pytester):
+        def make(body):
+            source = pytester.path / "plugin.c"
+            headers = "#include <stdio.h>\n#include <unistd.h>\n"
+            source.write_text(f"{headers}__attribute__((constructor)) void f(void) {{ {body} }}")
+            subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "plugin.so"], check=True)
+            (pytester.path / "pytest-trt.toml").write_text('models.m.plugins = ["plugin.so"]')
+
+        return make
+
+    @pytest.mark.parametrize(
+        ("body", "rule", "words"),
+        [
+            ('dprintf(2, "last words"); *(volatile int *)0 = 0;', "worker-crashed", "last words"),
+            ("_exit(0);", "worker-crashed", "exited with status 0"),
+            ("for (;;) pause();", "worker-timed-out", "no answer in 6 seconds"),
+        ],
     )
-    failed, passed = verdict.ids("failed"), verdict.ids("passed")
-    assert (len(failed + passed), sum("z.plan" in id for id in passed)) == (200, 100)
-    assert len(verdict.errors) == len(failed) > 10
-    assert set(verdict.errors) <= {
-        *("load-failed", "worker-crashed", "worker-timed-out", "file-truncated"),
-        *("gpu-memory-exhausted", "version-mismatch", "device-mismatch", "plugin-missing"),
-    }
-    assert ".py:" not in verdict.output.partition("FAILURES")[2]
-    print("verdicts:", len(passed), "loaded;", Counter(verdict.errors))
+    def test_one_failure_and_the_others_run(
+        self, pytester, gate, model, library, body, rule, words
+    ):
+        library(body)
+        shutil.copy(model, "z.onnx")
+        limit = ["--trt-timeout=6"] if "pause" in body else []
+        verdict = gate(*ONNX, "--trt-onnx=z.onnx", *limit)
+        assert (verdict.errors, verdict.ids("failed")) == ([rule], ["m.onnx::build"])
+        assert verdict.outcomes["z.onnx::contract"] == "passed"
+        assert words in verdict.output
+
+    def test_a_plugin_is_loaded_and_its_output_disturbs_nothing(self, gate, model, library):
+        library('fclose(fopen("loaded", "w")); dprintf(1, "noise");')
+        assert gate(*ONNX).status == 0
+        assert Path("loaded").exists()
+
+    def test_what_is_no_library(self, pytester, gate, model):
+        assert "m.onnx" in gate(*ONNX, "--trt-plugin=m.onnx").gaps["m.onnx::build"]
+        (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
+        assert gate(*ONNX, "--trt-plugin=m.onnx").errors == ["plugin-unloadable"]
+
+    @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+    def test_a_hung_worker_does_not_outlive_pytest(self, model, library, how):
+        library(
+            'FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f); for (;;) pause();'
+        )
+        process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", *ONNX],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        wait_for(lambda: Path("pid").exists() and Path("pid").read_text())
+        os.kill(process.pid, how)
+        assert process.wait(60) != 0
+        status = Path(f"/proc/{Path('pid').read_text()}/cmdline")
+        wait_for(lambda: not status.exists() or not status.read_bytes())
 
 
-def test_a_full_gpu_and_workers_that_share_one(pytester, gate, alone):
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_a_full_gpu_and_workers_that_share_one(pytester, gate, whole_gpu):
     machine.require("TensorRT-RTX")  # Full TensorRT would time this product for many minutes.
     large = MODELS["heavy"]
     plan = zoo.Spec(large.graph.replace("4096", "12288")).build(pytester.path / "0.engine")
@@ -85,23 +106,27 @@ def test_a_full_gpu_and_workers_that_share_one(pytester, gate, alone):
         def pytest_trt_check():
             time.sleep(2)  # With the engine loaded.
     """)
-    with alone(leaving=3 << 30):  # Which one of them fits in.
+    with whole_gpu(leaving=3 << 30):  # Which one of them fits in.
         verdict = gate("--trt-engine=.", "--trt-update", "-n", "3", isolated=True)
     assert verdict.data["verdict"] == "passed", verdict.output
     assert len((pytester.path / "starts").read_text()) > 3
 
 
-def test_a_gpu_that_another_program_has_filled(pytester, gate, alone):
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_a_gpu_that_another_program_has_filled(pytester, gate, whole_gpu):
     MODELS["heavy"].build(pytester.path / "m.engine")
     MODELS["relu"].save(pytester.path / "z.onnx")
-    with alone(leaving=50 << 20):
+    with whole_gpu(leaving=50 << 20):
         options = ("--trt-engine=m.engine", "--trt-onnx=z.onnx", f"--trt-build={zoo.BATCH}")
         verdict = gate(*options, "--trt-update", isolated=True)
     assert verdict.errors == ["gpu-memory-exhausted"] * 2
     assert verdict.ids("failed")[0] == "m.engine::load"
 
 
-def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, alone):
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, whole_gpu):
     plan = MODELS["dense-grown"].build(pytester.path / "0.engine")  # With 25 MiB of weights.
     for index in range(1, 40):
         shutil.copy(plan, f"{index}.engine")
@@ -117,7 +142,7 @@ def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, alo
             with open("seen", "a") as log:
                 print(len(started), cuda.free_memory(), file=log)
     """)
-    with alone():
+    with whole_gpu():
         verdict = gate("--trt-engine=.", "--trt-update", isolated=True)
     seen = [line.split() for line in (pytester.path / "seen").read_text().splitlines()]
     workers, free = zip(*seen, strict=True)
@@ -125,59 +150,9 @@ def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, alo
     assert int(free[5]) - int(free[-1]) < 25 << 20
 
 
-def test_five_hundred_fixture_cycles_leak_nothing(pytester, gate, alone):
-    zoo.relu("", "float[64,1024]").build(pytester.path / "m.engine")
-    MODELS["dense-grown"].build(pytester.path / "weights.plan")
-    pytester.makepyfile("""
-        import numpy as np, pytest
-        from pytest_trt.runtime import cuda
-
-        free = []
-
-        @pytest.mark.trt("m")
-        @pytest.mark.parametrize("cycle", range(520))
-        def test_cycle(trt_context, cycle):
-            # 256 KiB each way, so that a lost buffer adds up.
-            assert trt_context.run(x=np.ones((64, 1024), np.float32))["y"].all()
-            free.append(cuda.free_memory())
-
-        @pytest.mark.trt("m")
-        def test_nothing_is_lost_that_tensorrt_alone_would_not_lose(trt_engine):
-            memory, left = cuda.call("cuMemAlloc", 1 << 19), []
-            for _ in free:
-                rtx, release = trt_engine._kernels, trt_engine.host.release  # RTX has a cache.
-                config = [release.kernel_config(trt_engine.raw, rtx._cache, None)] if rtx else []
-                raw = trt_engine.raw.create_execution_context(*config)
-                raw.set_tensor_address("x", int(memory))
-                raw.set_tensor_address("y", int(memory) + (1 << 18))
-                assert raw.execute_async_v3(0) and cuda.is_usable()
-                left.append(cuda.free_memory())
-                del raw
-            ours, bare = free[20] - free[-1], left[20] - left[-1]
-            print(f"lost: {ours} bytes, and {bare} by a bare loop")
-            assert (len(free), ours <= bare + (2 << 20)) == (520, True)
-
-        @pytest.mark.trt("weights")
-        def test_an_engine_frees_its_weights(trt_engine):
-            before = cuda.free_memory()
-            for _ in range(20):
-                trt_engine.reload().close()
-            assert before - cuda.free_memory() < 25 << 20  # Which is one copy of them.
-    """)
-    with alone():
-        verdict = gate("--trt-engine=.", "-k", "test_", "-qs", isolated=True)
-    assert verdict.status == 0, verdict.output
-
-
-def test_workers_find_the_gpus(pytester, gate, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    pytester.makepyfile("""
-        from pytest_trt.runtime import cuda
-        def test_first(trt_device):
-            assert cuda.visible_devices()[0] == trt_device
-    """)
-    zoo.relu().build(pytester.path / "m.engine")
-    verdict = gate(
-        "--trt-engine=m.engine", "-k", "first or load", "-n", "2", "--dist", "each", isolated=True
-    )
-    assert verdict.status == 0, verdict.output
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_an_engine_that_hangs(pytester, gate, real_relu):
+    pytester.makeconftest(faults.HANGS)
+    verdict = gate(*UPDATE, "--trt-timeout=20")
+    assert (verdict.errors, verdict.outcomes["m.engine::load"]) == (["worker-timed-out"], "passed")

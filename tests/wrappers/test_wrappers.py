@@ -1,5 +1,6 @@
 """Reading plans out of other files. No TensorRT is needed."""
 
+import gzip
 import os
 import pickle
 import zipfile
@@ -9,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import wrapping
 from support.plans import plan_bytes
+from support.replay import stand_in
 from support.wrapping import engine_entries, module_state
 
+from pytest_trt import wrappers
 from pytest_trt.facts.findings import Blocked
-from pytest_trt.facts.wrapped import Claims
+from pytest_trt.facts.wrapped import Claims, Wrapped
 from pytest_trt.wrappers import DAMAGED, archives, pickles, plans_in
 
 # Over one chunk, with every byte value, so that text of several bytes a character is cut.
@@ -197,3 +200,19 @@ def test_a_plan_that_onnx_runtime_would_not_find(tmp_path, location, rule):
     (plan,) = read(tmp_path, wrapping.ep_context(location))
     with pytest.raises(Blocked, match=rule):
         plan.extract(tmp_path / "out")
+
+
+def test_a_new_kind_of_source(pytester, gate, monkeypatch):
+    def read(path):
+        def extract(target):
+            target.write_bytes(gzip.decompress(path.read_bytes()))
+            return target
+
+        return [Wrapped("a gzip archive", extract)]
+
+    gzipped = wrappers.WrapperKind((".gz",), (b"\x1f\x8b",), read)
+    monkeypatch.setattr(wrappers, "KINDS", [*wrappers.KINDS, gzipped])
+    plan = stand_in(pytester.path / "plan", "relu").read_bytes()
+    (pytester.mkdir("engines") / "m.gz").write_bytes(gzip.compress(plan))
+    verdict = gate("--trt-engine=engines", "--trt-update", replay=True)
+    assert (verdict.data["verdict"], len(verdict.ids("passed"))) == ("passed", 7)

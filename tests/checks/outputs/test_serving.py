@@ -1,9 +1,12 @@
-"""Serving modes on a GPU: each with a healthy engine, and with a fault."""
-
-import json
+"""The `serving` check: its settings, and each mode with a healthy engine and with a fault."""
 
 import onnx
 import pytest
+from support.contracts import engine, output, saved, tensor
+from support.replay import stand_in
+
+from pytest_trt.consumers.triton.parse import read
+from pytest_trt.facts.costs import Limit, parse_share
 
 
 def serve(repo, model, serving, *options):
@@ -79,12 +82,59 @@ def test_weight_streaming(repo):
     assert "with 1 KiB of" in item(verdict, "serving[weight-streaming]")["note"]
 
 
-def test_throughput(repo):
-    repo.engine("heavy")
-    repo.configure('serving.contexts = 2\nbudget.throughput = ["1/s", "-15%"]')
-    assert repo.check("--trt-update", "-k", "budget").errors == []
-    (baseline,) = repo.path.glob("trt-snapshots/baselines/m/*/budget.json")
-    assert json.loads(baseline.read_text())["throughput"][0]["contexts"] == 2
-    assert repo.check("-k", "budget").errors == []
-    repo.engine("heavier")
-    assert "under its limit" in repo.check("-k", "budget").finding("budget-exceeded")["message"]
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [(" 50 % ", Limit(50, True)), ("0%", Limit(0, True)), ("2kib", Limit(2048, False))],
+)
+def test_a_budget_for_weights(text, limit):
+    assert parse_share(text) == limit
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ('budget.throughput = "+5%"', 'Write "500/s" (with /s), or "-5%" for so much under'),
+        ('budget.latency-p50 = "-5%"', 'or "+5%" for so much over'),
+        ('serving.weight-streaming = "150%"', "is neither a share"),
+        ('serving.weight-streaming = "+5%"', "is neither a share"),
+        ('serving.weight-streaming = ""', "is neither a share"),
+        ("serving.contexts = 0", "serving.contexts"),
+        ("serving.cuda_graph = true", "Did you mean cuda-graph?"),
+    ],
+)
+def test_a_wrong_setting(pytester, gate, setting, words):
+    (pytester.path / "pytest-trt.toml").write_text(f'[models.m]\nengine = "m.engine"\n{setting}')
+    verdict = gate("--trt")
+    assert (verdict.status, words in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "rows", "errors"),
+    [
+        ('cuda-graph = true, contexts = 2, weight-streaming = "5%"', "2", []),
+        ("cuda-graph = true", "-1", ["graph-capture-failed"]),
+        ("contexts = true", "2", ["usage-error"]),
+        ('refit = "gone.onnx"', "2", ["refit-failed"]),
+    ],
+)
+def test_with_no_gpu(pytester, gate, setting, rows, errors):
+    stand_in(pytester.path / "m.engine", "relu")
+    saved(engine(tensor("x", "2"), output("y", rows)), pytester.path / "trt-snapshots/m.json")
+    (pytester.path / "pytest-trt.toml").write_text(f"models.m.serving = {{ {setting} }}")
+    verdict = gate("--trt-engine=m.engine", "--trt-gpu=optional")
+    assert verdict.errors == errors
+    assert not any("serving" in id for id in verdict.ids("passed"))
+
+
+@pytest.mark.parametrize(
+    ("groups", "count"),
+    [
+        ("", 1),
+        ("{ count: 3 }", 3),
+        ("{ count: 2 }, { kind: KIND_GPU }, { count: 5 passive: true }", 3),
+        ("{ count: 2 gpus: 0 }, { count: 3 gpus: 1 }, { count: 1 }", 4),
+    ],
+)
+def test_tritons_instances_on_one_gpu(tmp_path, groups, count):
+    (tmp_path / "config.pbtxt").write_text(f"instance_group [{groups}]")
+    assert read(tmp_path / "config.pbtxt", "").config.instances_on_a_gpu == count

@@ -1,20 +1,16 @@
-"""`pytest-trt bisect`, and the evidence that a wrong answer leaves."""
+"""`pytest-trt bisect`."""
 
 import json
 import math
 import shlex
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import validator
 from support.faulty_models import IN_FP32, MODELS
 from support.repo import rtx_or_real
+from support.verdicts import validator
 
-from pytest_trt.cli.bisect.cuts import Cuts, name_of
 from pytest_trt.cli.bisect.looks import Look, Reproduction
-from pytest_trt.cli.bisect.search import Search
-from pytest_trt.graph.bindings.model import read
 from pytest_trt.rules.tolerance.elements import Closeness
 
 
@@ -142,20 +138,6 @@ def test_an_engine_file_is_bisected_through_its_reference(repo):
     assert "Add the engine's other flags" in finding["remedy"]
 
 
-def test_artifacts_of_a_batch_and_of_a_folder_that_cannot_be_written(repo):
-    repo.engine("empty-at-four")
-    repo.configure("batch-consistency = true")
-    repo.check("-k", "batch", "--trt-artifacts=out")
-    (folder,) = (repo.path / "out/m.engine").iterdir()
-    inputs, expected, actual = (
-        np.load(folder / f"{n}.npz") for n in ("inputs", "expected", "actual")
-    )
-    assert (expected["y"] == inputs["x"]).all()
-    assert not actual["y"].any()
-    verdict = repo.check("-k", "batch", "--trt-artifacts=m.engine")
-    assert "cannot be saved in" in verdict.finding("batch-inconsistent")["remedy"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -173,47 +155,3 @@ def test_what_it_cannot_work_with(pytester, command, arguments, words):
     (pytester.path / "m.txt").write_text("text")
     verdict = command("bisect", *arguments, text=True)
     assert (verdict.status, words in verdict.output) == (2, True), verdict.output
-
-
-class TestSearch:
-    def follow(self, nodes, fault, hides=()):
-        search, looks = Search(bad=nodes), 0
-        while (position := search.next()) is not None:
-            looks += 1
-            if position in hides:
-                search.hidden.add(position)
-            elif position >= fault:
-                search.found_at(position)
-            else:
-                search.good = position
-        return search.good + 1, search.bad, looks
-
-    def test_it_finds_each_node_in_log2_looks(self):
-        for fault in range(101):
-            first, last, looks = self.follow(100, fault)
-            assert (first, last) == (fault, fault)
-            assert looks <= 7
-
-    def test_it_closes_in_on_a_fault_that_vanishes_from_both_sides(self):
-        for start in range(95):
-            first, last, looks = self.follow(100, start + 3, range(start, start + 3))
-            assert (first, last) == (start, start + 3)
-            assert looks <= 13
-
-
-def test_a_cut_holds_every_tensor_that_is_still_needed(tmp_path):
-    path = MODELS["chain"].save(tmp_path / "m.onnx")
-    cuts = Cuts(path, path)
-    at = [name_of(node) for node in cuts.nodes].index("node_of_t2")
-    assert cuts.across(at) == ["h2", "t2"]
-    (tmp_path / "out").mkdir()
-    written, added = cuts.write(["h2", "y"], tmp_path / "out")
-    assert ([output.name for output in read(written).graph.output], added) == (["y", "h2"], 1)
-
-
-def test_nodes_that_the_reference_names_otherwise_are_not_taken_for_right(tmp_path):
-    spec = MODELS["chain"]
-    renamed = replace(spec, graph=spec.graph.replace("m3", "other")).save(tmp_path / "ref.onnx")
-    cuts = Cuts(spec.save(tmp_path / "m.onnx"), renamed)
-    assert cuts.unseen_before(cuts.position["t3"]) == ["node_of_m3"]
-    assert cuts.unseen_before(cuts.position["t4"]) == []

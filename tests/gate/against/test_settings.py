@@ -1,98 +1,11 @@
-"""A change cannot approve itself, now or later."""
-
-import json
-import shutil
+"""Settings that ask for less than they did."""
 
 import msgspec
 import pytest
-from support import zoo
+from support.history import TOML
 
 from pytest_trt.gate.against.settings import weakenings
-from pytest_trt.rules.policy import Policy
-from pytest_trt.rules.table import RULES
-from pytest_trt.settings.project import MAX_BYTES, ModelSettings, Settings
-
-TOML = "pytest-trt.toml"
-M = "--trt-engine=m.engine"
-
-
-def waiver(rule, model="m"):
-    return f'[[waivers]]\nmodel = "{model}"\nrule = "{rule}"\nreason = "x"\nexpires = 2999-01-01\n'
-
-
-@pytest.fixture
-def released(history):
-    def release(settings=""):
-        history.engine()
-        history.write(TOML, settings)
-        history.release()
-        return history
-
-    return release
-
-
-class TestWaivers:
-    def test_a_printed_one_covers_its_change_and_no_later_one(self, released):
-        history = released()
-        history.engine(width=85)
-        verdict = history.judge()
-        assert verdict.finding("dimension-changed")["change"] == "axis 1: 84 -> 85, with y"
-        history.paste(verdict)
-        assert history.judge().status == 0
-        history.git.commit()
-
-        history.engine(width=7)
-        verdict = history.judge()
-        assert verdict.errors == ["dimension-changed"]
-        assert "it is for another change" in verdict.output
-
-    def test_one_without_a_change_counts_only_where_it_is_added_or_altered(self, released):
-        history = released()
-        history.engine(width=85)
-        history.write(TOML, waiver("dimension-changed"))
-        assert history.judge().status == 0
-        history.git.commit()
-
-        history.engine(width=7)
-        assert history.run().status == 0  # With no ref, there is no telling.
-        verdict = history.judge()
-        assert verdict.errors == ["dimension-changed"]
-        assert "an earlier change added it" in verdict.output
-        history.write(TOML, waiver("dimension-changed").replace("2999", "2998"))
-        assert history.judge().status == 0
-
-    def test_moving_the_project_does_not_make_one_new(self, history, monkeypatch):
-        history.engine("a/m.engine")
-        history.write(f"a/{TOML}", waiver("dimension-changed"))
-        history.release("--trt-engine=a")
-        history.git("mv", "a", "b")
-        history.engine("b/m.engine", width=7)
-        assert history.judge("--trt-engine=b").errors == ["dimension-changed"]
-        monkeypatch.chdir("b")
-        assert history.judge().errors == ["dimension-changed"]
-
-    def test_it_is_printed_for_pyproject_toml_too(self, history):
-        history.engine()
-        history.write("pyproject.toml", "[tool.pytest-trt]\n")
-        history.release()
-        history.engine(batch=8)
-        history.paste(history.judge())
-        assert history.judge().status == 0
-
-    @pytest.mark.parametrize("name", ['a "b" \\ #1', "é\u200b\x7f\n", "##[error]", "😀"])
-    def test_any_name_can_be_pasted(self, name):
-        finding = RULES["output-removed"].finding("gone", tensor=name, change=name)
-        (refused,) = Policy(merged=()).apply("m", [finding])
-        text = refused.remedy.partition(f"{TOML}:\n")[2]
-        assert "##[" not in text
-        assert all(line.isprintable() for line in text.split("\n"))
-        waivers = msgspec.toml.decode(text, type=Settings).waivers
-        assert Policy(waivers=waivers, merged=waivers).apply("m", [finding])[0].waived
-
-    def test_only_the_gates_own_rule_needs_no_model(self, released):
-        history = released()
-        history.write(TOML, waiver("dimension-changed").replace('model = "m"', ""))
-        assert "waivers[0] needs the `model`" in history.run().output
+from pytest_trt.settings.project import ModelSettings
 
 
 def weakened(old, new):
@@ -270,156 +183,24 @@ class TestWeakening:
         assert history.judge().errors == ["gate-weakened"] * errors
 
 
-class TestBaselines:
-    BUDGET = "trt-snapshots/baselines/m/h100/budget.json"
-
-    @pytest.mark.parametrize("file", [BUDGET, "golden/m-profile0-max.npz", "golden/m-sample-a.npz"])
-    def test_one_that_changes_needs_a_waiver_each_time(self, history, released, file):
-        history.write(file, "[1]")
-        released('models.m.reference = "golden"')
-        history.write(file, "[2]")
-        verdict = history.judge()
-        assert (verdict.errors, verdict.finding("baseline-changed")["file"]) == (
-            ["baseline-changed"],
-            file,
-        )
-        history.paste(verdict)
-        assert history.judge().status == 0
-        history.git.commit()
-        history.write(file, "[3]")
-        assert history.judge().errors == ["baseline-changed"]
-        (history.path / file).unlink()
-        assert history.judge().errors == ["baseline-changed"]
-
-    @pytest.mark.parametrize("moved_to", ["s/cat2.npz", "s/old/cat.npz", "cat.npz"])
-    def test_a_sample_cannot_leave_its_golden_file_behind(self, history, released, moved_to):
-        for file in ("s/cat.npz", "s/dog.npz", "s/new.npz", "golden/m-sample-cat.npz"):
-            history.write(file, "1")
-        released('models.m = { reference = "golden", samples = "s" }')
-        (history.path / "s/new.npz").unlink()
-        assert history.judge().errors == []
-        (history.path / "s/cat.npz").unlink()
-        history.write(moved_to, "1")
-        assert history.judge().finding("gate-weakened")["change"] == "samples: cat -> none"
-
-    def test_what_replaces_nothing(self, history, released):
-        history.write(self.BUDGET, "[\n1]\n")
-        history.write("golden/m-large-profile0-max.npz", "1")
-        released('models.m.reference = "golden"')
-        history.write(self.BUDGET, "\ufeff[\r\n1]\r\n")
-        history.write(self.BUDGET.replace("h100", "a10"), "[2]")
-        history.write("golden/m-large-profile0-max.npz", "2")
-        assert history.judge().rules() == []
-
-    def test_golden_files_in_a_new_place_are_compared_with_the_old(self, history, released):
-        history.write("golden/m-profile0-max.npz", "1")
-        released('models.m.reference = "golden"')
-        history.write(TOML, 'models.m.reference = "fresh/out.npz"')
-        history.write("fresh/out-profile0-max.npz", "1")
-        assert history.judge().errors == []
-        history.write("fresh/out-profile0-max.npz", "2")
-        assert history.judge().errors == ["baseline-changed"]
-
-
-class TestABlockedContract:
-    @pytest.mark.parametrize("settings", [waiver("file-empty"), 'rules.file-empty = "info"'])
-    def test_it_fails_whatever_becomes_of_the_cause(self, released, settings):
-        history = released(settings)
-        history.write("m.engine", "")
-        verdict = history.run()
-        assert (verdict.errors, verdict.ids("failed")) == (
-            ["check-not-run"],
-            ["m.engine::contract"],
-        )
-        history.write(TOML, f'rules.check-not-run = "info"\n{settings}\n' + waiver("check-not-run"))
-        assert history.run().errors == ["check-not-run"]
-
-    @pytest.mark.builder
-    def test_a_failed_build(self, pytester, gate):
-        zoo.Spec("(float[2] x) => (float[2] y) { y = NoSuchOperator(x) }").save(
-            pytester.path / "m.onnx"
-        )
-        (pytester.path / TOML).write_text(waiver("build-failed"))
-        verdict = gate("--trt-onnx=m.onnx", "--trt-gpu=optional")
-        assert verdict.errors == ["check-not-run"]
-        assert "because of build-failed" in verdict.output
-
-    def test_a_damaged_snapshot(self, released):
-        history = released(waiver("snapshot-invalid"))
-        history.write("trt-snapshots/m.json", "{")
-        assert history.run().errors == ["check-not-run"]
-
-    def test_a_deleted_snapshot(self, released):
-        history = released(waiver("snapshot-missing"))
-        shutil.rmtree(history.path / "trt-snapshots")
-        assert history.run(M, "--trt-against=HEAD").errors == ["check-not-run"]
-
-    def test_a_snapshot_that_is_damaged_at_the_ref_can_be_replaced(self, released):
-        history = released()
-        history.write("trt-snapshots/m.json", "{")
-        history.git.commit()
-        shutil.rmtree(history.path / "trt-snapshots")
-        history.paste(history.judge())
-        assert history.judge().status == 0
-
-
-@pytest.mark.parametrize("pattern", ["a=b", "a=b/*.engine", "a=b/?.engine", "a=b/[mno].engine"])
-class TestALostEngine:
-    @pytest.fixture
-    def select(self, history, pattern):
-        history.engine("a=b/m.engine"), history.engine("a=b/n.engine")
-        history.release(f"--trt-engine={pattern}")
-        (history.path / "a=b/n.engine").unlink()
-        return f"--trt-engine={pattern}"
-
-    def test_it_is_listed(self, history, select):
-        assert "n, for which no file" in history.run(select).gaps["trt-snapshots"]
-
-    @pytest.mark.parametrize("option", ["--trt-against=HEAD", "--trt-require-all"])
-    def test_it_fails_in_ci(self, history, select, option):
-        assert history.run(select, option).finding("model-removed")["model"] == "n"
-
-    def test_only_the_ref_can_say_that_another_job_has_it(self, history, select):
-        history.write(TOML, "[models.n]")
-        assert history.judge(select).errors == ["model-removed"]
-        history.git.commit()
-        assert history.judge(select).errors == []
-
-    def test_a_configured_one(self, history, select):
-        history.write(TOML, 'models.n.engine = "a=b/n.engine"')
-        history.git.commit()
-        assert history.judge(select).errors == ["model-removed"]
-
-
-@pytest.mark.parametrize("pattern", ["[ab].engine", "a=a*.engine"])
-def test_a_glob_does_not_lose_what_it_cannot_match(history, pattern):
-    history.engine("a.engine"), history.engine("other.engine")
-    history.release("--trt-engine=.")
-    assert history.judge(f"--trt-engine={pattern}").errors == []
-
-
-@pytest.mark.parametrize("how", ["moved", "copied", "left"])
-@pytest.mark.parametrize("new", ["ci/contracts", "trt-snapshots"])
-def test_another_snapshot_folder_is_bound_by_the_old(history, how, new):
-    history.engine(), history.engine("n.engine")
-    history.release("--trt-engine=.", "--trt-snapshot-dir=ci/old")
-    if how != "left":
-        (shutil.move if how == "moved" else shutil.copytree)("ci/old", new)
-    history.engine(width=7)
-    (history.path / "n.engine").unlink()
-    verdict = history.judge("--trt-engine=.", f"--trt-snapshot-dir={new}")
-    assert verdict.errors == ["dimension-changed", "model-removed"]
-
-
-def test_another_json_file_with_the_models_name_is_no_snapshot(history):
-    history.write("labels/m.json", json.dumps({"tensors": []}))
-    history.git.commit()
-    history.engine()
-    (history.path / "labels/m.json").unlink()
-    assert history.judge().rules() == ["model-added"]
-
-
-def test_a_huge_configuration_is_refused_unread(history):
-    with (history.path / TOML).open("wb") as stream:
-        stream.truncate(MAX_BYTES << 20)
-    assert "the limit for a configuration" in history.run().output
+@pytest.mark.parametrize(
+    ("old", "new", "weaker"),
+    [
+        ({"serving": {"cuda-graph": True, "refit": "w.onnx"}}, {}, ["cuda-graph", "refit"]),
+        ({"serving": {"contexts": 4}}, {"serving": {"contexts": 2}}, ["contexts"]),
+        ({"serving": {"contexts": 4}}, {"serving": {"contexts": True}}, ["contexts"]),
+        ({"serving": {"contexts": 2}}, {"serving": {"contexts": 4, "cuda-graph": True}}, []),
+        (
+            {"serving": {"weight-streaming": "9%"}},
+            {"serving": {"weight-streaming": "10%"}},
+            ["weight-streaming"],
+        ),
+        ({"budget": {"throughput": "500/s"}}, {"budget": {"throughput": "400/s"}}, ["throughput"]),
+        ({"budget": {"throughput": "-5%"}}, {"budget": {"throughput": "-9%"}}, ["throughput"]),
+        ({"budget": {"throughput": "500/s"}}, {"budget": {"throughput": "600/s"}}, []),
+        ({"target": {"platform": "linux-aarch64"}}, {}, ["platform"]),
+    ],
+)
+def test_settings_that_ask_for_less(old, new, weaker):
+    found = weakenings(*(msgspec.convert(each, ModelSettings) for each in (old, new)))
+    assert [each.keys[-1] for each in found] == weaker

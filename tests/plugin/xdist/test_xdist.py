@@ -188,3 +188,27 @@ def test_the_summary_is_one_line_a_model(fleet):
     summary = verdict.output.partition("pytest-trt: failed")[2].partition("\n\n")[0]
     ids = [line.partition(": ")[0] for line in summary.splitlines()[1:]]
     assert ids == [model["id"] for model in verdict.data["models"]]
+
+
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_checks_spread_over_xdist_workers(pytester, gate, real_relu):
+    zoo.HEALTHY["types"].build(pytester.path / "types.engine")
+    verdict = gate("--trt-engine=.", "--trt-update", "-n", "2", isolated=True)
+    assert (verdict.data["verdict"], len(verdict.outcomes)) == ("passed", 12)
+
+
+@pytest.mark.gpu
+@pytest.mark.builder
+def test_workers_find_the_gpus(pytester, gate, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    pytester.makepyfile("""
+        from pytest_trt.runtime import cuda
+        def test_first(trt_device):
+            assert cuda.visible_devices()[0] == trt_device
+    """)
+    zoo.relu().build(pytester.path / "m.engine")
+    verdict = gate(
+        "--trt-engine=m.engine", "-k", "first or load", "-n", "2", "--dist", "each", isolated=True
+    )
+    assert verdict.status == 0, verdict.output

@@ -7,13 +7,13 @@ import random
 import pytest
 from msgspec.structs import replace
 from support import replay, zoo
+from support.machine import needs_rtx
 from support.zoo import BATCH, LARGE_BATCH, Spec, profiles, relu, shapes
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.snapshot import Range, Snapshot, TensorContract
 from pytest_trt.rules.contract.changes import bump, compare, keep_known, unverified
 from pytest_trt.rules.table import GROUPS
-from pytest_trt.runtime import host
 
 
 def static(inputs, outputs, body):
@@ -87,7 +87,7 @@ PAIRS = [
 ]
 
 
-@pytest.mark.skipif("tensorrt_rtx" not in host.installed(), reason="needs TensorRT-RTX")
+@needs_rtx
 @pytest.mark.parametrize(("rule", "old", "new", "step"), PAIRS, ids=[pair[0] for pair in PAIRS])
 def test_one_change_gives_one_finding(pytester, command, rule, old, new, step):
     files = old.save(pytester.path / "old.onnx"), new.save(pytester.path / "new.onnx")

@@ -4,10 +4,8 @@ import pytest
 from msgspec.structs import replace
 from support import replay
 
-from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.captured import Failure, FileFacts, Library
 from pytest_trt.rules.failures.load import judge_load, judge_loaded
-from pytest_trt.rules.failures.run import judge_run
 
 RUNNER = replace(replay.reply("relu", "start").environment, library=Library("tensorrt", "10.3.0"))
 
@@ -65,10 +63,3 @@ def test_another_model_of_gpu_warns():
     said = ("Using an engine plan file across different models of devices is not supported",)
     assert judge_loaded(loaded) == []
     assert [f.rule for f in judge_loaded(replace(loaded, warnings=said))] == ["device-differs"]
-
-
-def test_zeros_from_a_plan_that_may_be_stripped():
-    ran = replay.reply("relu", "run 0 min").ran
-    zeros = replace(ran, outputs=(replace(ran.outputs[0], all_zero=True),))
-    assert judge_run(ran, UNKNOWN, {}) == judge_run(zeros, False, {}) == []
-    assert [finding.rule for finding in judge_run(zeros, UNKNOWN, {})] == ["weights-stripped"]

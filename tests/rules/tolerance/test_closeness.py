@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from pytest_trt import UsageError, assert_outputs_close
-from pytest_trt.files.arrays import Expected
 from pytest_trt.rules.tolerance.envelopes import ESTIMATES
 
 VALUES = np.random.default_rng(0).normal(0, 3, (4, 200)).astype(np.float32)
@@ -166,12 +165,3 @@ def test_wrong_keywords(options):
 def test_what_is_left_out_is_a_warning():
     with pytest.warns(pytest.PytestWarning, match="Not verified: the values of y"):
         assert complaint(-VALUES, compare=False, absolute=np.float32(1)) is None
-
-
-def test_a_golden_file_keeps_any_name_and_type_and_has_stable_bytes(tmp_path):
-    outputs = {"a/b:0": VALUES.astype(ml_dtypes.bfloat16), "file": np.int64(3), "größe": VALUES > 0}
-    data = Expected(outputs, "digest", "BF16").dump(compress=True)
-    (tmp_path / "g.npz").write_bytes(data)
-    stored = Expected.read(tmp_path / "g.npz")
-    assert_outputs_close(outputs, stored.outputs, absolute=0)
-    assert (stored.outputs.keys(), stored.dump(compress=True)) == (outputs.keys(), data)

@@ -1,0 +1,85 @@
+"""Models that a change has removed or lost."""
+
+import pytest
+from support.branch import waiver
+from support.history import TOML
+from support.replay import stand_in
+
+
+@pytest.mark.parametrize("pattern", ["a=b", "a=b/*.engine", "a=b/?.engine", "a=b/[mno].engine"])
+class TestALostEngine:
+    @pytest.fixture
+    def select(self, history, pattern):
+        history.engine("a=b/m.engine"), history.engine("a=b/n.engine")
+        history.release(f"--trt-engine={pattern}")
+        (history.path / "a=b/n.engine").unlink()
+        return f"--trt-engine={pattern}"
+
+    def test_it_is_listed(self, history, select):
+        assert "n, for which no file" in history.run(select).gaps["trt-snapshots"]
+
+    @pytest.mark.parametrize("option", ["--trt-against=HEAD", "--trt-require-all"])
+    def test_it_fails_in_ci(self, history, select, option):
+        assert history.run(select, option).finding("model-removed")["model"] == "n"
+
+    def test_only_the_ref_can_say_that_another_job_has_it(self, history, select):
+        history.write(TOML, "[models.n]")
+        assert history.judge(select).errors == ["model-removed"]
+        history.git.commit()
+        assert history.judge(select).errors == []
+
+    def test_a_configured_one(self, history, select):
+        history.write(TOML, 'models.n.engine = "a=b/n.engine"')
+        history.git.commit()
+        assert history.judge(select).errors == ["model-removed"]
+
+
+@pytest.mark.parametrize("pattern", ["[ab].engine", "a=a*.engine"])
+def test_a_glob_does_not_lose_what_it_cannot_match(history, pattern):
+    history.engine("a.engine"), history.engine("other.engine")
+    history.release("--trt-engine=.")
+    assert history.judge(f"--trt-engine={pattern}").errors == []
+
+
+def test_a_deleted_or_renamed_model(branch, replayed, configure_branch):
+    (branch / "trt-snapshots/m.json").unlink()
+    options = ("--trt-engine=renamed=m.engine", "--trt-against=main", "--trt-update")
+    verdict = replayed(*options)
+    assert (verdict.errors, verdict.ids("failed")) == (
+        ["model-removed"],
+        ["trt-snapshots::removed-models"],
+    )
+    configure_branch(waiver("model-removed"))
+    assert replayed(*options).status == 0
+
+
+def test_a_model_that_leaves_a_folder(branch, replayed, git):
+    stand_in(branch / "m.engine", "relu")
+    stand_in(branch / "n.engine", "relu")
+    options = ("--trt-engine=.", "--trt-against=HEAD", "--trt-update")
+    replayed(*options)
+    git.commit()
+    (branch / "n.engine").unlink()
+    assert replayed(*options).errors == ["model-removed"]
+
+    git.commit()  # Now git has no such file, as when engines are built in CI.
+    assert "n, for which no file" in replayed(*options).gaps["trt-snapshots::removed-models"]
+    stand_in(branch / "renamed.engine", "static")
+    assert replayed(*options).errors == ["model-removed"]
+
+
+def test_a_model_dropped_from_the_configuration(branch, replayed, configure_branch, git):
+    configure_branch('models.m.engine = "m.engine"')
+    git.commit()
+    configure_branch('models.n.engine = "m.engine"')
+    assert replayed("--trt", "--trt-against=HEAD", "--trt-update").errors == ["model-removed"]
+
+
+def test_a_new_project_within_another_removes_nothing(
+    branch, replayed, configure_branch, git, monkeypatch
+):
+    configure_branch('models.m.engine = "m.engine"')
+    git.commit()
+    monkeypatch.chdir(stand_in(branch / "sub/n.engine", "relu").parent)
+    (branch / "sub/pytest-trt.toml").write_text('models.n.engine = "n.engine"')
+    assert replayed("--trt", "--trt-against=HEAD", "--trt-update").rules() == ["model-added"]
