@@ -3,7 +3,6 @@
 import pytest
 from support import machine
 
-
 UPDATE = ("--trt-engine=m.engine", "--trt-update")
 
 

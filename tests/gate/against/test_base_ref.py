@@ -10,7 +10,7 @@ from support.branch import AGAINST, ENGINE
 from support.history import TOML
 from support.replay import stand_in
 
-from pytest_trt.settings.project import MAX_BYTES
+from pytest_trt.settings.project import MAX_MIB
 
 
 def test_levels_come_from_the_ref(replayed, configure_branch, git):
@@ -102,5 +102,5 @@ def test_another_json_file_with_the_models_name_is_no_snapshot(history):
 
 def test_a_huge_configuration_is_refused_unread(history):
     with (history.path / TOML).open("wb") as stream:
-        stream.truncate(MAX_BYTES << 20)
-    assert "the limit for a configuration" in history.run().output
+        stream.truncate(MAX_MIB << 40)
+    assert f"it is over {MAX_MIB} MiB, the limit" in history.run().output
