@@ -20,6 +20,7 @@ def figures(verdict):
     return {figure["metric"]: figure for figure in verdict.data["measurements"]}
 
 
+@pytest.mark.alone
 def test_a_plan_that_grows_a_hundredfold(repo, budget):
     limits = 'file-size = "+10%", device-memory = "+25%"'
     assert budget("dense-fp16", limits).errors == ["baseline-missing"]
@@ -41,6 +42,7 @@ def test_a_plan_that_grows_a_hundredfold(repo, budget):
     assert "budget-exceeded: file-size is" in budget("dense-grown", limits, "--trt-update").output
 
 
+@pytest.mark.alone
 def test_an_absolute_limit_needs_no_baseline_and_no_update_lifts_it(repo, budget):
     assert budget("dense-fp16", 'file-size = "1MiB", device-memory = "1GiB"').errors == []
     for arguments in ([], ["--trt-update"]):
@@ -60,6 +62,7 @@ def test_an_export_that_became_fp32(budget):
     assert budget("relu", limits).errors == ["unsupported"]
 
 
+@pytest.mark.alone
 def test_a_slowdown_names_its_layers(repo, budget):
     limits = 'latency-p50 = "+10%"'
     assert budget("heavy", limits, "--trt-update").errors == []
@@ -130,6 +133,7 @@ def test_the_inspector_covers_every_profile_of_a_dynamic_engine(repo):
     assert (figure["value"], "(2 FP32)" in figure["method"]) == (100, True)
 
 
+@pytest.mark.alone
 def test_throughput(repo):
     repo.engine("heavy")
     repo.configure('serving.contexts = 2\nbudget.throughput = ["1/s", "-15%"]')

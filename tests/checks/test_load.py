@@ -58,6 +58,7 @@ def test_a_damaged_plan_does_not_stop_the_good_one(pytester, gate):
 
 @pytest.mark.gpu
 @pytest.mark.builder
+@pytest.mark.alone
 def test_a_hundred_damaged_plans_fail_no_intact_one(pytester, gate):
     whole, seeded = zoo.CONVOLUTION.build(pytester.path / "m.engine").read_bytes(), random.Random(0)
     for index in range(100):

@@ -54,6 +54,7 @@ def test_its_fixtures(pytester, gate):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_its_answers_and_costs(pytester, gate):
     machine.require("TensorRT 11.0")
     (pytester.path / "pytest-trt.toml").write_text("""

@@ -92,6 +92,7 @@ def wait_for(condition):
 
 @pytest.mark.gpu
 @pytest.mark.builder
+@pytest.mark.alone
 def test_a_full_gpu_and_workers_that_share_one(pytester, gate, whole_gpu):
     machine.require("TensorRT-RTX")  # Full TensorRT would time this product for many minutes.
     large = MODELS["heavy"]
@@ -114,6 +115,7 @@ def test_a_full_gpu_and_workers_that_share_one(pytester, gate, whole_gpu):
 
 @pytest.mark.gpu
 @pytest.mark.builder
+@pytest.mark.alone
 def test_a_gpu_that_another_program_has_filled(pytester, gate, whole_gpu):
     MODELS["heavy"].build(pytester.path / "m.engine")
     MODELS["relu"].save(pytester.path / "z.onnx")
@@ -126,6 +128,7 @@ def test_a_gpu_that_another_program_has_filled(pytester, gate, whole_gpu):
 
 @pytest.mark.gpu
 @pytest.mark.builder
+@pytest.mark.alone
 def test_a_worker_that_goes_from_engine_to_engine_frees_each(pytester, gate, whole_gpu):
     plan = MODELS["dense-grown"].build(pytester.path / "0.engine")  # With 25 MiB of weights.
     for index in range(1, 40):
