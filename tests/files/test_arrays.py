@@ -6,7 +6,7 @@ import numpy as np
 from pytest_trt import assert_outputs_close
 from pytest_trt.files.arrays import Expected
 
-VALUES = np.random.default_rng(0).normal(0, 3, (4, 200)).astype(np.float32)
+VALUES = np.random.RandomState(0).normal(0, 3, (4, 200)).astype(np.float32)
 
 
 def test_a_golden_file_keeps_any_name_and_type_and_has_stable_bytes(tmp_path):

@@ -1,5 +1,7 @@
 """Generated inputs, samples and arrays from a hook."""
 
+import zlib
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -32,6 +34,25 @@ def test_every_type_is_generated_harmless_and_survives_packing(dtype, shape):
     blank = packing.unpack(np.full(packing.nbytes, execute.SECOND_FILL, np.uint8))
     facts = execute.describe(tensor, blank, untouched(tensor.dtype, blank, execute.SECOND_FILL))
     assert (facts.unwritten, facts.nan) == (array.size, 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "checksum"),
+    [
+        ("FLOAT", None, 0x626C8A68),
+        ("HALF", None, 0xFA869768),
+        ("FLOAT", ValueRange(2, 3), 0x318BE4E4),
+        ("UINT8", None, 0x3EEC3F98),
+        ("INT64", ValueRange(0, 1), 0x0AE0D94D),
+        ("INT64", ValueRange(0, 1 << 40), 0x9314AD4B),
+    ],
+)
+def test_generated_values_never_change(dtype, values, checksum):
+    array = input_arrays.generate(replace(X, dtype=dtype), (64, 64), values)
+    assert zlib.crc32(array.tobytes()) == checksum, (
+        f"Generated inputs have changed, in our code or with NumPy {np.__version__}. "
+        "That outdates users' golden files, and the recordings of all runs with such inputs."
+    )
 
 
 def test_ranges():

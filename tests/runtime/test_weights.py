@@ -23,7 +23,7 @@ POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64
 )
 def test_nan_is_counted_in_every_type_and_encoding(tmp_path, dtype, raw):
     width = np.dtype(dtype).itemsize
-    bits = np.random.default_rng(0).integers(0, 256, 300_000 * width, np.uint8).view(dtype)
+    bits = np.random.RandomState(0).randint(0, 256, 300_000 * width, np.uint8).view(dtype)
     array = np.concatenate([bits, np.array([np.inf, -np.inf, 0], dtype)])
     tensor = numpy_helper.from_array(array, "w")
     if not raw:

@@ -9,10 +9,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 
-from support import machine
+from support import machine, values
 
 # The variable that names the folder of the engines, and the timing cache, that all tests share.
 ENGINES = "PYTEST_TRT_TEST_ENGINES"
@@ -33,8 +32,8 @@ class Spec:
         model = onnx.parser.parse_model(text)
         model.doc_string = name
         if self.weights:
-            values = np.random.default_rng(self.seed).normal(0, 0.1, self.weights)
-            model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype("f"), "w"))
+            array = values.weights(self.weights, self.seed)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, "w"))
         path.parent.mkdir(parents=True, exist_ok=True)
         onnx.save(model, str(path), format="protobuf")
         return path

@@ -63,7 +63,7 @@ def test_types_and_sizes_are_those_that_onnx_runtime_gives(derived, tmp_path, na
     types = {"FLOAT": "float32", "INT64": "int64"}
     for point in POINTS:
         feed = {
-            name: np.random.default_rng(0).random(sizes).astype(types[contract.inputs[name].dtype])
+            name: np.random.RandomState(0).random(sizes).astype(types[contract.inputs[name].dtype])
             for name, sizes in contract.request_at(0, point).items()
         }
         for tensor, array in zip(contract.outputs.values(), session.run(None, feed), strict=True):

@@ -7,7 +7,7 @@ import pytest
 from pytest_trt import UsageError, assert_outputs_close
 from pytest_trt.rules.tolerance.envelopes import ESTIMATES
 
-VALUES = np.random.default_rng(0).normal(0, 3, (4, 200)).astype(np.float32)
+VALUES = np.random.RandomState(0).normal(0, 3, (4, 200)).astype(np.float32)
 
 
 def complaint(actual, expected=VALUES, **options):
@@ -45,7 +45,7 @@ def test_the_message_has_the_share_and_the_worst_element():
 
 
 def test_large_boxes_do_not_excuse_the_scores_beside_them():
-    detections = np.random.default_rng(0).random((1, 6, 100)).astype(np.float32)
+    detections = np.random.RandomState(0).random((1, 6, 100)).astype(np.float32)
     detections[:, :4] *= 640
     for channel, passes in ((0, True), (5, False)):
         moved = changed((0, channel, 9), detections[0, channel, 9] + 0.3, detections)
@@ -53,8 +53,8 @@ def test_large_boxes_do_not_excuse_the_scores_beside_them():
 
 
 def test_few_detections_and_masked_logits_hide_nothing():
-    random = np.random.default_rng(0)
-    fields = random.random((20, 4)) * 640, random.random((20, 1)), random.integers(40, 80, (20, 1))
+    random = np.random.RandomState(0)
+    fields = random.random((20, 4)) * 640, random.random((20, 1)), random.randint(40, 80, (20, 1))
     detections = np.hstack(fields)[None].astype(np.float32)
     for step, passes in (
         ([0.5] * 4 + [0.01, 0], True),
@@ -86,7 +86,7 @@ def test_large_values_are_no_masks():
 
 @pytest.mark.parametrize("shape", [(1, 1, 6), (1, 3, 6), (1, 20, 85)])
 def test_scores_beside_boxes_count_in_few_rows(shape):
-    found = np.random.default_rng(0).uniform(0.5, 1, shape).astype(np.float32)
+    found = np.random.RandomState(0).uniform(0.5, 1, shape).astype(np.float32)
     found[..., :4] *= 640
     assert complaint(found * 1.004, found, precision="FP16") is None
     assert complaint(changed((..., 4), 0, found), found, precision="FP16")
@@ -99,7 +99,7 @@ def test_a_logit_that_is_small_by_chance_is_no_score():
 
 @pytest.mark.parametrize("shape", [(8,), (8, 1), (1, 100)])
 def test_classes_that_are_floats_have_to_be_the_same(shape):
-    classes = np.random.default_rng(0).integers(500, 1000, shape).astype(np.float32)
+    classes = np.random.RandomState(0).randint(500, 1000, shape).astype(np.float32)
     assert complaint(classes + 0.01, classes) is None
     assert complaint(classes + 1, classes)
 

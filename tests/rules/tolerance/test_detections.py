@@ -12,7 +12,7 @@ from pytest_trt.graph.reference.model import CpuModel
 from pytest_trt.rules.tolerance.closeness import Standard, mismatches
 from pytest_trt.rules.tolerance.envelopes import carried_over
 
-RANDOM = np.random.default_rng(0)
+RANDOM = np.random.RandomState(0)
 _CORNERS = RANDOM.uniform(0, 500, (12, 2))
 # x1, y1, x2, y2, score, class. The last score is at the threshold of 0.25.
 ROWS = np.float32(
@@ -175,7 +175,7 @@ def test_a_models_own_selection_needs_no_settings(tmp_path, selection):
     model = CpuModel(Spec(graph, opset=13, weights=(16, 1)).save(tmp_path / "m.onnx"), ())
     reordered = 0
     for seed in range(10):
-        random = np.random.default_rng(seed)
+        random = np.random.RandomState(seed)
         corners = random.uniform(0, 300, (1, 300, 2))
         boxes = np.concatenate((corners, corners + random.uniform(40, 80, corners.shape)), -1)
         inputs = {

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import onnx
 import pytest
+from support.values import normal, weights
 from support.zoo import Spec
 
 from pytest_trt.facts.expectations import OutputSettings
@@ -14,9 +15,8 @@ from pytest_trt.files.calibration import read_scales
 from pytest_trt.graph.reference.model import CpuModel
 from pytest_trt.rules.tolerance.closeness import Standard, compare
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(0, 1, (64, 128)).astype(np.float32)
-W = np.random.default_rng(0).normal(0, 0.1, (128, 128)).astype(np.float32)  # As `Spec` makes it.
+X = normal((64, 128))
+W = weights((128, 128))  # As `Spec` makes it.
 DENSE = "m = MatMul(x, w) r = Relu(m) y = MatMul(r, w)"
 
 
@@ -139,7 +139,7 @@ def test_int8_takes_the_steps_of_a_calibration_cache(tmp_path):
 
 def test_what_a_relu_held_at_zero_may_come_out_a_little_above(judge):
     for seed in range(5):
-        x = np.random.default_rng(seed).normal(0, 1, (512, 128)).astype(np.float32)
+        x = normal((512, 128), seed)
         actual = {"y": half(np.maximum(half(x) @ half(W), 0))}
         assert faults(judge("m = MatMul(x, w) y = Relu(m)", actual, x=x)) == []
 
@@ -211,7 +211,7 @@ def test_a_branch_rounds_too(judge):
 
 
 class TestDecisions:
-    ROWS = RANDOM.normal(0, 1, (4000, 128)).astype(np.float32)
+    ROWS = normal((4064, 128))[len(X) :]
 
     def test_an_argmax_may_flip_at_a_tie_and_nowhere_else(self, judge):
         body = f"{DENSE} best = ArgMax<axis = 1, keepdims = 0>(y)"
