@@ -273,9 +273,9 @@ def test_envelopes_are_stored_whole_and_are_the_same_each_time(tmp_path):
     first, second = (
         Expected(
             {"y": X}, "digest", "FP16", CpuModel(path, ()).measure({"x": X}, Rounding("FP16"), {})
-        ).dump(compress=True)
+        ).dump()
         for _ in range(2)
     )
     (tmp_path / "g.npz").write_bytes(first)
     stored = Expected.read(tmp_path / "g.npz")
-    assert (list(stored.outputs), stored.dump(compress=True), second) == (["y"], first, first)
+    assert (list(stored.outputs), stored.dump(), second) == (["y"], first, first)
