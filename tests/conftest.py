@@ -27,6 +27,8 @@ import pytest_trt.public  # noqa: F401
 from pytest_trt.cli import main
 from pytest_trt.runtime import host, modules
 
+pytest_plugins = ["support.recording_use"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="add to tests/recorded/; needs a GPU")

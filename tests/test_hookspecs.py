@@ -4,14 +4,16 @@ import shutil
 
 import numpy as np
 import pytest
-from support import replay, zoo
+from support import zoo
 from support.machine import needs_rtx
 from support.plans import ROOT
 from support.replay import stand_in
+from support.repo import rtx_or_real
 
-from pytest_trt.worker import protocol
+from pytest_trt.worker import client, protocol
 
 UPDATE = ("--trt-engine=m.engine", "--trt-update")
+CONTRACT = (*UPDATE, "-k", "contract")  # The example's inputs are INT32, so this engine cannot run.
 
 
 @pytest.fixture
@@ -23,20 +25,15 @@ def example(pytester):
 @pytest.mark.usefixtures("example")
 class TestExample:
     def test_a_rule_has_levels_and_waivers_like_any_other(self, pytester, gate, command):
-        finding = gate(*UPDATE, replay=True).finding("no-int64")
+        finding = gate(*CONTRACT, replay=True).finding("no-int64")
         assert (finding["level"], finding["tensor"], finding["line"]) == ("error", "ids", 8)
         (pytester.path / "pytest-trt.toml").write_text('rules.no-int64 = "warning"')
-        assert gate(*UPDATE, replay=True).rules("warning") == ["no-int64"]
+        assert gate(*CONTRACT, replay=True).rules("warning") == ["no-int64"]
         assert command("diff", *["trt-snapshots/m.json"] * 2).status == 0
 
-    def test_inputs_reach_the_worker(self, gate):
-        gate(*UPDATE, replay=True)
-        runs = [r.inputs for r in replay.ReplayWorker.requests if isinstance(r, protocol.Execute)]
-        assert [run.supplied["ids"].shape for run in runs] == [(1,), (2,), (4,)]
-        assert set(np.frombuffer(runs[2].supplied["ids"].data, np.int32)) == {0, 1}
-
     def test_the_report_is_received(self, pytester, gate):
-        gate(*UPDATE, "-n", "2", replay=True, isolated=True)
+        stand_in(pytester.path / "m.engine", "relu")  # It fails for lack of a snapshot.
+        gate("--trt-engine=m.engine", "-n", "2", replay=True, isolated=True)
         assert (pytester.path / "verdict.txt").read_text() == "failed: 5 of 6 checks passed\n"
 
     @needs_rtx
@@ -48,6 +45,23 @@ class TestExample:
         verdict = gate(*options)
         assert verdict.errors == ["hook-failed"]
         assert "TensorRT refused broken.so" in verdict.output
+
+
+@rtx_or_real
+def test_the_examples_inputs_reach_the_worker(repo, monkeypatch):
+    repo.engine("embedding-int32")
+    shutil.copy(ROOT / "examples/hooks/conftest.py", repo.path)
+    asked, ask = [], client.Worker.ask
+
+    def noting(self, request, *rest):
+        asked.append(request)
+        return ask(self, request, *rest)
+
+    monkeypatch.setattr(client.Worker, "ask", noting)
+    assert repo.gate("--trt-update").status == 0
+    runs = [request.inputs for request in asked if isinstance(request, protocol.Execute)]
+    assert [run.supplied["ids"].shape for run in runs] == [(1,), (2,), (4,)]
+    assert set(np.frombuffer(runs[2].supplied["ids"].data, np.int32)) == {0, 1}
 
 
 @pytest.mark.parametrize(

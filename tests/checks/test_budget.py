@@ -74,7 +74,8 @@ def test_a_slowdown_names_its_layers(repo, budget):
     message = budget("heavier", limits).finding("budget-exceeded")["message"]
     assert "latency-p50 of profile 0 is" in message
     assert "The layers that slowed most" in message
-    assert repo.asked["heavier", "measure memory and time"] == 3
+    timed = ("heavier", "measure memory and time")
+    assert [n for (model, q), n in repo.asked.items() if (model, q.split(",")[0]) == timed] == [3]
     assert "The slowest layers" in budget("heavier", 'latency-p99 = "10us"').output
     assert budget("relu", limits).errors == ["baseline-outdated"]
 

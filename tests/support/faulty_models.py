@@ -128,6 +128,9 @@ MODELS = {
         "(float[N,3] x) => (float[N,3] scores) { scores = Softmax(x) }", zoo.BATCH
     ),
     "logits": Spec("(float[N,3] x) => (float[N,3] scores) { scores = Neg(x) }", zoo.BATCH),
+    "embedding-int32": replace(
+        zoo.HEALTHY["embedding"], graph="(int32[N] ids) => (float[N,8] y) { y = Gather(w, ids) }"
+    ),
     "root": _single("y = Sqrt(x)"),
     "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),

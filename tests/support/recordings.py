@@ -2,11 +2,15 @@
 
 There is one file for each TensorRT. It has each model's questions in words, and on the same line
 the answers in the order in which they came. The last answer stands for all later ones.
+A question names every array that is sent with it, so other inputs get no answer.
 """
 
+import difflib
 import functools
 import json
 import math
+import os
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -17,8 +21,22 @@ from pytest_trt.facts.text import named_dims
 from pytest_trt.worker import protocol
 
 FOLDER = Path(__file__).parents[1] / "recorded"
-RTX, FULL, LEAN = "tensorrt_rtx-1.4.0.76", "tensorrt-8.5.3.1", "tensorrt_lean-11.0.0.114"
+ALL = RTX, FULL, LEAN = "tensorrt_rtx-1.4.0.76", "tensorrt-8.5.3.1", "tensorrt_lean-11.0.0.114"
 MACHINE = "(the machine)"  # In place of a model, for what is asked before there is one.
+NOTES = "PYTEST_TRT_TEST_QUESTIONS"  # The variable that names a file to note each question in.
+_SHOWN = 3
+
+
+class MissingRecordingError(LookupError):
+    def __init__(self, recording, model, asked):
+        nearest = difflib.get_close_matches(asked, read(recording).get(model, ()), 1)
+        super().__init__(
+            f"Missing recording: {recording} has no answer for the model {model}.\n"
+            f"  asked:   {asked}\n"
+            f"  nearest: {nearest[0] if nearest else 'none'}\n"
+            "If the question is right, ask it in a test that uses `repo`, "
+            "and run `pytest -m gpu --record` with that TensorRT."
+        )
 
 
 def library(recording):
@@ -27,42 +45,76 @@ def library(recording):
 
 def question(request, refitted=None):
     """Return a request in words. Two requests that have the same words get the same answer."""
+    words = [*_words(request)]
     if refitted and not isinstance(request, protocol.Start):
-        return f"{question(request)}, refitted from {refitted}"
-    if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
-        words = [f"run {case.profile} {case.point or 'a sample'}"]
-        words += [f"{name} in {r.min}..{r.max}" for name, r in case.ranges.items()]
-        return ", ".join((*words, *(Path(sample).name for sample in case.samples)))
+        words.append(f"refitted from {refitted}")
+    return ", ".join(filter(None, words))
+
+
+def _words(request):
     if isinstance(request, protocol.Execute):
-        given = request.inputs
-        words = [f"execute {given.profile}", request.kernels, request.guard and "guarded"]
-        return ", ".join(filter(None, (*words, *map(_outline, *_columns(given.arrays)))))
+        inputs, how = request.inputs, (request.kernels, request.guard and "guarded")
+        if not isinstance(inputs, Case):
+            return f"execute {inputs.profile}", *how, _outline(inputs.arrays)
+        return (
+            f"run {inputs.profile} {inputs.point or 'a sample'}",
+            *how,
+            *(f"{name} in {r.min}..{r.max}" for name, r in inputs.ranges.items()),
+            *(f"{Path(path).name} {{{_sample(path)}}}" for path in inputs.samples),
+            inputs.supplied and f"supplied {{{_outline(inputs.supplied)}}}",
+        )
     if isinstance(request, protocol.Probe):
-        return f"probe {request.profile}, {named_dims(request.shapes)}"
+        return f"probe {request.profile}", named_dims(request.shapes)
     if isinstance(request, protocol.Measure):
-        return "measure memory and time" if request.timed else "measure memory"
+        what = "measure memory and time" if request.timed else "measure memory"
+        return what, request.kernels, *_feeds([feed] for feed in request.feeds)
     if isinstance(request, protocol.Serve):
-        words = (f"serve {request.mode}", request.kernels, f"{request.contexts} at once")
-        return ", ".join(filter(None, (*words, request.weights and str(request.weights.amount))))
+        return (
+            f"serve {request.mode}",
+            request.kernels,
+            f"{request.contexts} at once",
+            request.weights and str(request.weights.amount),
+            *_feeds(request.feeds),
+        )
     if isinstance(request, protocol.Build) and request.recipe.replay:
-        return f"build, replaying {' '.join(map(str, request.recipe.replay.layers.values()))}"
+        return "build", f"replaying {' '.join(map(str, request.recipe.replay.layers.values()))}"
     if isinstance(request, protocol.Build) and request.recipe.record_tactics:
-        return "build, recording tactics"
-    return type(request).__name__.lower()
+        return "build", "recording tactics"
+    return (type(request).__name__.lower(),)
+
+
+def _feeds(profiles):
+    for profile, feeds in enumerate(profiles):
+        yield from (f"profile {profile} {{{_outline(feed)}}}" for feed in feeds)
+
+
+def _sample(path):
+    from pytest_trt.files.arrays import read_npz
+    from pytest_trt.worker.wire import pack
+
+    try:
+        return _outline(pack(read_npz(Path(path))))
+    except ValueError as error:
+        return f"unreadable: {error}"
+
+
+def _outline(arrays):
+    """Return each array's type and shape, its first values to read, and a checksum of them all."""
+    outlines = []
+    for name, array in zip(*_columns(arrays), strict=True):
+        first = array.reshape(-1)[:_SHOWN]
+        numbers = first.dtype.isbuiltin == 2 or first.dtype.kind in "biuf"  # 2 is for ml_dtypes.
+        shown = [f"{value:.4g}" for value in first.astype(float)] if numbers else []
+        shown += [".."] * (array.size > len(shown))
+        head = f"{name} {array.dtype} {list(array.shape)} ="
+        outlines.append(" ".join((head, *shown, f"#{zlib.crc32(arrays[name].data):08x}")))
+    return ", ".join(outlines)
 
 
 def _columns(arrays):
     from pytest_trt.worker.wire import unpack
 
     return arrays, unpack(arrays).values()
-
-
-def _outline(name, array):
-    values = array.astype(float).reshape(-1)
-    shown = [f"{value:.4g}" for value in values]
-    if len(shown) > 8:
-        shown = [*shown[:4], "..", *shown[-4:], f"(sum {values.sum():.6g})"]
-    return f"{name} {list(array.shape)} = {' '.join(shown)}"
 
 
 def to_document(reply):
@@ -106,10 +158,17 @@ def read(recording):
     return json.loads(path.read_text()) if path.exists() else {}
 
 
+def has(recording, model, asked):
+    return asked in read(recording).get(model, {})
+
+
 def answers(recording, model, asked):
-    recorded = read(recording).get(model, {})
-    assert asked in recorded, f"{recording} has no {asked!r} for {model}; run pytest --record"
-    return recorded[asked]
+    if NOTES in os.environ:
+        with Path(os.environ[NOTES]).open("a") as notes:
+            notes.write(json.dumps([recording, model, asked]) + "\n")
+    if not has(recording, model, asked):
+        raise MissingRecordingError(recording, model, asked)
+    return read(recording)[model][asked]
 
 
 def write(recording, exchanges):
@@ -121,6 +180,22 @@ def write(recording, exchanges):
         models.setdefault(model, {})[asked] = series
     for model, earlier in read(recording).items():
         models[model] = earlier | models.get(model, {})
+    _save(recording, models)
+
+
+def prune(recording, used):
+    """Keep only the (recording, model, question) entries in `used`. Return how many went."""
+    models = {
+        model: {q: series for q, series in asked.items() if (recording, model, q) in used}
+        for model, asked in read(recording).items()
+    }
+    removed = sum(map(len, read(recording).values())) - sum(map(len, models.values()))
+    if removed:
+        _save(recording, {model: asked for model, asked in models.items() if asked})
+    return removed
+
+
+def _save(recording, models):
     blocks = (
         f"{json.dumps(model)}: {{\n"
         + ",\n".join(f" {json.dumps(q)}: {json.dumps(a)}" for q, a in sorted(asked.items()))

@@ -88,7 +88,7 @@ def test_a_measurement_is_never_reused(repo):
     repo.configure('budget.latency-p50 = "1s"')
     again(repo)
     verdict, asked = again(repo)
-    assert (verdict.status, asked) == (0, ["measure memory and time"])
+    assert (verdict.status, [q.split(",")[0] for q in asked]) == (0, ["measure memory and time"])
     assert "m.engine::budget[latency]" not in reused(verdict)
 
 
