@@ -23,10 +23,10 @@ def test_pytest_does_not_compile_our_modules_again(pytester):
     (pytester.path / "m.engine").write_bytes(b"")
     pytester.makepyfile("""
         from importlib.machinery import SourceFileLoader
-        from pytest_trt import evaluate
+        from pytest_trt.gate import evaluator
 
         def test_loaders():
-            assert isinstance(evaluate.__spec__.loader, SourceFileLoader)
+            assert isinstance(evaluator.__spec__.loader, SourceFileLoader)
             assert not isinstance(__spec__.loader, SourceFileLoader)
     """)
     result = pytester.run(sys.executable, "-m", "pytest", "--trt-engine=m.engine", "-k", "loaders")

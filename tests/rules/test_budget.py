@@ -55,8 +55,8 @@ def evaluate(folder, limits, case, loads, baseline=None, update=False):
         project=Project(folder, None, Settings()),
     )
     session = ModelSession(model, Options(update=update))
-    session.once("environment", lambda: reply("relu", "start").environment)
-    session.once("loaded", lambda: reply("relu", "load"))
+    session.environment = lambda: reply("relu", "start").environment
+    session.loaded = lambda: reply("relu", "load")
     for index, measured in enumerate(loads):
         session.once(("measured", index), lambda measured=measured: measured)
     path = session.baseline_path("budget.json")

@@ -149,7 +149,7 @@ class SameProcessWorker:
 def install():
     double = host.Host(Module())
     host._host = lambda name: double
-    host.installed = lambda candidates: ["tensorrt"]
+    host.installed = lambda candidates=(): ["tensorrt"]
     cuda.find_device = lambda: replay.reply("relu", "start").environment.device
     cuda.device_uuid = lambda: "double"
     client.Worker = SameProcessWorker

@@ -258,7 +258,8 @@ def captures(world, folder):
         patch.setattr(reuse, "DRIVER_VERSION", folder / "driver")
         patch.setattr(reuse, "sources", lambda: [folder / "source"])
         patch.setattr("importlib.metadata.version", lambda name: world[name])
-        (reusing := reuse.Reuse(may_reuse=True)).run(world["check"], check, lambda result: True)
+        reusing = reuse.Reuse(may_reuse=True)
+        reusing.run(world["check"], check, lambda result: True, reusable=True)
     return bool(live.runs)
 
 

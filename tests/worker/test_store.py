@@ -21,13 +21,13 @@ def test_a_cache_folder_may_start_with_a_tilde(monkeypatch, tmp_path):
 def test_the_store_is_bounded_and_keeps_what_was_used_last(monkeypatch):
     monkeypatch.setattr("pytest_trt.worker.store.MAX_BYTES", 2500)
     monkeypatch.setattr("pytest_trt.worker.store.MAX_ENTRY_BYTES", 1000)
-    facts = FactStore()
+    facts, largest = FactStore(), 1000 - 8  # An entry starts with its time.
     for age, key in enumerate((b"new", b"old", b"used")):
-        facts.keep(key, bytes(1000))
+        facts.keep(key, bytes(largest))
         os.utime(store() / key.hex(), (0, 1000 - age))
     (store() / ".pytest-trt-killed.tmp").write_bytes(bytes(1000))
     os.utime(store() / ".pytest-trt-killed.tmp", (0, 0))
-    facts.keep(b"large", bytes(1001)), facts.find(b"used"), facts.close()
+    facts.keep(b"large", bytes(largest + 1)), facts.find(b"used"), facts.close()
     assert {bytes.fromhex(path.name) for path in store().iterdir()} == {b"new", b"used"}
 
 
