@@ -59,5 +59,3 @@ from pytest_trt.runtime.engine import Context as Context
 from pytest_trt.runtime.engine import Engine as Engine
 from pytest_trt.runtime.tactics import TacticRecorder as TacticRecorder
 from pytest_trt.runtime.timing_cache import TimingCache as TimingCache
-from pytest_trt.session import ModelSession as Session  # noqa
-from pytest_trt.session.executor import ModelExecutor as Executor  # noqa

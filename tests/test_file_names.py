@@ -9,24 +9,18 @@ LATIN = os.fsdecode("café".encode("latin-1"))
 REPORTS = ("--trt-report=r.html", "--trt-report=r.md", "--junitxml=junit.xml")
 
 
-@pytest.mark.parametrize("xdist", [(), ("-n", "2")], ids=["serial", "xdist"])
-def test_a_model_in_such_a_folder_fails_alone(pytester, gate, xdist):
+def test_a_model_in_such_a_folder_is_refused(pytester, gate):
     stand_in(pytester.path / LATIN / "a.engine", "relu")
-    stand_in(pytester.path / "b.engine", "relu")
-    verdict = gate("--trt-engine=.", "--trt-update", *REPORTS, *xdist, replay=True, isolated=True)
-    assert (verdict.ids("failed"), len(verdict.ids("passed"))) == (
-        [r"caf\udce9/a.engine::file"],
-        6,
-    )
-    assert "its path is not UTF-8" in verdict.finding("file-unreadable")["message"]
-    assert "its path is not UTF-8" in (pytester.path / "r.html").read_text()
+    verdict = gate("--trt-engine=.", "--trt-update", *REPORTS, replay=True, isolated=True)
+    assert verdict.status == pytest.ExitCode.USAGE_ERROR
+    assert r"caf\udce9/a.engine is not UTF-8" in verdict.output
 
 
 def test_a_command_names_the_cause(pytester, command):
     engine = stand_in(pytester.path / LATIN / "m.engine", "relu")
     verdict = command("diff", engine, engine)
     assert verdict.status == 2
-    assert "its path is not UTF-8" in verdict.finding("file-unreadable")["message"]
+    assert "is not UTF-8" in verdict.finding("usage-error")["message"]
 
 
 def test_snapshots_and_reports_can_be_in_such_a_folder(pytester, gate, monkeypatch):

@@ -49,21 +49,10 @@ def imports(path):
 
 
 # Each may import only what stands before it.
-LAYERS = [
-    *(
-        "facts",
-        "trtexec",
-        "files",
-        "settings",
-        "rules",
-        "reports",
-        "wrappers",
-        "consumers",
-        "runtime",
-    ),
-    *("graph", "reference", "worker", "selection", "engine", "checks", "evaluate", "gate"),
-    *("bisection", "assertions", "cli", "hookspecs", "plugin", "public", "__init__", "__main__"),
-]
+LAYERS = """
+    facts trtexec files settings rules reports wrappers consumers runtime graph worker selection
+    session checks gate cli hookspecs plugin fixtures public __init__ __main__
+""".split()  # noqa: SIM905
 
 
 def test_imports_flow_one_way_and_only_the_runtime_touches_the_gpu():
@@ -73,8 +62,9 @@ def test_imports_flow_one_way_and_only_the_runtime_touches_the_gpu():
             top, _, rest = module.partition(".")
             if top == "pytest_trt" and (other := rest.partition(".")[0]) in LAYERS:
                 assert LAYERS.index(other) <= LAYERS.index(layer), (path, module)
-            assert top not in ("cuda", "onnxruntime", *modules.MODULES) or layer == "runtime", path
-            assert top != "pytest" or layer in ("plugin", "assertions"), path
+            assert top not in ("cuda", *modules.MODULES) or layer == "runtime", path
+            assert top != "onnxruntime" or layer == "graph", path
+            assert top != "pytest" or layer in ("plugin", "fixtures"), path
 
 
 def test_no_two_types_have_one_name():

@@ -12,7 +12,11 @@ from pytest_trt.facts.snapshot import Snapshot
 
 
 class NotVerified(Record, frozen=True):
-    """A part of its subject that a check could not verify."""
+    """A part of its subject that a check could not verify. It is listed, and fails nothing.
+
+    A built-in check yields this only for a limit that no setting could close, or for what the user
+    has allowed. Any other gap is a finding of a `GapRule`.
+    """
 
     reason: str
 

@@ -127,6 +127,13 @@ class Rule(Record, frozen=True):
         return f"{self.id} ({self.level}): {self.summary}"
 
 
+class GapRule(Rule, frozen=True):
+    """A rule about something that was not verified, and that the remedy would have verified.
+
+    Where its finding is waived or lowered, the first line of the message is listed as a gap.
+    """
+
+
 class Gap(Record, frozen=True):
     """Something that was not verified. `check` is a node id, or a command's name."""
 

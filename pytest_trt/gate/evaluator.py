@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.costs import Measurement
 from pytest_trt.facts.events import Event, JudgedAgainst, Note, NotVerified, Reused, Skipped, Write
-from pytest_trt.facts.findings import Blocked, Finding, Update, has_error
+from pytest_trt.facts.findings import Blocked, Finding, GapRule, Update, has_error
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.rules.failures.load import judge_error
@@ -88,6 +88,8 @@ class Evaluator:
             findings += unwaivable.apply(ended.model, [_not_judged(ended.stopped_by[0])])
         for finding in findings:
             self._report_once(ended, finding, check)
+            if _is_accepted_gap(finding) and not ended.stopped_by:
+                _take(NotVerified(finding.headline), ended.outcome)
         return ended.outcome
 
     def _run(
@@ -150,10 +152,14 @@ class Evaluator:
         return []
 
 
+def _is_accepted_gap(finding: Finding) -> bool:
+    return finding.level != "error" and isinstance(RULES.get(finding.rule), GapRule)
+
+
 def _not_judged(cause: Finding) -> Finding:
     optional = ", or pass --trt-gpu=optional" if cause.rule == "gpu-missing" else ""
     return RULES["check-not-run"].finding(
-        f"The contract was not judged, because of {cause.rule}: {cause.headline}",
+        f"This check has to give a result, and was stopped by {cause.rule}: {cause.headline}",
         remedy=f"No waiver or level lets that pass. Fix the cause{optional}.",
     )
 

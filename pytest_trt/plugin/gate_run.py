@@ -18,7 +18,6 @@ import pytest
 from pytest_trt.checks import Check
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Blocked, Gap, Report, Rule
-from pytest_trt.facts.text import escaped
 from pytest_trt.files.git import work_tree
 from pytest_trt.files.records import encode
 from pytest_trt.gate import Gate
@@ -132,7 +131,7 @@ class GateRun:
         if isinstance(item, CheckItem) and call.when == "call" and item.result is not None:
             setattr(report, _ATTRIBUTE, encode(item.result).decode())
             if isinstance(report.longrepr, tuple):  # A skip: name the file, not our source line.
-                report.longrepr = (escaped(item.path), None, report.longrepr[2])  # type: ignore[assignment]
+                report.longrepr = (str(item.path), None, report.longrepr[2])  # type: ignore[assignment]
         return report
 
     @pytest.hookimpl(wrapper=True)

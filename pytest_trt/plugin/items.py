@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from pytest_trt.facts.text import escaped
 from pytest_trt.gate import Gate
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
@@ -78,4 +77,4 @@ class CheckItem(pytest.Item):
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[str, int, str]:
-        return escaped(self.path), 0, f"{self.job.file}: {self.name}"
+        return str(self.path), 0, f"{self.job.file}: {self.name}"

@@ -6,6 +6,8 @@ import pytest
 from support.plans import ROOT
 from support.replay import stand_in
 
+from pytest_trt import Executor, Session
+
 EXAMPLE = ROOT / "examples/own-check/conftest.py"
 
 
@@ -48,6 +50,37 @@ class TestExampleCheck:
 
 def own_checks(pytester, source):
     pytester.makeconftest(f"from pytest_trt import *\ndef pytest_trt_add_checks():\n    {source}")
+
+
+def test_a_check_sees_only_the_documented_members():
+    def members(kind):
+        return {name for name in dir(kind) if not name.startswith("_")}
+
+    documented = {"name", "contract", "bindings", "snapshot", "plan_path", "files_of", "run"}
+    assert members(Session) == documented
+    assert members(Executor) == {"run"}
+
+
+def test_a_session_and_an_executor_run_the_engine(repo):
+    repo.engine("probabilities")
+    (repo.path / "conftest.py").write_text(
+        "from pytest_trt import *\n"
+        "def mine(session):\n"
+        "    scores, again = session.run()['scores'], Executor(session).run()['scores']\n"
+        "    yield Note(f'{session.name} {session.plan_path().name} {scores.sum():.0f}')\n"
+        "    yield Note(f'{(scores == again).all()} {session.snapshot()}')\n"
+        "def pytest_trt_add_checks():\n"
+        "    return [Check('mine', mine)]\n"
+    )
+    assert repo.check().data["checks"][-1]["note"] == "m m.engine 2; True None"
+
+
+@pytest.mark.parametrize(("required", "errors"), [(False, []), (True, ["check-not-run"])])
+def test_a_required_check_fails_when_its_cause_is_lowered(pytester, gate, required, errors):
+    (pytester.path / "m.engine").touch()
+    (pytester.path / "pytest-trt.toml").write_text('rules.file-empty = "warning"')
+    own_checks(pytester, f"return [Check('mine', lambda s: s.contract(), required={required})]")
+    assert gate("--trt-engine=m.engine", "-k", "mine", replay=True).errors == errors
 
 
 def test_a_check_across_two_engines_with_cases(pytester, gate):
@@ -99,6 +132,7 @@ def test_a_faulty_check_fails(pytester, gate, source, rule, words):
     [
         ("return [Check('load', print)]", "there already is a check load"),
         ("return [Check('a::b', print)]", "one-word name"),
+        ("return [Check('mine', print, subject='project')]", 'has to be "file"'),
         ("return [print]", "is not a Check"),
         ("return Check('mine', print)", "not iterable"),
         ("return [Check('mine', print, Rule('a', 'info', '', '', ''))]", "in a list"),

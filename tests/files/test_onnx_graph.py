@@ -7,7 +7,7 @@ import pytest
 from support.faulty_models import MODELS
 from support.weights import save_external, weights
 
-from pytest_trt.files.onnx_graph import read_external_data, read_graph
+from pytest_trt.files.onnx_graph import read_external_data, read_graph, weight_files
 from pytest_trt.runtime.weights import nan_weights
 
 
@@ -24,6 +24,21 @@ def test_a_graph_is_read_as_onnx_reads_it(tmp_path, name):
         (n.op_type, list(n.input), list(n.output)) for n in theirs.node
     ]
     assert (nan_weights(path), read_external_data(path)) == ((), [])
+
+
+def test_external_data_is_found_in_functions_and_sparse_weights(tmp_path):
+    def external(name):
+        tensor = onnx.TensorProto(name=name, data_type=1, dims=[1], data_location="EXTERNAL")
+        tensor.external_data.add(key="location", value=f"{name}.bin")
+        (tmp_path / f"{name}.bin").write_bytes(bytes(4))
+        return tensor
+
+    model = onnx.load(MODELS["relu"].save(tmp_path / "m.onnx"))
+    model.graph.sparse_initializer.add(values=external("sparse"))
+    constant = onnx.helper.make_node("Constant", [], ["c"], value=external("inner"))
+    model.functions.add(name="f", node=[constant])
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    assert {path.name for path in weight_files(tmp_path / "m.onnx")} == {"sparse.bin", "inner.bin"}
 
 
 def test_a_damaged_graph_is_read_or_refused(tmp_path):

@@ -11,7 +11,7 @@ def test_free_when_unused(pytester):
         def test_modules():
             watched = ("pytest_trt", "numpy", "msgspec", "cuda.", "tensorrt", "jsonschema")
             assert {name for name in sys.modules if name.startswith(watched)} == {
-                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs"
+                "pytest_trt", "pytest_trt.plugin", "pytest_trt.hookspecs", "pytest_trt.fixtures"
             }
     """)
     result = pytester.run(sys.executable, "-m", "pytest")

@@ -1,4 +1,4 @@
-"""The part of the table of rules that concerns Triton and DeepStream."""
+"""The rules about Triton and DeepStream."""
 
 from __future__ import annotations
 

@@ -1,0 +1,45 @@
+"""The rules about how an engine is built and saved."""
+
+from pytest_trt.facts.findings import Rule
+
+# fmt: off
+BUILDS = [
+    Rule("builder-config-changed", "warning", "The model is built with other settings.",
+         "The bindings may be the same, and yet precision, speed or portability differ.",
+         "Restore the build flags, or update the snapshot on a machine that has TensorRT."),
+    Rule("precision-not-applied", "warning", "A stand-in was built without the precision flags.",
+         "They leave the bindings as they are, so the contract is checked. Nothing else is.",
+         "Run the other checks on a machine with TensorRT 10 and a GPU."),
+    Rule("batch-baked-in", "warning", "An output is declared with the batch axis, and lacks it.",
+         "The export has fixed the batch size, so a larger batch gives wrong or missing results.",
+         "Export the model with a batch of 2, and look for len(), int() or a fixed view() in it."),
+    Rule("flag-not-applied", "info", "A flag only affects trtexec's own run.",
+         "It does not change the engine, and the checks run the engine in their own way.",
+         "There is nothing to fix."),
+    Rule("trtexec-would-refuse", "warning", "trtexec itself would refuse the build flags.",
+         "The checks go on, but a script with this line builds no engine.",
+         "Correct the line."),
+    Rule("timing-cache-ignored", "warning", "The timing cache was neither read nor written.",
+         "This TensorRT, or this build, has no use for one.",
+         "Unless another job needs it, take out --trt-timing-cache or --timingCacheFile."),
+    Rule("timing-cache-unusable", "error",
+         "A timing cache is damaged, or for another GPU or TensorRT.",
+         "Its timings would mislead the builder. It is left as it is.",
+         "Give each GPU and TensorRT version its own file. Delete a damaged one."),
+    Rule("timing-cache-miss", "error", "A strict build needed a timing that the cache lacks.",
+         "The builder had to time again, so the engine may differ from the last one.",
+         "Build once without --errorOnTimingCacheMiss, and keep the cache."),
+    Rule("tactic-changed", "warning", "The builder chose other kernels than the recorded ones.",
+         "Speed and rounding may differ. Where tactics are replayed, this is an error.",
+         'Accept them with --trt-update, or pin them with tactics = "replay".'),
+    Rule("baseline-missing", "error", "Nothing is recorded for this GPU and TensorRT version.",
+         "With nothing to compare against, the check is not made.",
+         "Run pytest with --trt-update on this kind of machine, and commit the file."),
+    Rule("engine-not-saved", "warning", "A built engine was not saved.",
+         "Only an engine of a run that did not fail is saved, and never a stand-in.",
+         "Ship only what a run reports as saved."),
+    Rule("save-failed", "error", "A built engine could not be saved.",
+         "The file that should ship is missing or old.",
+         "Save it elsewhere, make room for it, or take --saveEngine out."),
+]
+# fmt: on
