@@ -7,10 +7,10 @@ from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
 from pytest_trt import Check, Note
-from pytest_trt.checks.outputs.onnx_model import model_to_measure
 from pytest_trt.facts.requests import Given
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import feeds
+from pytest_trt.session.onnx_model import model_to_measure
 from pytest_trt.worker.wire import pack, unpack
 
 

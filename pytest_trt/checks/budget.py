@@ -18,7 +18,7 @@ from pytest_trt.rules import budget as rules
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import ModelSession
 from pytest_trt.session.executor import ModelExecutor
-from pytest_trt.session.feeds import feed_at
+from pytest_trt.session.feeds import sources_at
 from pytest_trt.worker.wire import pack
 
 LOADS = 3
@@ -128,7 +128,9 @@ def _measured(session: ModelSession, loads: int) -> list[Measured]:
 
     def measure() -> Measured:
         profiles = range(session.bindings().profile_count)
-        feeds = tuple(pack(feed_at(session, profile, "opt").arrays) for profile in profiles)
+        feeds = tuple(
+            pack(sources_at(session, profile, "opt").feed({}).arrays) for profile in profiles
+        )
         return ModelExecutor(session).measure(
             feeds, timed="latency" in session.settings.budget.checks()
         )
@@ -143,7 +145,9 @@ def _timings(session: ModelSession, name: str, loads: int) -> list[tuple[Any, ..
 
     def measure() -> tuple[Throughput, ...]:
         profiles = range(session.bindings().profile_count)
-        feeds = tuple((pack(feed_at(session, profile, "opt").arrays),) for profile in profiles)
+        feeds = tuple(
+            (pack(sources_at(session, profile, "opt").feed({}).arrays),) for profile in profiles
+        )
         executor = ModelExecutor(session, session.settings.kernels or "specialized")
         return executor.serve("throughput", feeds, contexts_of(session)).throughput
 

@@ -12,7 +12,7 @@ from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.requests import Case
 from pytest_trt.facts.snapshot import POINTS, Point
 from pytest_trt.facts.text import count, quote
-from pytest_trt.rules.failures.run import describe_inputs
+from pytest_trt.rules.failures.run import describe_choice, describe_inputs
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
 from pytest_trt.session.executor import ModelExecutor
@@ -51,21 +51,23 @@ def check(session: ModelSession, case: _AtPoint | str) -> Events:
 def _inputs(session: ModelSession, case: _AtPoint | str) -> Iterator[Case]:
     contract, ranges = session.bindings().contract, session.settings.inputs
     samples = {f"sample-{name}": str(path) for name, path in session.model.samples.items()}
+    # With no reference, the model may be one that is too large for the CPU.
+    chosen = session.choice().values if session.reference() else {}
     if isinstance(case, str):
-        yield Case(0, None, (samples[case],), ranges)
+        yield Case(0, None, (samples[case],), ranges, {}, chosen)
         return
     for profile in range(contract.profile_count)[case.profile :][: None if case.last else 1]:
         supplied = ModelExecutor(session).supplied(
             profile, contract.request_at(profile, case.point)
         )
-        yield Case(profile, case.point, tuple(samples.values()), ranges, supplied)
+        yield Case(profile, case.point, tuple(samples.values()), ranges, supplied, chosen)
 
 
 def _make_inputs(session: ModelSession, case: _AtPoint | str) -> None:
     """Make the inputs as the worker would, if the user has a say in them."""
     for inputs in _inputs(session, case):
         if inputs.samples or inputs.ranges or inputs.supplied:
-            from pytest_trt.runtime.input_arrays import for_case  # It needs NumPy.
+            from pytest_trt.inputs.arrays import for_case  # It needs NumPy.
 
             for_case(session.bindings(), inputs)
 
@@ -81,3 +83,4 @@ def _run(executor: ModelExecutor, inputs: Case) -> Events:
     for name in (quote(output.name) for output in ran.outputs if output.unwritten is UNKNOWN):
         yield NotVerified(f"whether {name} is written, since it shares an input's memory")
     yield Note(f"profile {ran.profile}: {describe_inputs(ran)}")
+    yield Note(describe_choice(ran.inputs))

@@ -15,12 +15,15 @@ from pytest_trt.facts.base import (
 )
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.context import Readiness
+from pytest_trt.facts.values import Values
 
 FileKind = Literal[
     "engine", "timing-cache", "calibration-cache", "onnx", "lfs-pointer", "empty", "unknown"
 ]
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-Origin = Literal["generated", "range", "sample", "fitted sample", "hook", "profile", "link"]
+Origin = Literal[
+    "generated", "chosen", "range", "sample", "fitted sample", "hook", "profile", "link"
+]
 
 
 class FileFacts(Record, frozen=True):
@@ -129,10 +132,11 @@ class Loaded(Record, frozen=True, tag=True):
     warnings: tuple[str, ...]
 
 
-class InputFacts(Record, frozen=True):
+class InputFacts(Record, frozen=True, omit_defaults=True):
     name: str
     sizes: tuple[int, ...]  # The shape or, for a shape tensor, the values.
     origin: Origin
+    values: Values | None = None  # Those that were chosen from the ONNX model.
 
 
 class OutputFacts(Record, frozen=True):

@@ -17,6 +17,7 @@ MAX_CONTEXTS = 256
 
 _Bound = Annotated[float, Meta(ge=0, le=1e300)]
 _Limits = str | tuple[str, ...]
+Function = Annotated[str, Meta(pattern=r"^.+:\w+$")]  # A Python file, and a name in it.
 SweepCount = Annotated[int, Meta(ge=1, le=MAX_SWEEP)]
 
 
@@ -62,6 +63,14 @@ class Reference(Record, frozen=True):
 
     path: Annotated[str, Meta(min_length=1)]
     points: tuple[Point, ...] = POINTS
+
+
+class Dataset(Record, frozen=True, rename="kebab"):
+    """Labelled samples, and how far the engine's metric on them may be below the reference's."""
+
+    samples: Annotated[str, Meta(min_length=1)]
+    metric: Function
+    max_drop: _Bound
 
 
 class Sweep(Record, frozen=True, rename="kebab"):

@@ -35,6 +35,8 @@ class Rounding(Record, frozen=True):
     precision: Precision
     truncating: bool = False  # Whether its TF32 kernels may truncate.
     scales: dict[str, float] = {}  # noqa: RUF012
+    bfloat: bool = False  # Whether it has BF16 tensors, beside any coarser ones.
+    quick: bool = False  # Whether narrow envelopes from few runs will do.
 
 
 class LayerPrecisions(Record, frozen=True, tag=True):

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.snapshot import Point
+from pytest_trt.facts.values import Values
 
 # TensorRT-RTX runs a new shape on generic kernels, and swaps in specialized ones at some point.
 Kernels = Literal["generic", "specialized"]
@@ -67,6 +68,7 @@ class Case(Record, frozen=True, tag=True):
     samples: tuple[str, ...] = ()
     ranges: dict[str, ValueRange] = {}  # noqa: RUF012
     supplied: dict[str, PackedArray] = {}  # noqa: RUF012
+    chosen: dict[str, Values] = {}  # noqa: RUF012
 
     def __str__(self) -> str:
         return f"profile {self.profile} at {self.point}" if self.point else "a sample"

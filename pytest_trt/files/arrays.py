@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.expectations import Detections
 from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.values import Values
 from pytest_trt.files.reading import LFS_POINTER
 
 Arrays = dict[str, NDArray[Any]]
@@ -88,6 +89,7 @@ class _About(Record, frozen=True, omit_defaults=True):
     inputs: str | None
     precision: Precision | None
     envelopes: _AboutEnvelopes | None = None
+    values: dict[str, Values] = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Expected:
     inputs: str | None = None
     precision: Precision | None = None
     envelopes: Envelopes | None = None
+    values: dict[str, Values] = field(default_factory=dict)  # Those chosen for the inputs.
 
     @classmethod
     def read(cls, path: Path) -> Expected:
@@ -124,7 +127,7 @@ class Expected:
             if more
             else None
         )
-        return cls(outputs, about.inputs, about.precision, envelopes)
+        return cls(outputs, about.inputs, about.precision, envelopes, about.values)
 
     def dump(self) -> bytes:
         return dump_npz(self.arrays(), compress=True)
@@ -137,7 +140,7 @@ class Expected:
             if given
             else None
         )
-        about = _About(2 if given else 1, self.inputs, self.precision, more)
+        about = _About(2 if given else 1, self.inputs, self.precision, more, self.values)
         arrays = {name: portable(array) for name, array in self.outputs.items()}
         arrays |= {_ENVELOPE + name: each for name, each in given.widths.items()} if given else {}
         return arrays | {_ABOUT: np.array(about.to_json())}

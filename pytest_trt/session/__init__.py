@@ -21,6 +21,7 @@ from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import nearest, quote
+from pytest_trt.facts.values import Choice
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.failures.build import refuse_stand_in
@@ -194,6 +195,14 @@ class ModelSession(ModelFiles):
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()
         return replace(contract, builder_config=built and built.config.settings)
+
+    def choice(self) -> Choice:
+        """Return the values that were chosen for the inputs, if there is an ONNX model."""
+        if not (self.reference_onnx() or self.own_onnx()):
+            return Choice()
+        from pytest_trt.session.choice import choose  # It needs NumPy.
+
+        return self.once("choice", lambda: choose(self))
 
     def lacks_gpu_for(self, fact: Callable[[], object]) -> bool:
         """Return whether a fact cannot be had for lack of a GPU, and the user allows for that."""

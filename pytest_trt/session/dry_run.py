@@ -11,6 +11,7 @@ from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.bindings import BindingReport, Layout, TensorBinding
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Shapes, Snapshot, TensorContract
+from pytest_trt.facts.values import Choice
 from pytest_trt.rules.failures.run import judge_settings
 from pytest_trt.session import ModelSession
 
@@ -22,12 +23,16 @@ MAX_ELEMENTS = 1 << 26
 class DrySession(ModelSession):
     """A session with the bindings of the ONNX model or of the stored snapshot, and no engine."""
 
-    def __init__(self, origin: ModelSession, bindings: BindingReport) -> None:
+    def __init__(self, origin: ModelSession, bindings: BindingReport, answers: bool) -> None:
         super().__init__(origin.model, origin.options, origin.peers, origin.at_ref)
         self._origin, self._bindings, self.cpu = origin, bindings, origin.cpu
+        self._answers = answers
 
     def bindings(self) -> BindingReport:
         return self._bindings
+
+    def choice(self) -> Choice:
+        return super().choice() if self._answers else Choice()
 
     def require_room(self, profile: int, shapes: Shapes) -> None:
         inputs = (tensor for tensor in self._bindings.inputs if not tensor.is_shape_tensor)
@@ -50,12 +55,19 @@ def dry_run(
             raise
 
 
-def without_gpu(session: ModelSession) -> DrySession | None:
-    """Return a dry session, if the GPU is optional and missing, and the bindings are known."""
+def without_gpu(session: ModelSession, *, answers: bool = False) -> DrySession | None:
+    """Return a dry session, if the GPU is optional and missing, and the bindings are known.
+
+    Choosing inputs takes runs of the model. So it has safe ones, unless it is to compare `answers`.
+    """
     if not session.lacks_gpu_for(session.loaded):
         return None
-    bindings = session.once("bindings with no GPU", lambda: _known_bindings(session))
-    return None if bindings is None else DrySession(session, bindings)
+
+    def make() -> DrySession | None:
+        bindings = _known_bindings(session)
+        return None if bindings is None else DrySession(session, bindings, answers)
+
+    return session.once(("with no GPU", answers), make)
 
 
 def _known_bindings(session: ModelSession) -> BindingReport | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
 from pytest_trt.facts.costs import Limit, Measured
+from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode
@@ -34,6 +35,10 @@ _T = TypeVar("_T")
 
 class WrongResult(Blocked):
     """A run went wrong, or its outputs are not what they should be. The engine can run again."""
+
+    def __init__(self, *findings: Finding, sound: Arrays | None = None) -> None:
+        super().__init__(*findings)
+        self.sound = sound or {}  # The outputs of that run that nothing is wrong with.
 
 
 @final
@@ -97,15 +102,18 @@ class ModelExecutor:
 
         A run that goes wrong, as with a NaN in an output, ends the check with that finding.
         """
-        from pytest_trt.runtime import input_arrays
+        from pytest_trt.inputs.arrays import assemble
+        from pytest_trt.runtime.input_arrays import check
 
         self.require_runnable()
         bindings, ranges = (
             self.session.bindings().for_profile(profile),
             self.session.settings.inputs,
         )
-        input_arrays.check(bindings, profile, arrays or {})
-        made = input_arrays.assemble(bindings, profile, None, arrays or {}, ranges, {})
+        check(bindings, profile, arrays or {})
+        complete = all(tensor.name in (arrays or {}) for tensor in bindings.inputs)
+        chosen = {} if complete else self.session.choice().values
+        made = assemble(bindings, profile, None, arrays or {}, ranges, {}, chosen)
         return self.outputs(profile, *made)
 
     def outputs(
@@ -114,9 +122,12 @@ class ModelExecutor:
         from pytest_trt.worker.wire import pack, unpack
 
         executed, findings = self.execute(Given(profile, pack(arrays), facts), guard=guard)
+        outputs, faulty = unpack(executed.outputs), {finding.tensor for finding in findings}
         if findings:
-            raise WrongResult(*findings)
-        return unpack(executed.outputs)
+            raise WrongResult(
+                *findings, sound={n: a for n, a in outputs.items() if n not in faulty}
+            )
+        return outputs
 
     def execute(
         self, inputs: Case | Given, *, guard: bool = False
@@ -130,7 +141,13 @@ class ModelExecutor:
         if isinstance(reply, Failure):
             reply = protocol.Executed(Ran(inputs.profile, (), failure=reply), {})
         ran = replace(reply.ran, inputs=inputs.facts) if isinstance(inputs, Given) else reply.ran
-        findings = judge_run(ran, session.loaded().stripped, session.settings.outputs)
+        declared = session.settings.outputs
+        if any(given.values for given in ran.inputs):
+            masked = (n for n in session.choice().masked if n in session.bindings().by_name)
+            declared = declared | {
+                n: replace(declared.get(n, OutputSettings()), non_finite=True) for n in masked
+            }
+        findings = judge_run(ran, session.loaded().stripped, declared)
         if not ran.gpu_usable:
             session.stop_worker()
             session.fault = Blocked(findings[0])
@@ -143,7 +160,7 @@ class ModelExecutor:
         return reply, with_evidence(session, findings, ran.profile, **arrays)
 
     def _made_here(self, case: Case) -> Given:
-        from pytest_trt.runtime.input_arrays import for_case
+        from pytest_trt.inputs.arrays import for_case
         from pytest_trt.worker.wire import pack
 
         profile, arrays, facts = for_case(self.session.bindings(), case)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import tempfile
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.captured import FileFacts
+from pytest_trt.facts.expectations import Reference
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Labels, Snapshot
 from pytest_trt.facts.text import quote
@@ -86,7 +88,15 @@ class ModelFiles:
         if self.model.source == "onnx":
             return self.content()
         path = absolute(self.project.root, self.settings.onnx or "")
-        return path if path.is_file() and path != self.model.path else None
+        paired = self.settings.onnx and self.settings.engine  # Then a missing file is an error.
+        return path if (paired or path.is_file()) and path != self.model.path else None
+
+    def reference(self) -> Reference | None:
+        """Return what the answers are compared with. By default, that is the engine's own model."""
+        if self.settings.reference not in (None, True):
+            return self.settings.full_reference
+        own = self.own_onnx()
+        return Reference(os.path.relpath(own, self.project.root)) if own else None
 
     def reference_onnx(self) -> Path | None:
         """Return the model's `reference`, if that is an ONNX model."""

@@ -20,6 +20,8 @@ from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.costs import parse_share
 from pytest_trt.facts.expectations import (
     Budget,
+    Dataset,
+    Function,
     OutputSettings,
     Reference,
     Serving,
@@ -66,7 +68,9 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     outputs: dict[str, OutputSettings] = field(default_factory=dict)
     target: Target = Target()
     tactics: Literal["compare", "replay"] | None = None
-    reference: Annotated[str, Meta(min_length=1)] | Reference | None = None
+    reference: bool | Annotated[str, Meta(min_length=1)] | Reference | None = None
+    source: Function | None = None
+    dataset: Dataset | None = None
     precision: Precision | None = None
     batch_consistency: bool | Annotated[tuple[str, ...], Meta(min_length=1)] = False
     repeatability: bool | Literal["close"] = False
@@ -82,15 +86,17 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
 
     @property
     def pattern(self) -> str | None:
-        return self.onnx or self.engine
+        return self.engine or self.onnx
 
     @property
     def selector(self) -> Selector:
-        return "onnx" if self.onnx else "engine"
+        return "onnx" if self.onnx and not self.engine else "engine"
 
     @property
     def full_reference(self) -> Reference | None:
-        return Reference(self.reference) if isinstance(self.reference, str) else self.reference
+        """The reference, if these settings name its file."""
+        given = Reference(self.reference) if isinstance(self.reference, str) else self.reference
+        return given if isinstance(given, Reference) else None
 
 
 class Waiver(Record, frozen=True, kw_only=True):
@@ -222,8 +228,10 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
 
 
 def _check_model(model: ModelSettings, where: str) -> None:
-    if model.engine is not None and model.onnx is not None:
-        raise UsageError(f"{where} has both engine and onnx. Keep one.")
+    if model.engine and model.onnx and (model.build or model.script is not None):
+        raise UsageError(
+            f"{where} has an engine, so nothing is built. Take out `engine`, or its build's flags."
+        )
     if model.build and model.script is not None:
         raise UsageError(f"{where} has both build and script. Keep one.")
     for tensor, values in model.inputs.items():
@@ -309,13 +317,20 @@ def _explain(value: Any, kind: Any, where: str) -> str | None:
         parts = [(f"{where}[{index}]", item, arguments[0]) for index, item in enumerate(value)]
     elif origin is typing.Literal:
         return f"{fault}. {nearest(str(value), arguments)}"
-    elif where.endswith(".reason"):
-        return f"{where.lstrip('.')}: a waiver needs a reason that reviewers can read."
-    elif ".budget." in where and not isinstance(value, str):
-        return (
-            f'{where.lstrip(".")}: write a limit in quotes, with its unit: "120MiB", "3ms", "+5%".'
-        )
-    elif ".target." in where:
-        example = "10.3" if where.endswith("tensorrt") else "8.7"
-        return f'{where.lstrip(".")}: write a version in quotes, in the form of "{example}".'
+    elif advice := _advice(where, value):
+        return f"{where.lstrip('.')}: {advice}."
     return next(filter(None, (_explain(item, of, at) for at, item, of in parts)), fault)
+
+
+def _advice(where: str, value: object) -> str | None:
+    """Return how to write a value whose type or pattern would say too little."""
+    if where.endswith(".reason"):
+        return "a waiver needs a reason that reviewers can read"
+    if where.endswith((".source", ".metric")):
+        return 'name a file and a function in it, as in "model.py:load"'
+    if ".budget." in where and not isinstance(value, str):
+        return 'write a limit in quotes, with its unit: "120MiB", "3ms", "+5%"'
+    if ".target." in where:
+        example = "10.3" if where.endswith("tensorrt") else "8.7"
+        return f'write a version in quotes, in the form of "{example}"'
+    return None

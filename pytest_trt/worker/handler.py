@@ -16,7 +16,7 @@ from pytest_trt.facts.build import TimingCacheValue
 from pytest_trt.facts.captured import Loaded
 from pytest_trt.facts.costs import Measured, Throughput
 from pytest_trt.facts.requests import Given, Setup
-from pytest_trt.runtime import input_arrays
+from pytest_trt.inputs.arrays import for_case
 from pytest_trt.runtime.build import build
 from pytest_trt.runtime.engine import Engine
 from pytest_trt.runtime.execute import Runner
@@ -108,7 +108,7 @@ def _execute(runner: Runner, request: protocol.Execute) -> protocol.Executed:
     if isinstance(given, Given):
         ran, outputs = execute(given.profile, unpack(given.arrays))
         return protocol.Executed(ran, pack(outputs))
-    profile, arrays, facts = input_arrays.for_case(runner.engine.bindings, given)
+    profile, arrays, facts = for_case(runner.engine.bindings, given)
     return protocol.Executed(replace(execute(profile, arrays)[0], inputs=facts), {})
 
 

@@ -17,6 +17,7 @@ from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
 from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.facts.values import Use
 
 _LENGTH = struct.Struct("<Q")
 
@@ -109,7 +110,8 @@ class ServedRuns(Record, frozen=True, tag=True):
 class Refer(Record, frozen=True, tag=True):
     """Run an ONNX model in ONNX Runtime, up to any `tensors`. TensorRT need not be started.
 
-    With a `rounding`, the reply has the outputs' envelopes in their place.
+    With a `rounding`, the reply has the outputs' envelopes in their place. A model that
+    ONNX Runtime cannot run on any inputs is a failure of the kind `unsupported`.
     """
 
     onnx: Path
@@ -121,6 +123,16 @@ class Refer(Record, frozen=True, tag=True):
 
 class Referred(Record, frozen=True, tag=True):
     expected: dict[str, PackedArray]  # Of `Expected.arrays`.
+
+
+class Trace(Record, frozen=True, tag=True):
+    """Work out what an ONNX model does with its inputs. TensorRT need not be started."""
+
+    onnx: Path
+
+
+class Traced(Record, frozen=True, tag=True):
+    uses: dict[str, Use]
 
 
 class Survey(Record, frozen=True, tag=True):
@@ -164,10 +176,11 @@ class Entries(Record, frozen=True, tag=True):
 
 EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
-Question = Start | Survey | Refer | Derive | Work
+CpuWork = Refer | Trace | Derive
+Question = Start | Survey | CpuWork | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
-Reply = Started | Surveyed | Referred | Derived | _WorkReply | Failure
+Reply = Started | Surveyed | Referred | Traced | Derived | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

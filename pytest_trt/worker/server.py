@@ -6,6 +6,7 @@ import importlib.util
 import socket
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_trt.facts.base import RunError
@@ -27,7 +28,7 @@ class Server:
         self.setup = Setup(())
         self.host: host.Host | None = None
         self.handler: Handler | None = None
-        self._reference: CpuModel | None = None
+        self._models: dict[tuple[Path, tuple[str, ...]], CpuModel] = {}
 
     def answer(self, request: protocol.Question) -> protocol.Reply:
         try:
@@ -45,6 +46,8 @@ class Server:
             return protocol.Surveyed(cuda.visible_devices())
         if isinstance(request, protocol.Refer):
             return self._refer(request)
+        if isinstance(request, protocol.Trace):
+            return _trace(request)
         if isinstance(request, protocol.Derive):
             return _derive(request)
         if self.host is None:
@@ -71,9 +74,11 @@ class Server:
         from pytest_trt.graph.reference.model import CpuModel
         from pytest_trt.worker.wire import pack, unpack
 
-        if self._reference is None or self._reference.subject != (request.onnx, request.tensors):
-            self._reference = CpuModel(request.onnx, request.tensors)
-        inputs, model = unpack(request.arrays), self._reference
+        subject = request.onnx, request.tensors
+        kept = self._models.pop(subject, None)
+        self._models = dict(list(self._models.items())[-1:])  # A model and its reference.
+        inputs, model = unpack(request.arrays), kept or CpuModel(*subject)
+        self._models[subject] = model
         if request.rounding is None:
             expected = model.exact(inputs)
         else:
@@ -95,7 +100,15 @@ class Server:
 
 def _require(*packages: str) -> None:
     for name in (name for name in packages if importlib.util.find_spec(name) is None):
-        raise RunError(f"{name} is not installed; the extra `onnx` brings it")
+        remedy = "Install pytest-trt's extra `onnx`, or set reference = false."
+        raise RunError(f"{name} is not installed", remedy=remedy)
+
+
+def _trace(request: protocol.Trace) -> protocol.Traced:
+    _require("onnx", "onnxruntime")
+    from pytest_trt.inputs.uses import trace
+
+    return protocol.Traced(trace(request.onnx))
 
 
 def _derive(request: protocol.Derive) -> Derived:

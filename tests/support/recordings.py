@@ -61,6 +61,10 @@ def _words(request):
             *how,
             *(f"{name} in {r.min}..{r.max}" for name, r in inputs.ranges.items()),
             *(f"{Path(path).name} {{{_sample(path)}}}" for path in inputs.samples),
+            *(
+                f"{name} as {values.to_json()}".replace('"', "")
+                for name, values in inputs.chosen.items()
+            ),
             inputs.supplied and f"supplied {{{_outline(inputs.supplied)}}}",
         )
     if isinstance(request, protocol.Probe):

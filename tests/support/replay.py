@@ -67,7 +67,7 @@ class ReplayWorker:
 
     def ask(self, request, timeout, show=None):
         self.requests.append(request)
-        if isinstance(request, protocol.Refer | protocol.Derive):
+        if isinstance(request, protocol.CpuWork):
             self._real = self._real or RealWorker()
             return self._real.ask(request, timeout, show)
         if isinstance(request, protocol.Survey):  # No machine at hand has two GPUs.

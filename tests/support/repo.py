@@ -106,7 +106,7 @@ def _recording_worker(repo):
                     repo.note_plan(request.plan, self.model)
             elif hasattr(request, "plan"):
                 self.model = repo.model_in(request.plan)
-            if not isinstance(request, protocol.Refer | protocol.Derive):
+            if not isinstance(request, protocol.CpuWork):
                 entry = self.model, recordings.question(request, self.refitted)
                 repo.asked[entry] += 1
                 repo.heard[entry].append(recordings.to_document(answer))

@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_trt.checks.outputs.comparison import Comparison, Measuring, on_all_kernels, standard
+from pytest_trt.checks.outputs.comparison import Comparison, Measuring, standard
 from pytest_trt.checks.outputs.expected import envelopes_around
+from pytest_trt.checks.outputs.input_gaps import all_ones
+from pytest_trt.checks.outputs.tally import on_all_kernels
 from pytest_trt.facts.base import UNKNOWN, InputError
-from pytest_trt.facts.captured import InputFacts
 from pytest_trt.facts.events import Events, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision
@@ -21,11 +22,10 @@ from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import uncompared
-from pytest_trt.runtime.input_arrays import ALL_ONES
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
 from pytest_trt.session.evidence import with_evidence
-from pytest_trt.session.executor import ModelExecutor, WrongResult
+from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed, feed_of
 
 MAX_ROWS = 64
@@ -107,7 +107,7 @@ def _distinct(session: ModelSession, profile: int, batched: Sequence[str], size:
             strength = np.linspace(0.1, 1, size).reshape(-1, *[1] * (array.ndim - 1))
             least = float(array.min())
             array[...] = array.astype(np.float64) * strength + least * (1 - strength)
-    if all(_is_all_ones(session, given) for given in feed.facts if given.name in batched):
+    if {*batched} <= {*all_ones(session, feed)}:
         # 0 is the next most harmless index. Each row spells its number, from the end.
         first = arrays[batched[0]].reshape(size, -1)
         first[...] = 1 - ((np.arange(size)[:, None] >> (np.arange(first.shape[1])[::-1] % 8)) & 1)
@@ -125,10 +125,6 @@ def _distinct(session: ModelSession, profile: int, batched: Sequence[str], size:
     return dataclasses.replace(feed, arrays=arrays)
 
 
-def _is_all_ones(session: ModelSession, given: InputFacts) -> bool:
-    return given.origin == "generated" and session.bindings().tensor(given.name).dtype in ALL_ONES
-
-
 def _alone(session: ModelSession, feed: Feed, batched: Sequence[str], row: int) -> tuple[Feed, int]:
     """Return one row by itself or, where no profile takes that, repeated to the least batch."""
     contract = session.bindings().contract
@@ -142,29 +138,40 @@ def _alone(session: ModelSession, feed: Feed, batched: Sequence[str], row: int) 
 
 
 def _compare(executor: ModelExecutor, feed: Feed, batched: Sequence[str]) -> Events:
-    session, size, whole = executor.session, len(feed.arrays[batched[0]]), feed.run(executor)
+    session, size = executor.session, len(feed.arrays[batched[0]])
+    whole = yield from feed.attempt(executor)
     rows = np.unique(np.linspace(0, size - 1, MAX_ROWS).round().astype(int)).tolist()
     singles: list[Arrays] = []
     for row in rows:
         alone, least = _alone(session, feed, batched, row)
-        singles.append(alone.run(executor))
+        singles.append((yield from alone.attempt(executor)))
+    whole = {name: array for name, array in whole.items() if all(name in one for one in singles)}
+    for name in [n for n, a in whole.items() if not a.size and any(o[n].size for o in singles)]:
+        message = f"{quote(name)} is empty in a batch of {size}, and not for its rows alone."
+        yield RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)
+        del whole[name]
     kept = [
         name
         for name, array in whole.items()
         if array.shape[:1] == (size,) and all(one[name].shape[:1] == (least,) for one in singles)
     ]
-    for name in (n for n, a in whole.items() if not a.size and any(o[n].size for o in singles)):
-        message = f"{quote(name)} is empty in a batch of {size}, and not for its rows alone."
-        empty = RULES["batch-inconsistent"].finding(f"{message}\nIn {feed}.", tensor=name)
-        raise WrongResult(empty)
     if not kept:
-        raise _no_rows()
+        if len(whole) == len(session.bindings().outputs):
+            raise _no_rows()
+        return
     if rest := [name for name in whole if name not in kept]:
         yield NotVerified(f"the rows of {names(rest)}, whose first axis is not the batch")
+    batch = {name: whole[name] for name in kept}
+    yield from _compare_rows(session, feed, batch, dict(zip(rows, singles, strict=True)))
+
+
+def _compare_rows(
+    session: ModelSession, feed: Feed, whole: Arrays, singles: dict[int, Arrays]
+) -> Events:
     # The batch as it should be: with each compared row as it came out alone.
-    expected = {name: whole[name].copy() for name in kept}
-    for row, one in zip(rows, singles, strict=True):
-        for name in (name for name in kept if one[name].shape[1:] == whole[name].shape[1:]):
+    expected = {name: array.copy() for name, array in whole.items()}
+    for row, one in singles.items():
+        for name in (name for name in whole if one[name].shape[1:] == whole[name].shape[1:]):
             expected[name][row] = one[name][0]
     measure = functools.cache(
         functools.partial(envelopes_around, session, feed, Expected(expected))
@@ -174,34 +181,41 @@ def _compare(executor: ModelExecutor, feed: Feed, batched: Sequence[str]) -> Eve
             "batch-inconsistent",
             "that sample alone",
             feed,
-            _row(one, kept, 0),
+            _row(one, whole, 0),
             standard(session),
             functools.partial(_row_envelopes, measure, row),
         )
-        for row, one in zip(rows, singles, strict=True)
+        for row, one in singles.items()
     }
-    first = comparisons[0]
-    if not any(first.of(other.expected).findings for other in comparisons.values()):
-        yield NotVerified("whether rows get mixed up: these inputs give all the same outputs")
-    verdicts: dict[int, list[Finding]] = {}
+    faults: dict[str | None, dict[int, Finding]] = {}
     for row, comparison in comparisons.items():
-        compared = comparison.of(_row(whole, kept, row), f"Row {row} of ")
+        compared = comparison.of(_row(whole, whole, row), f"Row {row} of ")
         yield from compared.gaps
-        verdicts |= {row: compared.findings} if compared.findings else {}
-    if not verdicts:
-        return
-    # A row that is plainly wrong says more than one that may only be rounded.
-    worst = min(verdicts.values(), key=lambda found: found[0].rule == "precision-unknown")
-    tally = f"{len(verdicts)} of {count(len(rows), 'row')} differ: {names(map(str, verdicts))}."
-    tallied = [replace(f, message=f.message.replace("\n", f"\n{tally}\n", 1)) for f in worst]
+        for finding in compared.findings:
+            faults.setdefault(finding.tensor, {})[row] = finding
+    found = [_of_all_rows(by_row, len(singles)) for by_row in faults.values()]
     arrays = {"inputs": feed.arrays, "expected": expected, "actual": whole}
-    raise WrongResult(*with_evidence(session, tallied, feed.profile, **arrays))
+    yield from with_evidence(session, found, feed.profile, **arrays)
+    first, judged = comparisons[0], any(standard(session).of(name).compare for name in whole)
+    others = (first.of(other.expected) for other in comparisons.values())
+    if judged and not found and not any(each.findings for each in others):
+        message = "All rows have the same outputs, so rows that get mixed up would not show."
+        yield RULES["inputs-unverified"].finding(f"{message}\nIn {feed}.")
+
+
+def _of_all_rows(by_row: dict[int, Finding], total: int) -> Finding:
+    # A row that is plainly wrong says more than one that may only be rounded.
+    worst = min(by_row.values(), key=lambda finding: finding.rule == "precision-unknown")
+    tally = f"{len(by_row)} of {count(total, 'row')} differ: {names(map(str, by_row))}."
+    return replace(worst, message=worst.message.replace("\n", f"\n{tally}\n", 1))
 
 
 def _row(outputs: Arrays, names: Iterable[str], row: int) -> Arrays:
     return {name: outputs[name][row, ...] for name in names}
 
 
-def _row_envelopes(measure: Measuring, row: int, precision: Precision) -> Envelopes | None:
-    whole = measure(precision)
+def _row_envelopes(
+    measure: Measuring, row: int, precision: Precision, quick: bool
+) -> Envelopes | None:
+    whole = measure(precision, quick)
     return whole and dataclasses.replace(whole, widths=_row(whole.widths, whole.widths, row))

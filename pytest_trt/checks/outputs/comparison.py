@@ -1,18 +1,18 @@
-"""Comparing an engine's outputs: at which tolerance, and on which kinds of kernel."""
+"""Comparing an engine's outputs: at which tolerance."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
-from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
+from pytest_trt.facts.events import Event, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import quote
 from pytest_trt.files.arrays import Arrays, Envelopes
 from pytest_trt.rules.failures.run import doubt
 from pytest_trt.rules.table import RULES
@@ -20,15 +20,13 @@ from pytest_trt.rules.tolerance.closeness import Standard, compare
 from pytest_trt.rules.tolerance.elements import Closeness
 from pytest_trt.session import ModelSession
 from pytest_trt.session.evidence import with_evidence
-from pytest_trt.session.executor import ModelExecutor, WrongResult
+from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed
+from pytest_trt.session.onnx_model import reason_of
 
-_UNTOLD = (
-    "FP32's envelope, which the outputs leave. They are within FP16's, and the engine does not "
-    "tell which it computes in; declare its `precision`"
-)
 # Returns the envelopes of the expected outputs in a precision, if there is a model to measure.
-Measuring = Callable[[Precision], Envelopes | None]
+# Its second argument asks for quick ones.
+Measuring = Callable[[Precision, bool], Envelopes | None]
 
 
 def _precision(session: ModelSession) -> tuple[Precision | None, str]:
@@ -58,12 +56,21 @@ def standard(session: ModelSession, other: Precision | None = None) -> Standard:
     return Standard(chosen, session.settings.outputs, sources[chosen], guessed)
 
 
+def standard_on_the_cpu(session: ModelSession, *others: Precision | None) -> Standard:
+    """Return the tolerances that the engine would get, as far as they are known with no GPU."""
+    if declared := session.settings.precision:
+        return Standard(declared, session.settings.outputs, "as declared")
+    flags = (precision_of(flag) for flag, on in session.model.build.flags.items() if on)
+    precision = coarsest((*others, *flags)) or "FP32"
+    return Standard(precision, session.settings.outputs, "from the models and the build flags")
+
+
 @dataclass(frozen=True)
 class Compared:
     """The outcome of one comparison. `standard` is the one that decided it."""
 
     findings: list[Finding]
-    gaps: list[NotVerified]
+    gaps: list[NotVerified | Finding]
     standard: Standard
     outputs: list[Closeness]
 
@@ -77,12 +84,12 @@ class Comparison:
     feed: Feed
     expected: Arrays
     standard: Standard
-    measure: Measuring = lambda precision: None
+    measure: Measuring = lambda precision, quick: None
     remedy: str | None = None  # In place of the rule's.
 
     def of(self, actual: Arrays, subject: str = "") -> Compared:
         """Compare outputs. Each finding's message starts with `subject`."""
-        rule, gaps, remarks = self.rule, list[NotVerified](), []
+        rule, gaps, remarks = self.rule, list[NotVerified | Finding](), []
         standard, outputs = self._at(self.standard, actual, gaps)
         if standard.guessed and any(each.fault for each in outputs):
             source = "since the engine's precision is not known"
@@ -91,16 +98,9 @@ class Comparison:
             if any(each.fault for each in second):
                 standard, outputs = coarse, second
                 remarks = ["If the engine is coarser than FP16, declare its `precision`."]
-            elif coarse.envelopes and all(
-                o.name in coarse.envelopes.widths for o in outputs if o.fault
-            ):
-                standard, outputs = coarse, second
-                gaps.append(NotVerified(_UNTOLD))
-            else:  # An estimate for FP16 is too wide to pass on a guess.
+            else:
                 rule, remarks = "precision-unknown", ["It is within FP16's."]
-        if vague := dict.fromkeys(each.name for each in outputs if each.vague):
-            wide = f"{standard.precision}'s rounding moves the values too far to prove anything"
-            gaps.append(NotVerified(f"{names(vague)} in {self.feed}: {wide}"))
+        gaps += self._gaps(standard, outputs)
         remarks.append(f"In {self.feed}.{doubt(self.feed.facts)}")
         findings = []
         for each in (each for each in outputs if each.fault):
@@ -111,18 +111,39 @@ class Comparison:
             findings.append(replace(finding, excerpt=each.excerpt, remedy=remedy))
         return Compared(findings, gaps, standard, outputs)
 
+    def _gaps(
+        self, standard: Standard, outputs: list[Closeness]
+    ) -> Iterator[NotVerified | Finding]:
+        for each in outputs:
+            if each.resized:
+                yield NotVerified(f"{quote(each.name)}, whose size rounding can change")
+            if each.vague:
+                message = (
+                    f"{quote(each.name)} is far from {self.against}, and {standard.precision}'s "
+                    f"rounding could explain that.\nIn {self.feed}.{doubt(self.feed.facts)}"
+                )
+                yield RULES["outputs-unverified"].finding(message, tensor=each.name)
+
     def _at(
-        self, standard: Standard, actual: Arrays, gaps: list[NotVerified]
+        self, standard: Standard, actual: Arrays, gaps: list[NotVerified | Finding]
     ) -> tuple[Standard, list[Closeness]]:
-        """Compare at one precision. Envelopes are measured only if an output needs them."""
+        """Compare at one precision. Envelopes are measured only as well as the outputs need."""
         judged = [n for n in actual if standard.of(n).compare and not standard.of(n).has_tolerance]
         sides = ({n: side[n] for n in judged if n in side} for side in (actual, self.expected))
-        if standard.precision and not _equal(*sides):
-            try:
-                standard = dataclasses.replace(standard, envelopes=self.measure(standard.precision))
-            except Blocked as blocked:
-                reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
-                gaps.append(NotVerified(f"small faults, since no envelope was measured. {reason}"))
+        if not standard.precision or _equal(*sides):
+            return standard, list(compare(actual, self.expected, standard))
+        try:
+            quick = self.measure(standard.precision, True)
+            if quick and all(quick.width(n, actual[n].shape) is not None for n in judged):
+                narrow = dataclasses.replace(standard, envelopes=quick)
+                outputs = list(compare(actual, self.expected, narrow))
+                if not any(each.fault for each in outputs if each.name in judged):
+                    return narrow, outputs
+            envelopes = self.measure(standard.precision, False)
+            standard = dataclasses.replace(standard, envelopes=envelopes)
+        except Blocked as blocked:
+            reason = reason_of(blocked)
+            gaps.append(NotVerified(f"small faults, since no envelope was measured. {reason}"))
         return standard, list(compare(actual, self.expected, standard))
 
 
@@ -144,12 +165,7 @@ def describe(results: Sequence[Compared]) -> str:
     )
 
 
-def require_none(findings: list[Finding]) -> None:
-    if findings:
-        raise WrongResult(*findings)
-
-
-def require_match(
+def compared_with_evidence(
     session: ModelSession,
     comparison: Comparison,
     actual: Arrays,
@@ -157,49 +173,12 @@ def require_match(
     *,
     ran: bool = True,
 ) -> Generator[Event, None, Compared]:
-    """Yield a comparison's gaps, and raise its findings with their evidence.
+    """Yield a comparison's gaps, and its findings with their evidence.
 
     `ran` is whether an engine gave `actual`, so that there is one to bisect.
     """
     feed, compared = comparison.feed, comparison.of(actual, subject)
     yield from compared.gaps
     arrays = {"inputs": feed.arrays, "expected": comparison.expected, "actual": actual}
-    require_none(with_evidence(session, compared.findings, feed.profile if ran else None, **arrays))
+    yield from with_evidence(session, compared.findings, feed.profile if ran else None, **arrays)
     return compared
-
-
-def on_all_kernels(session: ModelSession, check: Callable[[ModelExecutor], Events]) -> Events:
-    """Run a check on each kind of kernel, and say so if only the specialized ones fail."""
-    first, *second = ModelExecutor.for_all_kernels(session)
-    note = ""
-    for event in check(first):
-        if isinstance(event, Note):
-            note = event.text
-            continue
-        yield event
-        if isinstance(event, Skipped):
-            return
-    for executor in second:
-        try:
-            yield from (event for event in check(executor) if not isinstance(event, Note))
-        except WrongResult as wrong:
-            raise WrongResult(*map(_blame_specialized, wrong.findings)) from None
-        note += ", on generic and on specialized kernels"
-    yield Note(note)
-
-
-def _blame_specialized(finding: Finding) -> Finding:
-    if finding.rule in ("precision-unknown", "gpu-memory-exhausted"):
-        return finding
-    message = (
-        f"{finding.message}\nIt passed on TensorRT-RTX's generic kernels, and failed on the "
-        "specialized ones that replace them after a shape's first requests."
-    )
-    remedies = [
-        "Try another release of TensorRT-RTX. Or set the kernel specialization strategy to NONE "
-        'in your application, and kernels = "generic" here.'
-    ]
-    if finding.rule in ("reference-mismatch", "batch-inconsistent"):
-        remedies.append("If that much error is fine, set a tolerance in the model's `outputs`.")
-    remedies += finding.remedy.split("\n")[1:]  # The sweep says there how to replay a shape.
-    return replace(finding, message=message, remedy="\n".join(remedies))

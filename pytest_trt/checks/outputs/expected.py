@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Generator, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from pytest_trt.checks.outputs import reference_cache
 from pytest_trt.checks.outputs.comparison import (
     Compared,
     Comparison,
+    compared_with_evidence,
     describe,
-    require_match,
-    require_none,
     standard,
 )
-from pytest_trt.checks.outputs.onnx_model import (
-    OnnxModel,
-    blaming,
-    is_onnx,
-    model_to_measure,
-    require_whole,
-    unusable,
-)
+from pytest_trt.checks.outputs.input_gaps import unproven
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.events import Event, Events, Note, NotVerified
-from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.precision import Precision, coarsest
 from pytest_trt.facts.snapshot import DYNAMIC, Shape
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
 from pytest_trt.files.reading import file_digest
+from pytest_trt.rules.failures.run import describe_choice
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import uncompared
 from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched
-from pytest_trt.runtime.input_arrays import ALL_ONES, sizes_of
-from pytest_trt.session import ModelSession
+from pytest_trt.runtime.input_arrays import sizes_of
+from pytest_trt.session import ModelSession, reference_cache
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed
+from pytest_trt.session.onnx_model import (
+    OnnxModel,
+    blaming,
+    is_onnx,
+    model_to_measure,
+    reason_of,
+    require_whole,
+    unusable,
+)
 from pytest_trt.settings.options import absolute
 
 
@@ -51,17 +54,17 @@ def fits(sizes: Sequence[int], shape: Shape) -> bool:
 def require_outputs(session: ModelSession, given: Collection[str], label: str) -> None:
     """Require that a reference has each output that is compared. Nothing is run."""
     settings = session.settings.outputs
-    require_none(
-        [
-            RULES["reference-mismatch"].finding(
-                f"{quote(label)} has no output {quote(name)}. {nearest(name, given)}",
-                tensor=name,
-                remedy="Name the right file, or set compare = false for this output.",
-            )
-            for name in session.bindings().contract.outputs
-            if name not in given and (name not in settings or settings[name].compare)
-        ]
-    )
+    absent = [
+        RULES["reference-mismatch"].finding(
+            f"{quote(label)} has no output {quote(name)}. {nearest(name, given)}",
+            tensor=name,
+            remedy="Name the right file, or set compare = false for this output.",
+        )
+        for name in session.bindings().contract.outputs
+        if name not in given and (name not in settings or settings[name].compare)
+    ]
+    if absent:
+        raise Blocked(*absent)
 
 
 def read_expected(path: Path, label: str) -> Expected:
@@ -72,13 +75,13 @@ def read_expected(path: Path, label: str) -> Expected:
 
 
 def envelopes_around(
-    session: ModelSession, feed: Feed, expected: Expected, precision: Precision
+    session: ModelSession, feed: Feed, expected: Expected, precision: Precision, quick: bool
 ) -> Envelopes | None:
     """Return the envelopes of what an engine gave: those stored with it, or else measured ones."""
     if expected.envelopes and expected.envelopes.precision == precision:
         return expected.envelopes
     model = model_to_measure(session)
-    return model.envelopes_of(expected.outputs, feed.arrays, precision) if model else None
+    return model.envelopes_of(expected.outputs, feed.arrays, precision, quick) if model else None
 
 
 def with_stored(session: ModelSession, feed: Feed, expected: Expected, label: str) -> Comparison:
@@ -98,20 +101,49 @@ def with_onnx(session: ModelSession, feed: Feed, model: OnnxModel) -> Comparison
     return Comparison("reference-mismatch", against, feed, exact.outputs, tolerance, measure)
 
 
-def require_close(
-    session: ModelSession, comparison: Comparison, outputs: Arrays
+def judge_answers(
+    session: ModelSession,
+    comparison: Comparison,
+    outputs: Arrays,
+    subject: str = "",
+    *,
+    ran: bool = True,
 ) -> Generator[Event, None, Compared]:
-    """Yield what the comparison leaves out, and raise if an output differs."""
-    feed, expected = comparison.feed, comparison.expected
+    """Yield how outputs differ from a reference's, and what that comparison leaves unproven."""
     yield from map(NotVerified, uncompared(session.settings.outputs))
-    generated = (given.name for given in feed.facts if given.origin == "generated")
-    if ones := [name for name in generated if session.bindings().tensor(name).dtype in ALL_ONES]:
-        yield NotVerified(
-            f"other values of {names(ones)} than 1; set `inputs` or `samples` for those"
+    yield from unproven(session, comparison.feed)
+    own = session.bindings().contract.outputs
+    for name in (name for name in comparison.expected if name not in own):
+        yield RULES["outputs-unverified"].finding(
+            f"{comparison.against} has the output {quote(name)}, which the engine lacks.",
+            tensor=name,
+            remedy="Export the model with it, or use a reference that has the engine's outputs.",
         )
-    if extra := [name for name in expected if name not in outputs]:
-        yield NotVerified(f"{names(extra)} of the reference, which the engine lacks")
-    return (yield from require_match(session, comparison, outputs))
+    return (yield from compared_with_evidence(session, comparison, outputs, subject, ran=ran))
+
+
+def judge_on_the_cpu(
+    session: ModelSession, own: OnnxModel, comparisons: Iterable[Comparison], what: str
+) -> Events:
+    """With no GPU, hold the engine's ONNX model to what the engine would be held to."""
+    total, subject = 0, f"On the CPU, {quote(own.label)}'s "
+    for comparison in comparisons:
+        try:
+            exact = own.outputs(comparison.feed.arrays)
+        except Blocked as blocked:
+            if blocked.finding.rule != "reference-unusable":
+                raise
+            yield NotVerified(f"{what} against {quote(own.label)} on the CPU. {reason_of(blocked)}")
+            return
+        held = comparison.standard
+        if not session.settings.precision:
+            precision = coarsest((held.precision, exact.precision))
+            held = replace(held, precision=precision, guessed=held.guessed and precision == "FP32")
+        comparison = replace(comparison, standard=held)
+        yield from judge_answers(session, comparison, exact.outputs, subject, ran=False)
+        total += 1
+    if total:
+        yield Note(f"{quote(own.label)} matched {what} in {count(total, 'case')}, on the CPU")
 
 
 class ReferenceModel:
@@ -133,14 +165,15 @@ class ReferenceModel:
             self._source.session.close()
 
     def check(self, feeds: Iterable[Feed]) -> Events:
-        """Compare case by case, as far as the first that differs."""
+        chosen = ""
         for feed in feeds:
-            yield from self.compare(feed, feed.run(self._executor))
+            chosen = describe_choice(feed.facts) or chosen
+            yield from self.compare(feed, (yield from feed.attempt(self._executor)))
         if not self._passed:
             raise unusable(self._label, "It takes none of the shapes that were to be compared")
-        cached = f" ({self._source.cached} from the cache)" if self._source.cached else ""
         cases = count(len(self._passed), "case")
-        yield Note(f"{quote(self._label)} matched in {cases}{cached}, {describe(self._passed)}")
+        yield Note(f"{quote(self._label)} matched in {cases}, {describe(self._passed)}")
+        yield Note(chosen)
 
     def compare(self, feed: Feed, outputs: Arrays) -> Events:
         session, outputs = self._session, dict(outputs)
@@ -151,6 +184,7 @@ class ReferenceModel:
                 dtype = session.bindings().tensor(name).dtype
                 if (
                     settings.partly_written
+                    and name in outputs
                     and (mask := untouched(dtype, outputs[name], FILL)).any()
                 ):
                     outputs[name] = np.ma.masked_array(outputs[name], mask)
@@ -158,23 +192,26 @@ class ReferenceModel:
         elif expected := self._source.outputs(feed):
             comparison = with_stored(session, feed, expected, self._label)
         else:
-            yield NotVerified(f"{feed}, which the reference does not take")
+            yield RULES["outputs-unverified"].finding(
+                f"{quote(self._label)} does not take {feed}, so nothing was compared there.",
+                remedy="Use a reference that takes every shape, such as the ONNX model. Or list "
+                'the other points, as in reference = { path = ..., points = ["min", "opt"] }.',
+            )
             return
-        self._passed.append((yield from require_close(session, comparison, outputs)))
+        self._passed.append((yield from judge_answers(session, comparison, outputs)))
 
 
 class _OtherEngine:
     """It has a worker of its own, so that its crash is not that of the engine that is checked."""
 
     def __init__(self, beside: ModelExecutor, path: Path, label: str) -> None:
-        self.session, self.cached = beside.session.for_plan(path), 0
+        self.session = beside.session.for_plan(path)
         self._executor, self._label = ModelExecutor(self.session, beside.kernels), label
 
     def outputs(self, feed: Feed) -> Expected | None:
         """Return None for shapes that no profile takes."""
         key = f"{self._key} {digest(feed.arrays)}"
         if stored := reference_cache.find(key):
-            self.cached += 1
             return stored
         computed = self._run(feed)
         return computed and reference_cache.keep(key, computed)

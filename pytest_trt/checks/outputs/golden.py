@@ -3,98 +3,100 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from pytest_trt.checks.outputs.comparison import (
-    Comparison,
-    describe,
-    on_all_kernels,
-    require_match,
-    require_none,
-    standard,
-)
+from pytest_trt.checks.outputs.comparison import Comparison, describe, standard_on_the_cpu
 from pytest_trt.checks.outputs.expected import (
     envelopes_around,
     fits,
-    read_expected,
-    require_close,
+    judge_answers,
+    judge_on_the_cpu,
     require_outputs,
     with_stored,
 )
-from pytest_trt.checks.outputs.golden_files import golden_path
-from pytest_trt.checks.outputs.onnx_model import OnnxModel, unusable
-from pytest_trt.facts.events import Events, Note, NotVerified, Write
+from pytest_trt.checks.outputs.golden_cases import GoldenCase, golden_cases
+from pytest_trt.checks.outputs.golden_recording import record_on_the_cpu, record_on_the_gpu
+from pytest_trt.checks.outputs.tally import on_all_kernels, tallied
+from pytest_trt.facts.events import Events, Note
 from pytest_trt.facts.expectations import OutputSettings
-from pytest_trt.facts.findings import Blocked, Finding
-from pytest_trt.facts.precision import coarsest
+from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Point
 from pytest_trt.facts.text import count, dims, quote
-from pytest_trt.files.arrays import Arrays, Expected, digest
+from pytest_trt.rules.failures.run import describe_choice
 from pytest_trt.rules.table import RULES
-from pytest_trt.rules.tolerance.closeness import Standard
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run, without_gpu
 from pytest_trt.session.executor import ModelExecutor
-from pytest_trt.session.feeds import Feed, feeds
+from pytest_trt.session.onnx_model import own_model
 
 _CHANGED = (
     "Check the weights, the export and the precision. If the change is meant, run pytest with "
-    "--trt-update on a GPU, and commit the files."
+    "--trt-update, and commit the files."
 )
 
 
 def check(session: ModelSession, place: Path, points: Sequence[Point]) -> Events:
     """`place` is a folder, `folder/*.npz` or `folder/stem.npz`."""
+    cases = partial(golden_cases, place=place, points=points)
 
     def compare(executor: ModelExecutor) -> Events:
-        passed = []
-        for feed, path, label in _cases(session, place, points):
-            outputs, stored = feed.run(executor), _stored(feed, path, label)
-            comparison = with_stored(session, feed, stored, label)
+        passed, chosen = [], ""
+        for case in cases(session):
+            feed, stored = case.read()
+            outputs = yield from feed.attempt(executor)
+            comparison = with_stored(session, feed, stored, case.label)
             comparison = dataclasses.replace(comparison, remedy=_CHANGED)
-            passed.append((yield from require_close(session, comparison, outputs)))
+            passed.append((yield from judge_answers(session, comparison, outputs)))
+            chosen = describe_choice(feed.facts) or chosen
         yield Note(f"{count(len(passed), 'golden file')}, {describe(passed)}")
+        yield Note(chosen)
 
-    dry_run(session, lambda dry: _read_files(dry, place, points))
-    if (dry := without_gpu(session)) and (onnx := dry.own_onnx()):
-        yield from _against_onnx(dry, OnnxModel(dry, onnx, dry.project.label(onnx)), place, points)
-    if session.options.update:
-        if dry:
-            yield NotVerified("the golden files were not recorded, since that needs a GPU")
+    dry_run(session, lambda dry: _read_files(dry, cases(dry)))
+    if dry := without_gpu(session, answers=True):
+        yield from _with_no_gpu(dry, session, partial(cases, dry))
+    elif session.options.update:
         executors = ModelExecutor.for_all_kernels(session)
-        for feed, path, label in _cases(session, place, points):
-            yield from _record(executors, feed, path, label) if session.updates(path) else ()
+        for case in cases(session):
+            yield from record_on_the_gpu(executors, case) if session.updates(case.path) else ()
     yield from on_all_kernels(session, compare)
 
 
-def _cases(
-    session: ModelSession, place: Path, points: Sequence[Point]
-) -> Iterator[tuple[Feed, Path, str]]:
-    label = session.project.label
-    for feed in feeds(session, points):
-        path = golden_path(place, session.name, feed.name)
-        # Recording beside a file of the user's own would put the engine's outputs in its place.
-        for meant in (place, path.with_name(f"{Path(feed.name.removeprefix('sample-')).name}.npz")):
-            if (
-                not path.exists()
-                and meant.is_file()
-                and meant not in session.model.samples.values()
-            ):
-                reason = f"It would not be read: the outputs of {feed.name} go in {label(path)}"
-                raise unusable(label(meant), f"{reason}. Rename it, or move it away")
-        yield feed, path, label(path)
+def _with_no_gpu(
+    dry: ModelSession, origin: ModelSession, cases: Callable[[], Iterator[GoldenCase]]
+) -> Events:
+    """Record the files from the engine's ONNX model, and compare them with it."""
+    own = own_model(dry)
+    try:
+        if dry.options.update:
+            wanted = (case for case in cases() if origin.updates(case.path))
+            yield from record_on_the_cpu(dry, own, wanted)
+        if own:
+            present = (case for case in cases() if not dry.options.update or case.is_current())
+            comparisons = (_comparison(dry, case) for case in present)
+            yield from tallied(judge_on_the_cpu(dry, own, comparisons, "the golden files"))
+    except Blocked as blocked:
+        if blocked.finding.rule != "hook-failed":  # A hook may need the GPU, or its machine.
+            raise
 
 
-def _read_files(session: ModelSession, place: Path, points: Sequence[Point]) -> None:
+def _comparison(session: ModelSession, case: GoldenCase) -> Comparison:
+    feed, stored = case.read()
+    held = standard_on_the_cpu(session, stored.precision)
+    # Only a file with envelopes comes from an engine whose precision was known.
+    guessed = held.precision == "FP32" and not (session.settings.precision or stored.envelopes)
+    held = dataclasses.replace(held, guessed=guessed)
+    measure, against = partial(envelopes_around, session, feed, stored), quote(case.label)
+    return Comparison("reference-mismatch", against, feed, stored.outputs, held, measure, _CHANGED)
+
+
+def _read_files(session: ModelSession, cases: Iterator[GoldenCase]) -> None:
     """Require a file for each case, with the names and the shapes of the engine's outputs."""
-    for feed, path, label in _cases(session, place, points):
-        if session.options.update and not (path.exists() and _is_users_own(path, label)):
+    for case in cases:
+        if session.options.update and not case.is_users_own():
             continue
-        stored = _stored(feed, path, label).outputs
+        stored, label = case.read()[1].outputs, case.label
         require_outputs(session, stored, label)
         for name, tensor in session.bindings().contract.outputs.items():
             compared = session.settings.outputs.get(name, OutputSettings()).compare
@@ -106,103 +108,3 @@ def _read_files(session: ModelSession, place: Path, points: Sequence[Point]) -> 
                 remedy = "Correct the model's `reference`, or record it again with --trt-update."
                 rule = RULES["reference-mismatch"]
                 raise Blocked(rule.finding(message, tensor=name, remedy=remedy))
-
-
-def _against_onnx(
-    session: ModelSession, model: OnnxModel, place: Path, points: Sequence[Point]
-) -> Events:
-    """With no GPU, compare the files with what the engine's ONNX model gives on the CPU."""
-    passed = 0
-    try:
-        for feed, path, label in _cases(session, place, points):
-            if session.options.update and not _is_for(feed, path, label):
-                continue
-            stored, exact = _stored(feed, path, label), model.outputs(feed.arrays)
-            declared = session.settings.precision
-            precision = declared or coarsest((stored.precision, exact.precision)) or "FP32"
-            source = "as declared" if declared else "from the golden file"
-            # Only a file with envelopes comes from an engine whose precision was known.
-            guessed = precision == "FP32" and not (declared or stored.envelopes)
-            tolerance = Standard(precision, session.settings.outputs, source, guessed)
-            measure = partial(envelopes_around, session, feed, stored)
-            comparison = Comparison(
-                "reference-mismatch",
-                quote(label),
-                feed,
-                stored.outputs,
-                tolerance,
-                measure,
-                _CHANGED,
-            )
-            subject = f"On the CPU, {quote(model.label)}'s "
-            yield from require_match(session, comparison, exact.outputs, subject, ran=False)
-            passed += 1
-    except Blocked as blocked:
-        if blocked.finding.rule not in ("reference-unusable", "hook-failed"):
-            raise
-        reason = blocked.finding.message.rpartition("\n")[2].removesuffix(".")
-        yield NotVerified(f"the golden files against {quote(model.label)} on the CPU. {reason}")
-    else:
-        matched = f"{quote(model.label)} matched {count(passed, 'golden file')} on the CPU"
-        yield Note(matched)
-        if passed:
-            yield NotVerified(f"the engine's own outputs, though {matched}")
-
-
-def _is_for(feed: Feed, path: Path, label: str) -> bool:
-    inputs = (None, digest(feed.arrays))
-    return path.exists() and read_expected(path, label).inputs in inputs
-
-
-def _is_users_own(path: Path, label: str) -> bool:
-    return read_expected(path, label).inputs is None
-
-
-def _stored(feed: Feed, path: Path, label: str) -> Expected:
-    if not path.exists():
-        remedy = "On a GPU, run --trt-update with an engine that you trust. Commit the files."
-        raise Blocked(RULES["baseline-missing"].finding(f"There is no {label}.", remedy=remedy))
-    stored = read_expected(path, label)
-    if stored.inputs not in (None, digest(feed.arrays)):
-        message = f"{quote(label)} holds the outputs of other inputs than those of {feed}."
-        raise Blocked(RULES["baseline-outdated"].finding(message))
-    return stored
-
-
-def _record(executors: Sequence[ModelExecutor], feed: Feed, path: Path, label: str) -> Events:
-    session, inputs = executors[0].session, digest(feed.arrays)
-    stored = read_expected(path, label) if path.exists() else None
-    if stored and stored.inputs is None:  # The user made it, and it is not ours to replace.
-        return
-    outputs, *others = (feed.run(executor) for executor in executors)
-    changes: list[Finding] = []
-    kept = None
-    if stored and stored.inputs == inputs:
-        comparison = with_stored(session, feed, stored, label)
-        for each in (outputs, *others):
-            changes = changes or comparison.of(each).findings
-        # What still matches stays as it is, or every update would move the reference a little.
-        kept = stored if not changes and stored.outputs.keys() == outputs.keys() else None
-    tolerance = standard(session)
-    expected = kept or Expected(outputs, inputs, tolerance.precision)
-    if expected.precision and not (expected.envelopes or tolerance.guessed):
-        envelopes = envelopes_around(session, feed, expected, expected.precision)
-        expected = dataclasses.replace(expected, envelopes=envelopes)
-    if kept and kept.envelopes is expected.envelopes:
-        return
-    for specialized in () if kept else others:
-        require_none(_disagreement(session, feed, expected, specialized, label))
-    yield Write(path, expected.dump(), tuple(changes))
-
-
-def _disagreement(
-    session: ModelSession, feed: Feed, generic: Expected, specialized: Arrays, label: str
-) -> list[Finding]:
-    comparison = with_stored(session, feed, generic, label)
-    comparison = dataclasses.replace(comparison, against="what its generic ones give")
-    found = comparison.of(specialized, "On TensorRT-RTX's specialized kernels, ").findings
-    remedy = (
-        f"Either may be wrong, so {label} was not written. The ONNX model as `reference` shows "
-        "which. If that much error is fine, set a tolerance in the model's `outputs`."
-    )
-    return [replace(f, remedy=remedy) if f.rule == "reference-mismatch" else f for f in found]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_trt.checks.outputs.comparison import on_all_kernels
+from pytest_trt.checks.outputs.tally import on_all_kernels
 from pytest_trt.facts.events import Events, Note
 from pytest_trt.facts.snapshot import POINTS, Point
 from pytest_trt.facts.text import count
@@ -15,7 +15,10 @@ from pytest_trt.session.feeds import feeds
 
 def check(session: ModelSession, points: Sequence[Point] = POINTS) -> Events:
     def run(executor: ModelExecutor) -> Events:
-        runs = sum(bool(feed.run(executor, guard=True)) for feed in feeds(session, points))
+        runs = 0
+        for feed in feeds(session, points):
+            yield from feed.attempt(executor, guard=True)
+            runs += 1
         yield Note(f"the guard bytes are intact after {count(runs, 'run')}")
 
     return on_all_kernels(session, run)

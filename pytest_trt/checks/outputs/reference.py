@@ -3,27 +3,49 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 from pathlib import Path
 
 from pytest_trt.checks.outputs import golden
-from pytest_trt.checks.outputs.comparison import on_all_kernels
-from pytest_trt.checks.outputs.expected import ReferenceModel, fits, require_outputs
-from pytest_trt.checks.outputs.onnx_model import is_onnx, require_whole, unusable
-from pytest_trt.facts.events import Events
+from pytest_trt.checks.outputs.comparison import Comparison, standard_on_the_cpu
+from pytest_trt.checks.outputs.expected import (
+    ReferenceModel,
+    fits,
+    judge_on_the_cpu,
+    require_outputs,
+)
+from pytest_trt.checks.outputs.tally import on_all_kernels, tallied
+from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.expectations import Reference
+from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.text import dims, names, quote
 from pytest_trt.files.onnx_graph import read_graph
+from pytest_trt.rules.table import RULES
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.session import ModelSession
-from pytest_trt.session.dry_run import dry_run
+from pytest_trt.session.dry_run import dry_run, without_gpu
 from pytest_trt.session.executor import ModelExecutor
-from pytest_trt.session.feeds import feeds
+from pytest_trt.session.feeds import Feed, feeds
+from pytest_trt.session.onnx_model import (
+    BeyondTheCpu,
+    OnnxModel,
+    is_onnx,
+    own_model,
+    reason_of,
+    require_whole,
+    unusable,
+)
 from pytest_trt.settings.options import absolute
+
+_ONNX_FLOATS = (1, 10, 16)  # In TensorProto.DataType.
 
 
 def check(session: ModelSession) -> Events:
-    reference = session.settings.full_reference
-    assert reference is not None
+    if (reference := session.reference()) is None:
+        message = "reference = true compares the engine with its ONNX model, and none is known."
+        raise Blocked(RULES["reference-unusable"].finding(message, remedy="Name it with `onnx`."))
+    if session.settings.reference is None:
+        return _by_default(session, reference)
     path = absolute(session.project.root, reference.path)
     if selector_of(path) and not path.exists():  # Which shows without a GPU too.
         raise unusable(reference.path, "There is no such file")
@@ -39,14 +61,50 @@ def check(session: ModelSession) -> Events:
     return golden.check(session, path, reference.points)
 
 
+def _by_default(session: ModelSession, reference: Reference) -> Events:
+    """Nobody has asked for this comparison, so what ONNX Runtime cannot do is only listed."""
+    try:
+        yield from against_model(session, reference)
+    except BeyondTheCpu as limit:
+        yield Skipped(f"the answers, for lack of a reference. {reason_of(limit)}")
+
+
 def against_model(session: ModelSession, reference: Reference) -> Events:
     def run(executor: ModelExecutor) -> Events:
+        _require_plain_types(session, path, reference.path)
         with contextlib.closing(ReferenceModel(executor, reference.path)) as model:
             yield from model.check(feeds(session, reference.points))
 
     path = absolute(session.project.root, reference.path)
-    dry_run(session, lambda dry: _read_model(dry, path, reference))
-    return on_all_kernels(session, run)
+    if path != session.model.path or session.settings.reference:
+        dry_run(session, lambda dry: _read_model(dry, path, reference))
+    own = session.own_onnx()
+    if is_onnx(path) and own not in (None, path) and (dry := without_gpu(session, answers=True)):
+        yield from tallied(_on_the_cpu(dry, OnnxModel(dry, path, reference.path), reference))
+    yield from on_all_kernels(session, run)
+
+
+def _on_the_cpu(session: ModelSession, truth: OnnxModel, reference: Reference) -> Events:
+    def comparison(feed: Feed) -> Comparison:
+        exact, measure = truth.outputs(feed.arrays), partial(truth.envelopes, feed.arrays)
+        held = standard_on_the_cpu(session, exact.precision)
+        return Comparison("reference-mismatch", against, feed, exact.outputs, held, measure)
+
+    own, against = own_model(session), quote(truth.label)
+    assert own is not None
+    return judge_on_the_cpu(
+        session, own, map(comparison, feeds(session, reference.points)), against
+    )
+
+
+def _require_plain_types(session: ModelSession, path: Path, label: str) -> None:
+    """An engine does not tell the scale of an input or output that its build has quantized."""
+    quantized = [tensor.name for tensor in session.bindings().tensors if tensor.dtype == "INT8"]
+    with contextlib.suppress(ValueError):  # ONNX Runtime says more about a damaged model.
+        types = read_graph(path).element_types if quantized and is_onnx(path) else {}
+        if floats := [name for name in quantized if types.get(name) in _ONNX_FLOATS]:
+            reason = f"It has floats for {names(floats)}, and the engine has INT8"
+            raise unusable(label, reason, kind=BeyondTheCpu)
 
 
 def _read_model(session: ModelSession, path: Path, reference: Reference) -> None:

@@ -7,8 +7,10 @@ from typing import Literal
 
 from pytest_trt.checks.bindings import triton
 from pytest_trt.checks.outputs import reference
-from pytest_trt.checks.outputs.comparison import Comparison, on_all_kernels, require_match, standard
+from pytest_trt.checks.outputs.comparison import Comparison, compared_with_evidence, standard
 from pytest_trt.checks.outputs.expected import envelopes_around
+from pytest_trt.checks.outputs.input_gaps import no_second_set
+from pytest_trt.checks.outputs.tally import on_all_kernels
 from pytest_trt.facts.costs import Measurement, amount, parse_share
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.expectations import MAX_CONTEXTS, Reference
@@ -22,7 +24,7 @@ from pytest_trt.rules.tolerance.closeness import uncompared
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import without_gpu
 from pytest_trt.session.executor import ModelExecutor
-from pytest_trt.session.feeds import feed_at
+from pytest_trt.session.feeds import feed_at, other_feed
 from pytest_trt.worker.protocol import ServedRuns
 from pytest_trt.worker.wire import pack, unpack
 
@@ -76,20 +78,24 @@ def _require_fixed_outputs(contract: Snapshot) -> None:
 def _compare(mode: ServingMode, contexts: int, executor: ModelExecutor) -> Events:
     session = executor.session
     firsts = [feed_at(session, p, "opt") for p in range(session.bindings().profile_count)]
-    feeds = [list(filter(None, (feed, feed.with_other_values()))) for feed in firsts]
-    if mode != "weight-streaming" and any(len(each) < 2 for each in feeds):
-        yield NotVerified("a second set of inputs; set `inputs` or `samples` for the integers")
-    plain = [[feed.run(executor) for feed in each] for each in feeds]
+    feeds = [list(filter(None, (feed, other_feed(session, feed)))) for feed in firsts]
+    if mode != "weight-streaming":
+        yield from (no_second_set(session, each[0]) for each in feeds if len(each) < 2)
+    plain = {}
+    for profile, each in enumerate(feeds):
+        for index, feed in enumerate(each):
+            plain[profile, index] = yield from feed.attempt(executor)
     tolerance, share = standard(session), session.settings.serving.weight_streaming
     weights = parse_share(share) if share and mode == "weight-streaming" else None
     packed = tuple(tuple(pack(feed.arrays) for feed in each) for each in feeds)
     served = executor.serve(mode, packed, contexts, weights)
     for run in served.runs:
-        feed, expected = feeds[run.profile][run.feed], plain[run.profile][run.feed]
+        feed, expected = feeds[run.profile][run.feed], plain[run.profile, run.feed]
         measure = partial(envelopes_around, session, feed, Expected(expected))
         against = f"a plain run, when {_HOW[mode]},"
         comparison = Comparison("serving-mismatch", against, feed, expected, tolerance, measure)
-        yield from require_match(session, comparison, unpack(run.outputs))
+        outputs = {name: array for name, array in unpack(run.outputs).items() if name in expected}
+        yield from compared_with_evidence(session, comparison, outputs)
     yield from map(NotVerified, uncompared(session.settings.outputs))
     yield from _describe(executor, mode, contexts, served)
 

@@ -10,21 +10,23 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.outputs.comparison import on_all_kernels, require_none
 from pytest_trt.checks.outputs.expected import ReferenceModel
 from pytest_trt.checks.outputs.shape_space import Choice, ShapeSpace, shrink
+from pytest_trt.checks.outputs.tally import on_all_kernels
 from pytest_trt.facts.base import InputError
 from pytest_trt.facts.build import redact
 from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
 from pytest_trt.facts.expectations import Sweep
-from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.findings import Blocked, Finding, GapRule
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.text import count, named_dims, trtexec_shape
+from pytest_trt.rules.table import RULES
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
-from pytest_trt.session.executor import ModelExecutor, WrongResult
-from pytest_trt.session.feeds import feed_of
+from pytest_trt.session.executor import ModelExecutor
+from pytest_trt.session.feeds import Feed, feed_of
+from pytest_trt.session.onnx_model import BeyondTheCpu
 from pytest_trt.settings.options import absolute
 
 MAX_SHRINK_RUNS = 100
@@ -40,7 +42,7 @@ def sweep(session: ModelSession, only: Shapes | None, replay: Callable[[Shapes],
 
     def run(executor: ModelExecutor) -> Events:
         with contextlib.ExitStack() as stack:
-            reference, model = session.settings.full_reference, None
+            reference, model = session.reference(), None
             if reference and selector_of(absolute(session.project.root, reference.path)):
                 model = ReferenceModel(executor, reference.path)
                 stack.callback(model.close)
@@ -84,6 +86,10 @@ def _command(session: ModelSession, shapes: Shapes) -> str:
     return f"Replay it with: {shlex.join(words)}"
 
 
+def _is_fault(finding: Finding) -> bool:
+    return finding.rule != "reference-unusable" and not isinstance(RULES[finding.rule], GapRule)
+
+
 @dataclass
 class _Sweeper:
     executor: ModelExecutor
@@ -93,6 +99,7 @@ class _Sweeper:
     def draw(self) -> Events:
         session, total = self.executor.session, 0
         settings, contract = _settings(session), session.bindings().contract
+        met: set[tuple[str, str | None]] = set()
         for profile in range(contract.profile_count):
             takes = partial(self.executor.takes, profile)
             space = ShapeSpace(contract, profile, settings.multiple_of, takes)
@@ -100,8 +107,9 @@ class _Sweeper:
                 total += 1
                 found, gaps = self._try(profile, space.shapes(choice))
                 yield from gaps
-                if found:
-                    raise WrongResult(*self._shrunk(profile, space, choice, found))
+                if new := [f for f in found if (f.rule, f.tensor) not in met]:
+                    met.update((finding.rule, finding.tensor) for finding in new)
+                    yield from self._shrunk(profile, space, choice, new)
         if total:
             yield Note(f"{count(total, 'shape')}, seed {settings.seed}")
         else:
@@ -115,26 +123,34 @@ class _Sweeper:
         yield NotVerified("every shape but the one that was replayed")
         for profile in profiles:
             found, gaps = self._try(profile, contract.request_at(profile, "opt") | given)
-            yield from gaps
-            require_none(found)
+            yield from (*gaps, *found)
 
     def _try(self, profile: int, shapes: Shapes) -> tuple[list[Finding], list[Event]]:
         """Return what is wrong at these shapes, and what could not be compared."""
-        session = self.executor.session
+        session, events = self.executor.session, list[Event]()
         try:
-            feed = feed_of(session, profile, shapes)
-            outputs = feed.run(self.executor, guard=session.settings.guard_bytes)
-            return [], list(self.reference.compare(feed, outputs)) if self.reference else []
-        except WrongResult as wrong:
-            return [self._replayable(finding, shapes) for finding in wrong.findings], []
+            events += self._run(feed_of(session, profile, shapes))
         except Blocked as blocked:
-            if blocked.finding.rule == "reference-unusable":  # The sweep is still worth running.
-                self.reference = None
-                return [], [blocked.finding, NotVerified("the values, for lack of a reference")]
             if blocked is not session.fault:
                 raise
             # The engine is not run again, so this shape stands as it is.
             raise Blocked(self._replayable(blocked.finding, shapes)) from None
+        faults = [each for each in events if isinstance(each, Finding) and _is_fault(each)]
+        others = [each for each in events if each not in faults]
+        return [self._replayable(finding, shapes) for finding in faults], others
+
+    def _run(self, feed: Feed) -> Events:
+        settings = self.executor.session.settings
+        outputs = yield from feed.attempt(self.executor, guard=settings.guard_bytes)
+        try:
+            yield from self.reference.compare(feed, outputs) if self.reference and outputs else ()
+        except Blocked as blocked:
+            if blocked.finding.rule != "reference-unusable":
+                raise
+            self.reference = None  # The sweep is still worth running.
+            if settings.reference or not isinstance(blocked, BeyondTheCpu):
+                yield blocked.finding
+            yield NotVerified("the values, for lack of a reference")
 
     def _replayable(self, finding: Finding, shapes: Shapes) -> Finding:
         remedy = finding.remedy
@@ -145,12 +161,12 @@ class _Sweeper:
     def _shrunk(
         self, profile: int, space: ShapeSpace, choice: Choice, found: list[Finding]
     ) -> list[Finding]:
-        tried = {choice: found}
+        tried, sought = {choice: found}, (found[0].rule, found[0].tensor)
 
         def fails(smaller: Choice) -> bool:
             if smaller not in tried and len(tried) <= MAX_SHRINK_RUNS:
                 tried[smaller] = self._try(profile, space.shapes(smaller))[0]
-            return any(finding.rule == found[0].rule for finding in tried.get(smaller, ()))
+            return any((f.rule, f.tensor) == sought for f in tried.get(smaller, ()))
 
         least = shrink(choice, fails)
         origin = f"The sweep met it at {named_dims(space.shapes(choice))}"
@@ -158,4 +174,4 @@ class _Sweeper:
             origin += f", and stopped shrinking that after {MAX_SHRINK_RUNS} runs."
         else:
             origin += ", and found no smaller." if least == choice else ", and shrank that."
-        return [replace(f, message=f"{f.message}\n{origin}") for f in tried[least]]
+        return [*(replace(f, message=f"{f.message}\n{origin}") for f in tried[least]), *found]

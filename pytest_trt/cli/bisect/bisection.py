@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.outputs.onnx_model import OnnxModel
 from pytest_trt.cli.bisect import blame
 from pytest_trt.cli.bisect.cuts import Cuts, name_of
 from pytest_trt.cli.bisect.looks import Look, Reproduction, with_timing_cache
@@ -22,6 +21,7 @@ from pytest_trt.rules.tolerance.closeness import uncompared
 from pytest_trt.session import ModelSession
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed
+from pytest_trt.session.onnx_model import OnnxModel
 
 # Takes the number of finished builds, about how many there will be or 0, and what the next is for.
 ShowProgress = Callable[[int, int, str], object]

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pytest_trt.checks.outputs.expected import with_onnx
-from pytest_trt.checks.outputs.onnx_model import OnnxModel
 from pytest_trt.cli.bisect.cuts import Cuts
 from pytest_trt.facts.build import IOFormat
 from pytest_trt.facts.events import NotVerified
@@ -27,6 +26,7 @@ from pytest_trt.rules.tolerance.elements import Closeness
 from pytest_trt.session import ModelSession
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed
+from pytest_trt.session.onnx_model import OnnxModel
 from pytest_trt.worker.wire import pack, unpack
 
 LARGEST_FP16 = 65504
@@ -52,7 +52,7 @@ class Look:
     faults: list[Finding]
     values: Arrays
     tensors: dict[str, Closeness]
-    gaps: Sequence[NotVerified] = ()  # Of the comparison of the engine's own outputs.
+    gaps: Sequence[NotVerified | Finding] = ()  # Of the comparison of the engine's own outputs.
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Reproduction:
         values = unpack(executed.outputs)
         faults = [f for f in findings if f.rule == "output-not-finite" and f.tensor in own]
         odd = _odd_like([values[fault.tensor] for fault in faults if fault.tensor])
-        gaps: list[NotVerified] = []
+        gaps: list[NotVerified | Finding] = []
         if self.reference is not None and not faults:
             comparison = with_onnx(self.session, feed, self.reference)
             compared = comparison.of({name: values[name] for name in own})

@@ -8,6 +8,7 @@ import onnx.parser
 _CONSTANTS = {"zero": 0, "one": 1, "two": 2, "four": 4, "rest": -1}
 # `found` becomes [batch, anchors, 1 or classes, 4]. With anchors, the plugin decodes the boxes.
 _BOXES = """
+    cube = Constant<value = int64[3] {0, 0, -1}>() raw = Reshape(given_scores, cube)
     shape = Shape(raw) lead = Slice(shape, zero, two) wide = Concat<axis = 0>(lead, rest, four)
     given = Reshape(boxes, wide)
 """
@@ -81,6 +82,8 @@ def spell_out(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     if node.op_type != "EfficientNMS_TRT" or len(node.output) != 4:
         return [node]
     given = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    # PyTorch writes a tuple of one number as a list, and TensorRT reads its first.
+    given = {key: v[0] if isinstance(v, list) else v for key, v in given.items() if v != []}
     centres = given.get("box_coding")
     decode = _PLAIN if len(node.input) < 3 else _FROM_CENTRES if centres else _FROM_CORNERS
     select = _SELECT.format(
@@ -91,7 +94,7 @@ def spell_out(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     )
     constants = (f"{n} = Constant<value = int64[1] {{{v}}}>()" for n, v in _CONSTANTS.items())
     text = " ".join((*constants, _BOXES, decode, _CENTRES if centres else _CORNERS, select))
-    outer = dict(zip(("boxes", "raw", "anchors"), node.input, strict=False))
+    outer = dict(zip(("boxes", "given_scores", "anchors"), node.input, strict=False))
     outer |= zip(("number", "kept", "scores", "labels"), node.output, strict=True)
     nodes = list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node)
     for names in (names for each in nodes for names in (each.input, each.output)):

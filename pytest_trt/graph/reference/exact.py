@@ -10,7 +10,7 @@ import onnx
 import onnx.inliner
 import onnx.version_converter
 
-from pytest_trt.facts.precision import Precision, coarsest
+from pytest_trt.facts.precision import Precision
 from pytest_trt.graph.bindings.model import all_nodes, read, replace_all, sort_nodes
 from pytest_trt.graph.reference.efficient_nms import spell_out
 from pytest_trt.graph.reference.flow import all_graphs
@@ -53,7 +53,7 @@ def make_exact(model: onnx.ModelProto) -> None:
         _to_fp32(graph)
 
 
-def precision_of_model(model: onnx.ModelProto) -> Precision:
+def precisions_in(model: onnx.ModelProto) -> set[Precision]:
     types = set()
     for graph in all_graphs(model.graph):
         types |= {tensor.data_type for tensor in graph.initializer}
@@ -61,7 +61,7 @@ def precision_of_model(model: onnx.ModelProto) -> Precision:
         types |= {a.i if a.name == "to" else a.t.data_type for n in graph.node for a in n.attribute}
     named = [_PRECISIONS.get(onnx.TensorProto.DataType.Name(each)) for each in types]
     quantized = any(node.op_type in QUANTIZERS for node in all_nodes(model.graph))
-    return coarsest((*named, "INT8" if quantized else None)) or "FP32"
+    return {"FP32", "INT8" if quantized else "FP32", *filter(None, named)}
 
 
 def _to_fp32(graph: onnx.GraphProto) -> None:

@@ -80,9 +80,12 @@ def add_rounding(model: onnx.ModelProto, types: dict[str, int], rounding: Roundi
     precision = rounding.precision
     if any(node.op_type in QUANTIZERS for node in all_nodes(model.graph)):
         precision = "BF16" if precision == "BF16" else "FP16"  # It has the coarse steps itself.
+    bits = _BITS[precision]
+    if rounding.bfloat:
+        bits = _Bits(bits.factors and min(bits.factors, 8), 8, 8)
     values = computed(model.graph)
     for index, graph in reversed(list(enumerate(all_graphs(model.graph)))):
-        rounder = _Rounder(f"{_PREFIX}{index}/", precision, rounding.scales, values)
+        rounder = _Rounder(f"{_PREFIX}{index}/", bits, rounding.scales, values)
         for node in graph.node:
             rounder.add(node, types)
         replace_all(graph.node, rounder.nodes)
@@ -98,11 +101,11 @@ class _Rounder:
     """Collects one graph's nodes, each after the nodes that round its operands."""
 
     def __init__(
-        self, prefix: str, precision: Precision, scales: dict[str, float], values: set[str]
+        self, prefix: str, bits: _Bits, scales: dict[str, float], values: set[str]
     ) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self._scales = scales
-        self._prefix, self._precision, self._values = prefix, precision, values
+        self._prefix, self._bits, self._values = prefix, bits, values
         self._rounded: dict[tuple[str, int | None], str] = {}
 
     def add(self, node: onnx.NodeProto, types: dict[str, int]) -> None:
@@ -116,19 +119,19 @@ class _Rounder:
         product = (
             operands and node.op_type in _PRODUCTS and types.get(result) == onnx.TensorProto.FLOAT
         )
-        if product and self._precision == "FP32":
+        if product and self._bits == _BITS["FP32"]:
             node.input[0] = self._step("Mul", node.input[0], f"{_PREFIX}shrink")
         self.nodes.append(node)
         if product:
             node.output[0] = f"{self._prefix}{len(self.nodes)}/sum"
-            self._round(node.output[0], _BITS[self._precision].sums, node)
+            self._round(node.output[0], self._bits.sums, node)
             self.nodes[-1].output[0] = result
 
     def _operands(self, node: onnx.NodeProto) -> Iterator[tuple[int, int | None]]:
         """Yield the inputs to round, each with its bits or, for INT8's even steps, with None."""
         if node.op_type in _MOVES or self._values.isdisjoint(node.input):
             return
-        product, _, other = _BITS[self._precision]
+        product, _, other = self._bits
         for index, name in enumerate(node.input):
             if node.op_type in _PRODUCTS and (index < 2 or node.op_type not in ("Conv", "Gemm")):
                 yield index, product
@@ -137,7 +140,7 @@ class _Rounder:
 
     def _round(self, x: str, bits: int | None, reader: onnx.NodeProto) -> str:
         step = self._step
-        finite = step("Min", step("Max", x, f"{_PREFIX}low"), f"{_PREFIX}high")
+        finite = step("Clip", x, f"{_PREFIX}low", f"{_PREFIX}high")
         if bits is None and x in self._values:
             rounded = self._quantized(finite, self._scales.get(x))
         elif bits is None:

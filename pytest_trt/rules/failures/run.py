@@ -130,8 +130,21 @@ def _faults(output: OutputFacts, by_design: OutputSettings) -> list[tuple[str, s
     return faults
 
 
+def describe_choice(inputs: Sequence[InputFacts]) -> str:
+    """Return which values were chosen for which inputs."""
+    alike: dict[str, list[str]] = {}
+    for given in (given for given in inputs if given.values):
+        alike.setdefault(str(given.values), []).append(given.name)
+    return "; ".join(f"{names(some, 3)}: {values}" for values, some in alike.items())
+
+
 def doubt(inputs: Sequence[InputFacts]) -> str:
     """Return a line that says so when the inputs, rather than the engine, may be at fault."""
+    if chosen := describe_choice(inputs):
+        return (
+            f"\nThe values were chosen from the ONNX model ({chosen}). If it needs others, "
+            "configure its `inputs` or `samples`."
+        )
     if made_up := [given.name for given in inputs if given.origin in ("generated", "range")]:
         return (
             f"\nThe values of {names(made_up)} were generated. If the model needs others, "

@@ -1,6 +1,6 @@
 """The rules about answers, budgets and serving modes."""
 
-from pytest_trt.facts.findings import Rule
+from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 ANSWERS = [
@@ -11,10 +11,34 @@ ANSWERS = [
     Rule("reference-unusable", "error", "The reference cannot give the expected outputs.",
          "Nothing was compared. The engine may not be at fault.",
          "Correct that file, or the setting that names it."),
+    Rule("source-mismatch", "error", "An output differs from the source model's.",
+         "The export has changed what the model computes, and an ONNX reference shares that.",
+         "Look for a length, a branch or a default that tracing has fixed, and export again."),
+    Rule("source-unusable", "error", "The source model cannot give the expected outputs.",
+         "Nothing was compared. The export may not be at fault.",
+         "Correct that function, or the model's `source`."),
+    Rule("accuracy-dropped", "error", "The engine's metric is too far below the reference's.",
+         "Its precision or its calibration costs more accuracy than you allow.",
+         "Calibrate on more data, keep sensitive layers in a wider type, or raise `max-drop`."),
+    GapRule("accuracy-unverified", "error", "The data set is too small to tell.",
+            "The drop in the metric could be on either side of `max-drop`.",
+            "Add samples, or raise `max-drop`."),
+    Rule("dataset-invalid", "error", "The data set or its metric cannot be used.",
+         "No accuracy was measured. The engine may not be at fault.",
+         "Correct that file, or the model's `dataset`."),
     Rule("precision-unknown", "error", "An output is right for FP16 and wrong for FP32.",
-         "The engine does not tell which it computes in, and there is no ONNX model to measure.",
+         "The engine does not tell which it computes in, so rounding may or may not explain that.",
          'If it computes in FP16, set precision = "FP16", or build it with '
          "--profilingVerbosity=detailed. Otherwise the difference is real."),
+    GapRule("input-ignored", "error", "No output of the ONNX model depends on one of its inputs.",
+            "Callers send it, and it has no effect. An export can lose a mask or positions so.",
+            "Fix the export. If that is by design, give the input a range in `inputs`."),
+    GapRule("inputs-unverified", "error", "The inputs prove too little.",
+            "A model that misreads an input would give the same answers on these values.",
+            "Give the model `samples`, or ranges in `inputs`."),
+    GapRule("outputs-unverified", "error", "An output was not really compared.",
+            "Its envelope is too wide to tell right from wrong, or the reference cannot give it.",
+            "Give the model `samples` like its real inputs, or set a tolerance in `outputs`."),
     Rule("node-at-fault", "error", "bisect has found the first node whose output is wrong.",
          "Its inputs are right, so the engine's wrong answer starts there.",
          "Compute that node in FP32, or correct its weights."),
@@ -42,8 +66,7 @@ ANSWERS = [
          "Run it again on a quiet runner."),
     Rule("baseline-outdated", "error",
          "A baseline or a golden file was recorded with other inputs.",
-         "It says nothing about the inputs that are used now. Generated ones can change "
-         "with NumPy.",
+         "It says nothing about the inputs that are used now.",
          "Record it again with --trt-update, on an engine that you trust, and commit it."),
 ]
 

@@ -100,7 +100,7 @@ def _closeness(
     jump = envelopes.jumps.get(name, 0) if envelopes else 0
     if actual.shape != expected.shape:
         if width is not None and jump is None and actual.ndim == expected.ndim:
-            return Closeness(name, envelopes=0, vague=True)
+            return Closeness(name, envelopes=0, resized=True)
         return Closeness(name, f" in shape: it is {dims(actual.shape)}, not {dims(expected.shape)}")
     errors = elements.Errors(name, actual, expected)
     precision = f"{standard.precision}'s, {standard.source}"

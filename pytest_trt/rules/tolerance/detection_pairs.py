@@ -13,6 +13,9 @@ from pytest_trt.facts.expectations import Detections
 from pytest_trt.files.arrays import Arrays
 
 OVERLAP = 0.5  # The least intersection over union of a pair's boxes.
+# With a score threshold below 0.007, EfficientNMS_TRT fills its table with boxes that it has
+# dropped, and counts them. They have this score, or its sigmoid.
+_FILLERS = (-32768, 0)
 _COLUMNS = 100  # Of one output, that take part in pairing. A mask has many more.
 
 
@@ -36,6 +39,8 @@ class Rows:
             self.scores = self.boxes[..., scores].astype(np.float64)
         elif scores is not None:
             self.scores = self.members[scores][..., 0].astype(np.float64)
+            if detections.count:
+                self.used = self.used & ~np.isin(self.scores, _FILLERS)
 
     def table(self, array: NDArray[Any]) -> NDArray[Any]:
         columns = math.prod(array.shape[len(self.lead) + 1 :])

@@ -23,7 +23,7 @@ def find_detections(
             found[name] = plain if given.detections is True else given.detections
             _require_rows(name, found[name], arrays)
     taken = {name for name, given in settings.items() if given.detections is not None}
-    for name, each in (*found.items(), *known.items(), *_of_efficient_nms(arrays).items()):
+    for name, each in (*found.items(), *_of_efficient_nms(arrays).items(), *known.items()):
         members = {name, *each.outputs}
         if members <= arrays.keys() and arrays[name].ndim > 1 and taken.isdisjoint(members):
             found[name] = each

@@ -24,6 +24,8 @@ from pytest_trt.rules.tolerance.envelopes import (
 )
 
 _EXCERPT = 48
+_FAR, _NOISE = 0.25, 1e-4  # Far off is by this share of the value, and by more than this.
+_FIELDS = 8
 _MANY = 64  # Fewer elements say too little about their usual error.
 
 
@@ -37,7 +39,8 @@ class Closeness:
     excerpt: Excerpt | None = None
     envelopes: float | None = None  # How many it is away, if they were measured.
     load: float = 0  # Its error as a share of the limit that it comes closest to.
-    vague: bool = False  # Whether its envelope is so wide that passing proves nothing.
+    vague: bool = False  # Whether it is far off, and passes only as its envelope is so wide.
+    resized: bool = False  # Whether it has another shape, as rounding can give it.
 
 
 class Errors:
@@ -78,7 +81,7 @@ class Errors:
         (whole, most, _), load = tests[0], max(value / limit for value, limit, _ in tests)
         allowed = np.where(flips, jump, width * most)
         if load <= 1:
-            vague = self._is_vague(allowed, flips)
+            vague = self._is_far_off()
             return Closeness(self._name, envelopes=whole, load=load, vague=vague)
         if math.isfinite(whole):
             value, limit, where = next(test for test in tests if test[0] > test[1])
@@ -88,12 +91,19 @@ class Errors:
         details, excerpt = self._worst(away, allowed, basis)
         return Closeness(self._name, fault, details, excerpt, whole, load)
 
-    def _is_vague(self, allowed: NDArray[Any], flips: NDArray[Any]) -> bool:
-        """Return whether most of the output, by count and by size, may be off by half."""
-        telling = self._kept & np.isfinite(self._theirs) & ((self._theirs != 0) | flips)
-        sizes = abs(self._theirs[telling]).astype(np.float64)
-        loose = allowed[telling] > sizes / 2
-        return bool(2 * loose.sum() > loose.size and 2 * sizes[loose].sum() >= sizes.sum())
+    def _is_far_off(self) -> bool:
+        """Return whether most of the output or of one of its few fields is, by count and size."""
+        sizes = np.where(np.isfinite(self._theirs), abs(self._theirs), 0)
+        telling = self._kept & ((sizes > 0) | (self._error > 0))
+        far = telling & (self._error > _FAR * sizes + _NOISE)
+        fields = sizes.shape[-1] if sizes.ndim > 1 else 0
+        has_fields = 1 < fields <= _FIELDS and sizes.size >= fields * SLICE_ELEMENTS
+        parts: list[Any] = [..., *((..., field) for field in range(fields) if has_fields)]
+        return any(
+            2 * far[part].sum() > telling[part].sum()
+            and 2 * sizes[part].sum(where=far[part]) >= sizes[part].sum(where=telling[part])
+            for part in parts
+        )
 
     def within(
         self, allowed: NDArray[Any] | float, basis: str, outliers: float = 0, *more: str

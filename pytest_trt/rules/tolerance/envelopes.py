@@ -7,7 +7,7 @@ run, they are estimated from the expected values.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_trt.facts.expectations import Detections
-from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.precision import Precision, Rounding
 from pytest_trt.files.arrays import Arrays, Envelopes
 from pytest_trt.rules.tolerance.detection_pairs import pair
 
 # How many envelopes an output may be off: its root mean square, that of a slice, and any element.
 WHOLE, SLICE, ELEMENT = 3.0, 6.0, 30.0
 SLICE_ELEMENTS = 16
-METHOD = 1  # Part of the cache's key. Raise it when references or envelopes come out differently.
+METHOD = 2  # Part of the cache's key. Raise it when references or envelopes come out differently.
 
 # The error of storing an output, as a share of its size, and the least error that there is.
 _STORAGE: dict[Precision, tuple[float, float]] = {"FP32": (2**-17, 0), "BF16": (2**-9, 0)}
@@ -51,7 +51,7 @@ def measure(
     exact: Arrays,
     rounded: Iterable[Arrays],
     exaggerated: Iterable[Arrays],
-    precision: Precision,
+    how: Rounding,
     detections: Mapping[str, Detections],
 ) -> Envelopes:
     """Return the spread of the `rounded` outputs. What jumps in an `exaggerated` one can flip."""
@@ -93,7 +93,7 @@ def measure(
                 stuck[name] |= change == 0
                 flips[name] |= gone if exact[name].dtype.kind == "f" else gone | (change > 0)
         widths = {
-            name: _width(np.sqrt(squares[name] / draws), stuck[name], values, precision)
+            name: _width(np.sqrt(squares[name] / draws), stuck[name], values, how)
             for name, values in exact.items()
         }
         for outputs in exaggerated:
@@ -101,26 +101,83 @@ def measure(
                 flips[name] |= gone | (change > ELEMENT * widths[name])
         widths = {n: np.where(flips[n], np.inf, w).astype(np.float32) for n, w in widths.items()}
     farthest = {name: jump if jump < math.inf else None for name, jump in jumps.items()}
-    return Envelopes(precision, widths, farthest, dict(detections), extra)
+    return Envelopes(how.precision, widths, farthest, dict(detections), extra)
+
+
+def sketch(
+    exact: Arrays, rounded: Iterable[Arrays], how: Rounding, decided: Collection[str]
+) -> Envelopes:
+    """Return envelopes from few runs, which are narrower than `measure` would find.
+
+    Each is half of what is usual in the element's most modest row, column or channel. An output
+    that can jump gets none beyond its own rounding.
+    """
+    changes = {name: np.zeros(values.shape, np.float32) for name, values in exact.items()}
+    smooth = [n for n, values in exact.items() if values.dtype.kind == "f" and n not in decided]
+    with np.errstate(all="ignore"):
+        runs = list(rounded)
+        for name, outputs in ((name, outputs) for name in smooth for outputs in runs):
+            if outputs[name].shape == exact[name].shape:
+                change = abs(outputs[name] - exact[name]) / len(runs)
+                changes[name] += np.where(np.isfinite(change), change, 0)
+    widths = {
+        name: np.hypot(_usual(changes[name], SLICE_ELEMENTS) / 2, _stored(values, how))
+        if values.dtype.kind == "f"
+        else changes[name]
+        for name, values in exact.items()
+    }
+    return Envelopes(how.precision, {n: np.asarray(w, np.float32) for n, w in widths.items()})
+
+
+def _usual(spread: NDArray[Any], least: int) -> NDArray[Any]:
+    """Return the mean of each element's most modest slice, so that boxes do not excuse scores."""
+    usual = np.full((1,) * spread.ndim, spread.mean() if spread.size else 0)
+    for _, others in slices(spread.shape, least):
+        usual = np.minimum(usual, spread.mean(others, keepdims=True))
+    return usual
+
+
+def _stored(values: NDArray[Any], how: Rounding) -> NDArray[Any]:
+    """Return the error of storing each element."""
+    size = np.where(np.isfinite(values), abs(values), 0).astype(np.float64)
+    share, floor = _STORAGE.get("BF16" if how.bfloat else how.precision, _FP16_STORAGE)
+    return np.asarray(share * (size + min(size.max(initial=0), 1)) + floor)
 
 
 def _width(
-    spread: NDArray[Any], stuck: NDArray[Any], values: NDArray[Any], precision: Precision
+    spread: NDArray[Any], stuck: NDArray[Any], values: NDArray[Any], how: Rounding
 ) -> NDArray[Any]:
     """Steady a spread that comes from few runs, and add the rounding of the output itself."""
     if values.dtype.kind != "f":
         return np.zeros(values.shape)
-    # An element's most modest row, column or channel, so that boxes do not excuse their scores.
-    usual = np.full((1,) * spread.ndim, spread.mean() if spread.size else 0)
-    for _, others in slices(spread.shape, 4):
-        usual = np.minimum(usual, spread.mean(others, keepdims=True))
+    usual = _usual(spread, 4)
     # What a ReLU or a clip held still in some run may move as its neighbours do.
     least = np.quantile(spread[~stuck], 0.1) if not stuck.all() else 0
     raised = np.where(stuck, np.maximum(usual, least), np.minimum(usual, 3 * spread))
-    size = np.where(np.isfinite(values), abs(values), 0).astype(np.float64)
-    share, floor = _STORAGE.get(precision, _FP16_STORAGE)
-    stored = share * (size + min(size.max(initial=0), 1)) + floor
-    return np.asarray(np.hypot(np.maximum(spread, raised), stored))
+    return np.asarray(np.hypot(np.maximum(spread, raised), _stored(values, how)))
+
+
+def is_first_row(alone: Arrays, whole: Arrays) -> bool:
+    """Return whether a batch's first row has the same outputs by itself."""
+
+    def agree(row: NDArray[Any], rows: NDArray[Any]) -> bool:
+        if row.ndim == 0 or row.shape != rows[:1].shape:
+            return False
+        size = float(np.abs(row.astype(np.float32)).mean()) if row.size else 0
+        return math.isfinite(size) and np.allclose(row, rows[:1], 1e-3, 1e-3 * size)
+
+    return all(agree(alone[name], whole[name]) for name in whole)
+
+
+def for_all_rows(envelopes: Envelopes, whole: Arrays) -> Envelopes:
+    """Return the envelopes of a batch's first row for all. Smaller values get narrower ones."""
+    widths = dict(envelopes.widths)
+    for name, values in whole.items():
+        if widths[name].shape != values.shape:
+            sizes = abs(values.astype(np.float32)).mean(tuple(range(1, values.ndim)), keepdims=True)
+            with np.errstate(all="ignore"):
+                widths[name] = widths[name] * np.fmin(sizes / sizes[0], 1)
+    return replace(envelopes, widths=widths)
 
 
 def carried_over(envelopes: Envelopes, exact: Arrays, outputs: Arrays) -> Envelopes:

@@ -61,7 +61,8 @@ class SetJudge:
         missing = self._beyond_the_cut(self.pairing.missing & ~self._unsure, theirs, ours)
         extra = self._beyond_the_cut(self.pairing.extra, ours, theirs)
         if missing.sum() <= (0 if self.width is None else self._spare) and extra.sum() <= self.more:
-            return Closeness(self.name, vague=bool(2 * self._unsure.sum() > theirs.used.sum()))
+            most = 2 * self.pairing.missing.sum() > theirs.used.sum()
+            return Closeness(self.name, vague=bool(most and self.width is not None))
         details = []
         for word, rows, side in (("missing", missing, theirs), ("extra", extra, ours)):
             for image, row in np.argwhere(rows)[:1]:

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.verdicts import gaps, note
 
-from pytest_trt.checks.outputs import onnx_model
+from pytest_trt.session import onnx_model
 from pytest_trt.worker import client, protocol
 
 
