@@ -1,5 +1,6 @@
 """Models that only full TensorRT builds: weak typing, INT8, plugins, data-dependent shapes."""
 
+import re
 from dataclasses import replace
 
 from support.build_engine import IMPLICIT_BATCH
@@ -68,6 +69,14 @@ MODELS = {
         needs="full TensorRT",
     ),
     "detector-lenient": Spec(_DETECTOR.replace("0.96", "0.9"), needs="full TensorRT"),
+    # As PyTorch writes YOLOv7's tuples, with a threshold below which the plugin fills its table.
+    "detector-with-lists": Spec(
+        re.sub(r"(class|coding|activation) = (-?\d)", r"\1 = [\2]", _DETECTOR)
+        .replace("0.96", "0.001")
+        .replace("N,", "2,")
+        .replace("20,3] scores", "20,3,1] scores"),
+        needs="full TensorRT",
+    ),
     "decoder-of-centres": _decoder(1, shared=False),
     "decoder-of-corners": _decoder(0, shared=True),
     "nonzero": Spec("(float[6] x) => (int64[1,K] y) { y = NonZero(x) }", needs="full TensorRT"),

@@ -14,6 +14,8 @@ from pytest_trt.files.arrays import Envelopes, Expected
 from pytest_trt.files.calibration import read_scales
 from pytest_trt.graph.reference.model import CpuModel
 from pytest_trt.rules.tolerance.closeness import Standard, compare
+from pytest_trt.rules.tolerance.envelopes import for_all_rows
+from pytest_trt.runtime.dtypes import numpy_dtype
 
 X = normal((64, 128))
 W = weights((128, 128))  # As `Spec` makes it.
@@ -163,12 +165,54 @@ def test_an_envelope_that_proves_nothing_says_so(judge):
     assert (result.fault, result.vague) == ("", True)
 
 
-@pytest.mark.parametrize(("size", "vague"), [(8, True), (4096, False)])
-def test_a_small_output_is_vague_by_its_own_higher_limit(size, vague):
-    ones = np.ones(size, "f")
-    envelopes = Envelopes("INT4", {"y": ones / 10})
-    (result,) = compare({"y": ones * 1.1}, {"y": ones}, Standard("INT4", envelopes=envelopes))
+@pytest.mark.parametrize(
+    ("actual", "expected", "vague"),
+    [(0.07, -0.07, True), (0.07, 0, True), (0.071, 0.07, False), (1e-6, 0, False)],
+)
+def test_a_wide_envelope_passes_only_what_is_close_anyway(actual, expected, vague):
+    actual, expected = (np.full(4, value, "f") for value in (actual, expected))
+    standard = Standard("FP16", envelopes=Envelopes("FP16", {"y": np.ones(4, "f")}))
+    (result,) = compare({"y": actual}, {"y": expected}, standard)
     assert (result.fault, result.vague) == ("", vague)
+
+
+def test_one_field_that_is_far_off_is_not_hidden_by_the_others():
+    expected = np.tile(np.float32([100, 200, -0.07]), (16, 1))
+    standard = Standard("FP16", envelopes=Envelopes("FP16", {"y": np.ones((16, 3), "f")}))
+    (result,) = compare({"y": abs(expected)}, {"y": expected}, standard)
+    assert (result.fault, result.vague) == ("", True)
+
+
+def test_a_bf16_model_with_q_dq_nodes_rounds_as_bf16_does(tmp_path):
+    def narrow(values):
+        return values.astype(numpy_dtype("BF16")).astype(np.float32)
+
+    body = (
+        "s = Constant<value = float {0.03125}>() z = Constant<value = int8 {0}>()"
+        " q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) h = Cast<to = 16>(d)"
+        " v = Cast<to = 16>(w) m = MatMul(h, v) r = Relu(m) n = MatMul(r, v) y = Cast<to = 1>(n)"
+    )
+    spec = Spec(f"(float[64,128] x) => (float[] y) {{ {body} }}", weights=W.shape)
+    model = CpuModel(spec.save(tmp_path / "m.onnx"), ())
+    exact, steps = model.exact({"x": X}), np.clip(np.round(X * 32), -128, 127) / 32
+    actual = narrow(np.maximum(narrow(narrow(steps) @ narrow(W)), 0) @ narrow(W))
+    envelopes = model.measure({"x": X}, Rounding(exact.precision), {})
+    (result,) = compare({"y": actual}, exact.outputs, Standard("INT8", envelopes=envelopes))
+    assert (result.fault, 0.1 < result.envelopes < 1) == ("", True)
+
+
+@pytest.mark.parametrize("off", [1, 1.001, 1.002, 1.004, 1.01])
+def test_quick_envelopes_clear_a_healthy_output_and_none_that_would_fail(tmp_path, off):
+    spec = Spec(f"(float[N,128] x) => (float[] y) {{ {DENSE} }}", weights=W.shape)
+    model, actual = CpuModel(spec.save(tmp_path / "m.onnx"), ()), {"y": dense(first=W * off)}
+    whole = model.exact({"x": X}).outputs
+    quick = for_all_rows(model.measure({"x": X[:1]}, Rounding("FP16", quick=True), {}), whole)
+    full = model.measure({"x": X}, Rounding("FP16"), {})
+    (first,), (second,) = (
+        compare(actual, whole, Standard("FP16", envelopes=e)) for e in (quick, full)
+    )
+    assert first.load > 1.5 * second.load
+    assert off > 1 or not first.fault
 
 
 def test_a_softmax_is_verified_though_most_of_it_is_next_to_zero(judge):
@@ -231,7 +275,7 @@ class TestDecisions:
     def test_a_size_that_rounding_decides_is_not_verified(self, judge):
         body = f"{DENSE} z = Constant<value = float {{0}}>() g = Greater(y, z) found = NonZero(g)"
         (result,) = judge(body, {"found": np.zeros((2, 5), np.int64)}, x=self.ROWS)
-        assert (result.fault, result.vague) == ("", True)
+        assert (result.fault, result.resized) == ("", True)
 
     def test_a_top_k_may_reorder_near_equal_scores(self, judge):
         body = f"{DENSE} k = Constant<value = int64[1] {{5}}>() values, top = TopK(y, k)"
