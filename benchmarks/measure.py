@@ -26,7 +26,7 @@ finally:
 
 
 def run(command, cwd=None, status=0, **variables):
-    """Return the seconds that `command` takes, and its output. It has to exit with `status`."""
+    """Return the seconds that `command` takes, and its output. It has to exit with any `status`."""
     start = time.perf_counter()
     done = subprocess.run(
         list(map(str, command)),
@@ -35,7 +35,7 @@ def run(command, cwd=None, status=0, **variables):
         capture_output=True,
         text=True,
     )
-    if done.returncode != status:
+    if status not in (None, done.returncode):
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return time.perf_counter() - start, done.stdout
 

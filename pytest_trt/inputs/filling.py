@@ -71,7 +71,8 @@ def _whole(given: _Input) -> Array:
     values, low, high = given.values, int(given.values.low), int(given.values.high)
     made = bits.whole_numbers(given.seed, given.shape, low, high)
     if made.size > 1:  # Both ends are met, however small the input is.
-        made.flat[:2] = high, low
+        last = _lengths(1, given.width)[0] - 1  # The highest id may be the one that ends a text.
+        made.flat[[last, last - 1 if last > 1 else last + 1]] = high, low
     if values.other:
         first = _whole(_Input(Values("whole", low, high), given.seed[:-1], given.shape, 0))
         made = np.where(made != first, made, np.where(first < high, first + 1, low))

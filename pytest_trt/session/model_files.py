@@ -96,6 +96,8 @@ class ModelFiles:
         if self.settings.reference not in (None, True):
             return self.settings.full_reference
         own = self.own_onnx()
+        if own and own == self.refit_path() and not own.is_file():  # `serving` reports that.
+            return None
         return Reference(os.path.relpath(own, self.project.root)) if own else None
 
     def reference_onnx(self) -> Path | None:

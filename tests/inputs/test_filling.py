@@ -31,7 +31,7 @@ def test_each_kind_never_changes():
     checksums = {kind: zlib.crc32(made(v, (9, 17, 33)).tobytes()) for kind, v in KINDS.items()}
     assert checksums == {
         "noise": 0xF60E1983,
-        "whole": 0x8D9C020E,
+        "whole": 0x459AC3DB,
         "mask": 0x7DC5DDED,
         "positions": 0x650FC74E,
         "lengths": 0x20151DCD,

@@ -90,7 +90,6 @@ RIGHT = [
     "repeatability = true\nguard-bytes = true",
     'reference = "stale-shape.onnx"',
     'reference = { path = "fixed.onnx", points = ["min"] }',
-    'reference = "gives-scores.onnx"\noutputs.y.compare = false',
     'reference = "old.plan"',
     GOLDEN("right"),
 ]

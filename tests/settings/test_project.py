@@ -21,7 +21,10 @@ WAIVER = '[[waivers]]\nmodel = "m"\nrule = "output-added"\n'
             "models.m.inputs.x = { min = 2 }",
             "models.m.inputs.x: Object missing required field `max`",
         ),
-        ('models.m = { engine = "a", onnx = "b" }', "both engine and onnx"),
+        (
+            'models.m = { engine = "a", onnx = "b", build = "--fp16" }',
+            "has an engine, so nothing is built",
+        ),
         ('models.m.samples = "none/*.npz"', "matches no file"),
         ('rules.output-added = "warn"', "Did you mean warning?"),
         ('rules.output-add = "info"', "Did you mean output-added?"),

@@ -100,6 +100,12 @@ def _strongly_typed(spec):
     return replace(spec, needs="strong typing")
 
 
+def _encoder(pooled):
+    head = "(int32[N,6] ids, int32[N,6] mask) => (float[N,6,8] y)"
+    rows = shapes(*(f"ids:{n}x6,mask:{n}x6" for n in (1, 2, 3)))
+    return Spec(f"{head} {{ e = Gather(w, ids) {pooled} }}", rows, weights=(50, 8))
+
+
 _BATCH_SIZE = f"shape = Shape(x) first = {zoo.INT % 0} n = Gather(shape, first)"
 _BOTH = "x:{0}x{1},z:{0}x{1}".format
 _DECODER = "x:1x{},past:1x{},mask:1x{}".format
@@ -131,6 +137,16 @@ MODELS = {
     "embedding-int32": replace(
         zoo.HEALTHY["embedding"], graph="(int32[N] ids) => (float[N,8] y) { y = Gather(w, ids) }"
     ),
+    "encoder": _encoder(
+        f"f = Cast<to = 1>(mask) k = {zoo.INT % 2} u = Unsqueeze(f, k) y = Mul(e, u)"
+    ),
+    "encoder-without-mask": _encoder("y = Identity(e)"),
+    "masked-logits": Spec(
+        "(float[2,6] x, bool[2,6] mask) => (float[2,6] y) {"
+        " k = Constant<value = float {-inf}>() y = Where(mask, x, k) }"
+    ),
+    "unknown-to-the-cpu": _single('y = Own_TRT<plugin_version = "1">(x)'),
+    "random": _single("n = RandomNormalLike(x) y = Add(x, n)"),
     "root": _single("y = Sqrt(x)"),
     "one-row": zoo.relu(shapes("x:1x3", "x:1x3", "x:1x3")),
     "many": zoo.relu(MANY),

@@ -65,16 +65,17 @@ class CpuModel:
         controls = partial(rounding.controls, truncating=how.truncating)
         feed, session = self._feed(inputs), self._rounding_session(how)
         exact = self._session.run(feed)
+        detections = find_detections(exact, settings, self._selections(exact))
         if how.quick:
-            draws = range(1 if all(each.size >= _MANY for each in exact.values()) else DRAWS // 2)
+            sizes = (each.size for each in exact.values() if each.dtype.kind == "f")
+            draws = range(1 if all(size >= _MANY for size in sizes) else DRAWS // 2)
             few = (session.run(feed | controls(DRAWS + draw, 1)) for draw in draws)
-            return envelopes.sketch(exact, few, how, self._decided)
+            return envelopes.sketch(exact, few, how, detections, self._decided)
         decides = not self._decided.isdisjoint(exact)
         rounded = (session.run(feed | controls(draw, 1)) for draw in range(DRAWS))
         # With its errors reversed too, each way of rounding meets both sides of a tie.
         ways = [(d, gain) for d in range(DRAWS // 2) for gain in (GAIN, -GAIN)] if decides else []
         exaggerated = (session.run(feed | controls(*way)) for way in ways)
-        detections = find_detections(exact, settings, self._selections(exact))
         return envelopes.measure(exact, rounded, exaggerated, how, detections)
 
     @cached_property

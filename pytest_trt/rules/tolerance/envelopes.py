@@ -37,6 +37,7 @@ ESTIMATES: dict[Precision, tuple[float, float]] = {
     "FP4": (0.5, 0.3),
     "INT4": (0.5, 0.3),
 }
+_JUMP = 4  # Times the median change. A detection that moves further has found another partner.
 _GAP = 50  # Values that are so many times apart, with none between them, are different things.
 
 
@@ -60,15 +61,8 @@ def measure(
 
     def changes(outputs: Arrays) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
         """Yield how far each element moved, and which ones are gone."""
-        outputs = dict(outputs)
-        for name, each in detections.items():
-            if pairing := pair(name, each, outputs, exact):
-                extra[name] = max(extra[name], int(pairing.extra.sum()))
-                for member in (name, *each.members):
-                    moved = pairing.reordered(outputs[member])
-                    unused = ~pairing.expected.used
-                    pairing.expected.table(moved)[unused] = pairing.expected.members[member][unused]
-                    outputs[member] = moved
+        outputs, more = _paired(outputs, exact, detections)
+        extra.update({name: max(extra[name], number) for name, number in more.items()})
         for name, values in exact.items():
             if outputs[name].shape != values.shape:
                 jumps[name] = math.inf
@@ -104,29 +98,54 @@ def measure(
     return Envelopes(how.precision, widths, farthest, dict(detections), extra)
 
 
+def _paired(
+    outputs: Arrays, exact: Arrays, detections: Mapping[str, Detections]
+) -> tuple[Arrays, dict[str, int]]:
+    """Return the outputs with their detections in the exact order, and how many more each has."""
+    outputs, extra = dict(outputs), {}
+    for name, each in detections.items():
+        if pairing := pair(name, each, outputs, exact):
+            extra[name] = int(pairing.extra.sum())
+            for member in (name, *each.members):
+                moved = pairing.reordered(outputs[member])
+                unused = ~pairing.expected.used
+                pairing.expected.table(moved)[unused] = pairing.expected.members[member][unused]
+                outputs[member] = moved
+    return outputs, extra
+
+
 def sketch(
-    exact: Arrays, rounded: Iterable[Arrays], how: Rounding, decided: Collection[str]
+    exact: Arrays,
+    rounded: Iterable[Arrays],
+    how: Rounding,
+    detections: Mapping[str, Detections],
+    decided: Collection[str],
 ) -> Envelopes:
     """Return envelopes from few runs, which are narrower than `measure` would find.
 
-    Each is half of what is usual in the element's most modest row, column or channel. An output
-    that can jump gets none beyond its own rounding.
+    Each is half of what is usual in the element's most modest row, column or channel. What has
+    jumped in a `decided` output does not count.
     """
     changes = {name: np.zeros(values.shape, np.float32) for name, values in exact.items()}
-    smooth = [n for n, values in exact.items() if values.dtype.kind == "f" and n not in decided]
+    paired = {member for name, each in detections.items() for member in (name, *each.members)}
+    floats = (name for name, values in exact.items() if values.dtype.kind == "f" and values.size)
+    smooth = [name for name in floats if name in paired or name not in decided]
     with np.errstate(all="ignore"):
-        runs = list(rounded)
+        runs = [_paired(outputs, exact, detections)[0] for outputs in rounded]
         for name, outputs in ((name, outputs) for name in smooth for outputs in runs):
             if outputs[name].shape == exact[name].shape:
-                change = abs(outputs[name] - exact[name]) / len(runs)
-                changes[name] += np.where(np.isfinite(change), change, 0)
+                change = np.ma.filled(abs(outputs[name] - exact[name]), 0) / len(runs)
+                change = np.where(np.isfinite(change), change, 0)
+                most = _JUMP * np.median(change) if name in paired else np.inf
+                changes[name] += np.minimum(change, most)
     widths = {
         name: np.hypot(_usual(changes[name], SLICE_ELEMENTS) / 2, _stored(values, how))
         if values.dtype.kind == "f"
         else changes[name]
         for name, values in exact.items()
     }
-    return Envelopes(how.precision, {n: np.asarray(w, np.float32) for n, w in widths.items()})
+    narrow = {name: np.asarray(width, np.float32) for name, width in widths.items()}
+    return Envelopes(how.precision, narrow, detections=dict(detections))
 
 
 def _usual(spread: NDArray[Any], least: int) -> NDArray[Any]:

@@ -1,12 +1,16 @@
-"""With no GPU, golden files are compared with the ONNX model on the CPU."""
+"""With no GPU, golden files are recorded from the ONNX model, and compared with it."""
 
+import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.faulty_models import MODELS
 from support.plans import ROOT
 from support.zoo import Spec
+
+from pytest_trt.files.arrays import Expected
 
 OPTIONS = ("--trt", "--trt-gpu=optional")
 
@@ -29,15 +33,36 @@ def test_the_same_weights_pass_and_the_engine_stays_not_verified(check):
     verdict = check(MODELS["pair"])
     (result,) = (each for each in verdict.data["checks"] if each["id"] == "m.onnx::reference")
     assert (verdict.errors, result["outcome"]) == ([], "skipped")
-    assert result["note"] == "m.onnx matched 3 golden files on the CPU"
-    assert f"the engine's own outputs, though {result['note']}" in verdict.output
+    assert result["note"] == "m.onnx matched the golden files in 3 cases, on the CPU"
 
 
-def test_an_update_says_that_it_records_nothing(pytester, check):
+def test_an_update_records_them_with_their_envelopes_and_their_values(pytester, check):
     shutil.rmtree(pytester.path / "golden")
-    verdict = check(MODELS["pair"], "", "--trt-update")
-    assert "the golden files were not recorded, since that needs a GPU" in verdict.output
-    assert not (pytester.path / "golden").exists()
+    assert len(check(MODELS["encoder"], "", "--trt-update").data["updates"]) == 3
+    stored = Expected.read(pytester.path / "golden/m-profile0-max.npz")
+    assert (list(stored.envelopes.widths), list(stored.values)) == (["y"], ["ids", "mask"])
+    assert check(MODELS["encoder"]).errors == []
+    assert "reference-mismatch" in check(MODELS["encoder-without-mask"]).errors
+
+
+def test_an_update_replaces_only_what_no_longer_matches(check):
+    assert check(MODELS["pair"], "", "--trt-update").data["updates"] == []
+    verdict = check(MODELS["stale"], "", "--trt-update")
+    assert (verdict.errors, len(verdict.data["updates"])) == ([], 3)
+    assert "reference-mismatch: b differs" in verdict.output
+    assert check(MODELS["stale"]).errors == []
+
+
+def test_files_that_were_recorded_on_ones_judge_them_and_ask_for_an_update(pytester, check):
+    shutil.rmtree(pytester.path / "golden")
+    ones = "inputs = { ids = { min = 1, max = 1 }, mask = { min = 1, max = 1 } }"
+    check(MODELS["encoder"], ones, "--trt-update")
+    assert (
+        "again with --trt-update" in check(MODELS["encoder"]).finding("inputs-unverified")["remedy"]
+    )
+    assert "reference-mismatch" in check(replace(MODELS["encoder"], seed=1)).errors
+    assert len(check(MODELS["encoder"], "", "--trt-update").data["updates"]) == 3
+    assert check(MODELS["encoder"]).errors == []
 
 
 def test_a_damaged_refit_file_fails_though_it_stops_the_comparison(pytester, check, gate):
@@ -52,18 +77,14 @@ def test_other_weights_fail(pytester, check):
     assert finding["message"].startswith(
         "On the CPU, m.onnx's a differs from golden/m-profile0-min"
     )
-    assert ("--trt-update on a GPU" in finding["remedy"], "bisect" in finding["remedy"]) == (
-        True,
-        False,
-    )
-    (expected,) = pytester.path.glob("out/m.onnx/*/expected.npz")
+    assert "bisect" not in finding["remedy"]
+    expected = re.search(r"The arrays are in (\S+)\.", finding["remedy"])[1] + "/expected.npz"
     assert (np.load(expected)["a"] == np.load("golden/m-profile0-min.npz")["a"]).all()
 
 
-def test_the_users_tolerance_lets_them_pass_and_an_update_does_not(check):
+def test_the_users_tolerance_lets_them_pass(check):
     loose = "outputs = { a.absolute = 9, b.absolute = 9 }"
     assert check(MODELS["stale"], loose).errors == []
-    assert check(MODELS["stale"], "", "--trt-update").errors == ["reference-mismatch"] * 2
 
 
 def test_a_model_with_a_plugin_is_not_verified(check):

@@ -30,7 +30,11 @@ def test_a_healthy_engine_passes_every_check(repo, model):
 @pytest.mark.parametrize("model", ["shape-tensor", "hwc8", "types", "aliased"])
 def test_special_tensors_keep_their_guards_and_repeat(repo, model):
     repo.engine(model)
-    repo.configure('repeatability = true\nguard-bytes = true\nsweep = 3\nreference = "golden"')
+    whole = {"types": "ilm", "aliased": ["at"]}.get(model, ())
+    ranges = "".join(f"inputs.{name} = {{ min = 0, max = 1 }}\n" for name in whole)
+    repo.configure(
+        f'{ranges}repeatability = true\nguard-bytes = true\nsweep = 3\nreference = "golden"'
+    )
     assert repo.check("--trt-update").errors == []
     verdict = repo.check()
     assert verdict.rules() == [], verdict.output

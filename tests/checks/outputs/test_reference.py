@@ -5,6 +5,7 @@ import re
 import pytest
 from support.verdicts import gaps, note
 
+from pytest_trt.files.cache import cache_folder
 from pytest_trt.session import onnx_model
 from pytest_trt.worker import client, protocol
 
@@ -20,19 +21,23 @@ class TestOnnxReference:
         assert verdict.errors == ["reference-mismatch"] * 2
         assert verdict.ids("failed") == ["m.engine::reference"]
         (message,) = (f["message"] for f in verdict.data["findings"] if f["tensor"] == "a")
-        assert re.match(r"a differs from ref.onnx by 2,\d+ envelopes, where 6 are allowed", message)
+        assert re.match(
+            r"a differs from ref.onnx by [\d,]+ envelopes, where 6 are allowed", message
+        )
         assert "The worst is at [0, " in message
         assert "It matches b instead" in message
 
-    def test_stale_weights_and_the_cache(self, repo):
+    def test_stale_weights_and_the_cache(self, repo, monkeypatch):
         repo.engine("pair"), repo.onnx("pair")
         assert repo.check().errors == []
-        assert "3 cases (3 from the cache)" in note(repo.check(), "reference")
+        with monkeypatch.context() as patch:
+            patch.setattr(onnx_model.OnnxModel, "_ask", None)
+            assert "matched in 3 cases" in note(repo.check(), "reference")
         repo.onnx("stale")
         verdict = repo.check()
         assert set(verdict.errors) == {"reference-mismatch"}
         assert "No other output would have matched" in verdict.output
-        assert "were generated" in verdict.output
+        assert "were chosen from the ONNX model (x: noise from -2 to 2)" in verdict.output
 
     def test_an_overflow_that_stays_finite(self, repo):
         repo.engine("overflows"), repo.onnx("fp32")
@@ -49,13 +54,11 @@ class TestOnnxReference:
             repo.check(), "reference"
         )
         repo.engine("rounds")
-        verdict = repo.check()
-        assert (verdict.errors, len(gaps(verdict))) == ([], 1)
-        assert "within FP16's, and the engine does not tell" in gaps(verdict)[0]
+        assert repo.check().errors == ["precision-unknown"]
         for settings, errors in [
             ('precision = "FP16"', []),
             ('precision = "FP32"', ["reference-mismatch"]),
-            ("outputs.y.absolute = 0.02", []),
+            ("outputs.y.absolute = 0.05", []),
             ("outputs.y.absolute = 0.002", ["reference-mismatch"]),
         ]:
             repo.configure(f'reference = "ref.onnx"\n{settings}')
@@ -80,7 +83,7 @@ class TestOnnxReference:
         assert repo.check().errors == []
 
     def test_a_model_that_runs_and_cannot_be_measured(self, repo, monkeypatch):
-        def envelopes(model, inputs, precision):
+        def envelopes(model, inputs, precision, quick):
             raise onnx_model.unusable(model.label, "It ran out of memory")
 
         monkeypatch.setattr(onnx_model.OnnxModel, "envelopes", envelopes)
@@ -94,7 +97,9 @@ class TestOnnxReference:
         repo.engine("pair"), repo.onnx("pair")
         repo.check()
         monkeypatch.setattr(onnx_model, "runtime_version", lambda: "onnxruntime 99")
-        assert "from the cache" not in note(repo.check(), "reference")
+        entries = len(list((cache_folder() / "references").iterdir()))
+        repo.check()
+        assert len(list((cache_folder() / "references").iterdir())) == 2 * entries
 
     def test_a_reference_that_cannot_be_used_never_passes(self, repo):
         repo.engine("pair")
@@ -109,26 +114,24 @@ class TestOnnxReference:
             assert repo.check().errors == ["reference-unusable"]
 
 
-def test_generated_integers_are_a_weak_test_and_say_so(repo):
-    repo.engine("embedding"), repo.onnx("embedding")
-    repo.configure('reference = "ref.onnx"')
-    assert gaps(repo.check()) == ["other values of ids than 1; set `inputs` or `samples` for those"]
-
-
 def test_a_previous_engine(repo):
     repo.engine("pair-narrow", "old.plan"), repo.engine("pair")
     repo.configure('reference = "old.plan"')
     verdict = repo.check()
-    assert verdict.errors == []
-    assert gaps(verdict) == ["profile 0, with x [4, 8], which the reference does not take"]
+    assert verdict.errors == ["outputs-unverified"]
+    assert "old.plan does not take profile 0, with x [4, 8]" in verdict.output
+    repo.configure('reference = { path = "old.plan", points = ["min", "opt"] }')
+    assert repo.check().errors == []
     repo.engine("stale")
     assert set(repo.check().errors) == {"reference-mismatch"}
 
 
-def test_the_settings_may_name_an_output_that_the_reference_engine_lacks(repo):
+def test_an_output_that_only_the_reference_has(repo):
     repo.engine("probabilities"), repo.engine("relu", "ref.engine")
     repo.configure('reference = "ref.engine"\noutputs.scores.compare = false')
-    assert repo.check().errors == []
+    verdict = repo.check()
+    assert verdict.errors == ["outputs-unverified"]
+    assert verdict.finding("outputs-unverified")["tensor"] == "y"
 
 
 def test_a_reference_engine_gets_the_hooks_and_the_time_limit(repo, monkeypatch):

@@ -36,17 +36,10 @@ def test_a_healthy_engine_takes_one_build(bisect):
     assert verdict.data["note"].startswith("There is no fault to find: in 1 run")
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ('precision = "FP4"', "FP4's rounding moves the values too far to prove anything"),
-        ("outputs.y.compare = false", "compare = false"),
-    ],
-)
-def test_a_match_that_proves_nothing_is_not_verified(repo, bisect, settings, words):
-    repo.configure(f'onnx = "m.onnx"\n{settings}')
+def test_a_match_that_proves_nothing_is_not_verified(repo, bisect):
+    repo.configure('onnx = "m.onnx"\noutputs.y.compare = false')
     verdict = bisect("chain")
-    assert (verdict.status, words in verdict.gaps["bisect"]) == (0, True)
+    assert (verdict.status, "compare = false" in verdict.gaps["bisect"]) == (0, True)
 
 
 def test_a_failed_reference_prints_the_command_that_names_the_node(repo, command):
