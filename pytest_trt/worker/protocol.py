@@ -14,7 +14,7 @@ from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingC
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
-from pytest_trt.facts.precision import LayerPrecisions, Rounding
+from pytest_trt.facts.precision import LayerPrecisions, Precision, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.values import Use
@@ -135,6 +135,48 @@ class Traced(Record, frozen=True, tag=True):
     uses: dict[str, Use]
 
 
+class Unquantize(Record, frozen=True, tag=True):
+    """Write a copy of an ONNX model without its Q/DQ nodes. TensorRT need not be started."""
+
+    onnx: Path
+    into: Path
+
+
+class Unquantized(Record, frozen=True, tag=True):
+    lossy: bool  # Whether some weights were stored only in quantized form.
+
+
+class LoadSource(Record, frozen=True, tag=True):
+    """Call the user's function, and keep the model that it returns. This takes a whole worker."""
+
+    root: Path
+    file: Path
+    function: str
+
+
+class CallSource(Record, frozen=True, tag=True):
+    """`arrays` and `outputs` are in the order of the export. `outputs` has any known shapes."""
+
+    arrays: dict[str, PackedArray]
+    outputs: dict[str, tuple[int, ...] | None]
+    optional: tuple[str, ...]  # The outputs that the source model need not have.
+
+
+class SourceCalled(Record, frozen=True, tag=True):
+    """If arguments are `needed` that no input is for, the model was not called."""
+
+    outputs: dict[str, PackedArray] = {}  # noqa: RUF012
+    precision: Precision | None = None
+    inputs: dict[str, str] = {}  # noqa: RUF012  (the argument of each, if that has another name)
+    paths: dict[str, str] = {}  # noqa: RUF012  (where each output is among the results)
+    needed: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()  # The arguments that were left at None.
+
+
+class SourceLoaded(Record, frozen=True, tag=True):
+    pass
+
+
 class Survey(Record, frozen=True, tag=True):
     pass
 
@@ -176,11 +218,13 @@ class Entries(Record, frozen=True, tag=True):
 
 EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
-CpuWork = Refer | Trace | Derive
+SourceWork = LoadSource | CallSource
+CpuWork = Refer | Trace | Derive | Unquantize | SourceWork
 Question = Start | Survey | CpuWork | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
-Reply = Started | Surveyed | Referred | Traced | Derived | _WorkReply | Failure
+_CpuReply = Referred | Traced | Derived | Unquantized | SourceLoaded | SourceCalled
+Reply = Started | Surveyed | _CpuReply | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

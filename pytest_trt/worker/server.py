@@ -20,6 +20,7 @@ from pytest_trt.worker import protocol
 if TYPE_CHECKING:
     from pytest_trt.graph.reference.model import CpuModel
     from pytest_trt.worker.handler import Handler
+    from pytest_trt.worker.source import LoadedSource
 
 
 class Server:
@@ -29,6 +30,7 @@ class Server:
         self.host: host.Host | None = None
         self.handler: Handler | None = None
         self._models: dict[tuple[Path, tuple[str, ...]], CpuModel] = {}
+        self._source: LoadedSource | None = None
 
     def answer(self, request: protocol.Question) -> protocol.Reply:
         try:
@@ -44,12 +46,8 @@ class Server:
             return protocol.Started(environment)
         if isinstance(request, protocol.Survey):
             return protocol.Surveyed(cuda.visible_devices())
-        if isinstance(request, protocol.Refer):
-            return self._refer(request)
-        if isinstance(request, protocol.Trace):
-            return _trace(request)
-        if isinstance(request, protocol.Derive):
-            return _derive(request)
+        if isinstance(request, protocol.CpuWork):
+            return self._on_the_cpu(request)
         if self.host is None:
             raise RunError("TensorRT is not started")
         if self.handler is None:
@@ -59,6 +57,25 @@ class Server:
 
             self.handler = Handler(self.host, self.setup, self._show)
         return self.handler.do(request)
+
+    def _on_the_cpu(self, request: protocol.CpuWork) -> protocol.Reply:
+        if isinstance(request, protocol.Refer):
+            return self._refer(request)
+        if isinstance(request, protocol.Trace):
+            return _trace(request)
+        if isinstance(request, protocol.Derive):
+            return _derive(request)
+        if isinstance(request, protocol.Unquantize):
+            from pytest_trt.graph.reference.unquantized import unquantize
+
+            return protocol.Unquantized(unquantize(request.onnx, request.into))
+        if isinstance(request, protocol.LoadSource):
+            from pytest_trt.worker.source import LoadedSource
+
+            self._source = LoadedSource(request.root, request.file, request.function)
+            return protocol.SourceLoaded()
+        assert self._source is not None
+        return self._source.answer(request)
 
     def _unload(self) -> None:
         """Drop the engine of the model that this worker has served before."""

@@ -101,6 +101,21 @@ def with_onnx(session: ModelSession, feed: Feed, model: OnnxModel) -> Comparison
     return Comparison("reference-mismatch", against, feed, exact.outputs, tolerance, measure)
 
 
+def without_unwritten(session: ModelSession, outputs: Arrays) -> Generator[Event, None, Arrays]:
+    """A model on the CPU writes every element, so mask what the engine leaves out by design."""
+    outputs = dict(outputs)
+    for name, settings in session.settings.outputs.items():
+        dtype = session.bindings().tensor(name).dtype
+        if (
+            settings.partly_written
+            and name in outputs
+            and (mask := untouched(dtype, outputs[name], FILL)).any()
+        ):
+            outputs[name] = np.ma.masked_array(outputs[name], mask)
+            yield NotVerified(f"the unwritten part of {quote(name)}")
+    return outputs
+
+
 def judge_answers(
     session: ModelSession,
     comparison: Comparison,
@@ -176,19 +191,10 @@ class ReferenceModel:
         yield Note(chosen)
 
     def compare(self, feed: Feed, outputs: Arrays) -> Events:
-        session, outputs = self._session, dict(outputs)
+        session = self._session
         if isinstance(self._source, OnnxModel):
             comparison = with_onnx(session, feed, self._source)
-            # ONNX Runtime writes every element, so what the engine leaves out by design is masked.
-            for name, settings in session.settings.outputs.items():
-                dtype = session.bindings().tensor(name).dtype
-                if (
-                    settings.partly_written
-                    and name in outputs
-                    and (mask := untouched(dtype, outputs[name], FILL)).any()
-                ):
-                    outputs[name] = np.ma.masked_array(outputs[name], mask)
-                    yield NotVerified(f"the unwritten part of {quote(name)}")
+            outputs = yield from without_unwritten(session, outputs)
         elif expected := self._source.outputs(feed):
             comparison = with_stored(session, feed, expected, self._label)
         else:

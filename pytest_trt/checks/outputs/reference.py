@@ -6,7 +6,7 @@ import contextlib
 from functools import partial
 from pathlib import Path
 
-from pytest_trt.checks.outputs import golden
+from pytest_trt.checks.outputs import golden, source
 from pytest_trt.checks.outputs.comparison import Comparison, standard_on_the_cpu
 from pytest_trt.checks.outputs.expected import (
     ReferenceModel,
@@ -29,6 +29,7 @@ from pytest_trt.session.feeds import Feed, feeds
 from pytest_trt.session.onnx_model import (
     BeyondTheCpu,
     OnnxModel,
+    Refused,
     is_onnx,
     own_model,
     reason_of,
@@ -66,14 +67,22 @@ def _by_default(session: ModelSession, reference: Reference) -> Events:
     try:
         yield from against_model(session, reference)
     except BeyondTheCpu as limit:
-        yield Skipped(f"the answers, for lack of a reference. {reason_of(limit)}")
+        if session.settings.source:
+            yield Skipped("the engine is held to its source model", needless=True)
+        else:
+            yield Skipped(f"the answers, for lack of a reference. {reason_of(limit)}")
 
 
 def against_model(session: ModelSession, reference: Reference) -> Events:
     def run(executor: ModelExecutor) -> Events:
         _require_plain_types(session, path, reference.path)
         with contextlib.closing(ReferenceModel(executor, reference.path)) as model:
-            yield from model.check(feeds(session, reference.points))
+            try:
+                yield from model.check(feeds(session, reference.points))
+            except Refused:
+                if session.settings.source and path == own:
+                    source.require_export_runs(session)
+                raise
 
     path = absolute(session.project.root, reference.path)
     if path != session.model.path or session.settings.reference:
