@@ -94,8 +94,10 @@ class SourceModel:
     def unusable(
         self, reason: str, log: tuple[str, ...] = (), remedy: str | None = None
     ) -> Blocked:
-        message = f"The source model {self.label} cannot be used.\n{reason}"
-        return Blocked(RULES["source-unusable"].finding(message, log=log, remedy=remedy))
+        # Reports show a finding's own `log` as TensorRT's words.
+        lines = (f"The source model {self.label} cannot be used.", reason)
+        message = "\n".join((*lines, *(f"  {line}" for line in log[-_SHOWN:])))
+        return Blocked(RULES["source-unusable"].finding(message, remedy=remedy))
 
     def _load(self) -> None:
         session, (name, _, function) = self._session, self._setting.rpartition(":")

@@ -76,7 +76,10 @@ def _hold_export(session: ModelSession, source: SourceModel, own: OnnxModel) -> 
             truth = source.answer(feed, actual)
             compare = partial(_comparison, session, source, feed, truth, actual)
             comparison = compare(own, exact.precision)
-            if is_quantized(exact.precision) and not _passes(comparison, actual):
+            if is_quantized(exact.precision) and not (
+                (is_quantized(truth.precision) and _passes(comparison, actual))
+                or quantization.is_shared(feed, actual, comparison.expected)
+            ):
                 actual, precision = quantization.without(feed, actual, exact.precision)
                 comparison = compare(quantization.model, precision)
             results.append((yield from _judge(session, source, comparison, actual, subject)))
@@ -134,7 +137,7 @@ def require_export_runs(session: ModelSession) -> None:
 def _cannot_run(source: SourceModel, own: OnnxModel, feed: Feed, refused: Refused) -> Finding:
     source.answer(feed)  # This raises if it fails too.
     message = f"{quote(own.label)} fails on inputs that {source.label} takes.\nIn {feed}."
-    return _RULE.finding(message, log=(reason_of(refused),), profile=feed.profile)
+    return _RULE.finding(f"{message}\n{reason_of(refused).strip()}.", profile=feed.profile)
 
 
 def _hold_engine(source: SourceModel, executor: ModelExecutor) -> Events:

@@ -29,6 +29,7 @@ from pytest_trt.session.onnx_model import SECONDS, OnnxModel, Refused
 from pytest_trt.worker import protocol
 
 _LOST = 0.5  # An output is lost if its error is over this share of its size.
+_MASKED = 1e9  # A masked logit would outweigh all the others.
 
 
 def is_quantized(precision: Precision | None) -> bool:
@@ -56,14 +57,22 @@ class Quantization:
         reply = self._session.cpu.ask(request, protocol.Unquantized, doing, SECONDS)
         if isinstance(reply, Failure):
             raise Blocked(judge_failure(reply, f"While {doing}."))
-        self._lossy, self.used = reply.lossy, True
+        self._lossy = reply.lossy
         return OnnxModel(self._session, request.into, self._own.label)
+
+    def is_shared(self, feed: Feed, quantized: Arrays, expected: Arrays) -> bool:
+        """Return whether the source model quantizes too: it is far closer with the Q/DQ nodes."""
+        plain = self.model.outputs(feed.arrays).outputs
+        known = [name for name in quantized if name in expected]
+        near, far = (sum(_error(e[n], expected[n]) for n in known) for e in (quantized, plain))
+        return near < far / 2
 
     def without(
         self, feed: Feed, quantized: Arrays, precision: Precision | None
     ) -> tuple[Arrays, Precision | None]:
         """Return the outputs without the Q/DQ nodes, and the precision that is left."""
         plain = self.model.outputs(feed.arrays).outputs
+        self.used = True
         self._lost.update(name for name in quantized if _is_lost(quantized[name], plain[name]))
         types = self._session.bindings().tensors
         left: Precision = "BF16" if any(tensor.dtype == "BF16" for tensor in types) else "FP16"
@@ -94,8 +103,13 @@ class Quantization:
 
 
 def _is_lost(quantized: Array, plain: Array) -> bool:
-    if quantized.shape != plain.shape or plain.dtype.kind != "f":
-        return False  # Any rounding can change a decision.
-    finite = np.isfinite(plain)
-    error = np.linalg.norm(quantized[finite].astype(np.float64) - plain[finite])
-    return not error <= _LOST * np.linalg.norm(plain[finite].astype(np.float64))
+    return plain.dtype.kind == "f" and not _error(quantized, plain) <= _LOST
+
+
+def _error(values: Array, right: Array) -> float:
+    """Return the error as a share of the size. Rounding can change a shape, so that is none."""
+    if values.shape != right.shape:
+        return 0
+    counted = np.isfinite(right) & (abs(right.astype(np.float64)) < _MASKED)
+    ours, theirs = (array[counted].astype(np.float64) for array in (values, right))
+    return float(np.linalg.norm(ours - theirs)) / max(float(np.linalg.norm(theirs)), 1e-30)

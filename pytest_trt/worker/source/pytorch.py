@@ -16,6 +16,7 @@ from pytest_trt.runtime.dtypes import numpy_dtype
 from pytest_trt.worker.source import arguments
 
 NARROW: dict[str, Precision] = {"float16": "FP16", "bfloat16": "BF16"}
+_QUANTIZERS = ("FakeQuantizeBase", "TensorQuantizer")  # PyTorch's, and ModelOpt's.
 _BY_POSITION = Parameter.POSITIONAL_ONLY
 
 
@@ -43,16 +44,19 @@ class TorchModel:
     """It runs in evaluation mode, on the device that it is on."""
 
     def __init__(self, torch: Any, module: Any) -> None:
-        self._torch, self._module, tensors = torch, module, []
+        self._torch, self._module, tensors, parts = torch, module, [], []
         if isinstance(module, torch.nn.Module):
             with contextlib.suppress(NotImplementedError):  # An exported program has one mode.
                 module.eval()
-            tensors = [*module.parameters(), *module.buffers()]
+            tensors, parts = [*module.parameters(), *module.buffers()], list(module.modules())
         self._device = tensors[0].device if tensors else "cpu"
         self._floats = [(t, t.dtype) for t in tensors if t.is_floating_point()]
         self.precision = coarsest(
             NARROW.get(str(own).removeprefix("torch.")) for _, own in self._floats
         )
+        kinds = {kind.__name__ for each in parts for kind in type(each).__mro__}
+        if not kinds.isdisjoint(_QUANTIZERS):
+            self.precision = "INT8"
         self.parameters = _parameters(torch, module)
         torch.backends.cudnn.allow_tf32 = False
         # That path gives zeros for padding, and no export takes it.

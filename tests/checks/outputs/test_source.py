@@ -109,6 +109,24 @@ class TestPairing:
         assert "export.py:load needs mask, and the export takes only x" in verdict.output
 
 
+class TestWithNoBuilder:
+    def test_it_gets_int64_where_tensorrt_8_binds_int32(self, held):
+        spec = Spec("(int64[N,S] ids) => (float[N,S,8] y) { y = Gather(w, ids) }", TEXTS)
+        function = "lambda ids: values.weights((50, 8), 0)[ids] * (ids.dtype == np.int64)"
+        code = f"from support import values\n{returning(function)}"
+        verdict = held(replace(spec, weights=(50, 8)), code, 'target.tensorrt = "8.5"')
+        assert_passed(verdict)
+        assert verdict.data["models"][0]["bindings"]["tensors"][0]["dtype"] == "INT32"
+
+    def test_a_plugin_needs_a_gpu_and_a_broken_source_fails_all_the_same(self, held):
+        spec = Spec("(float[N,3] x) => (float[N,3] y) { y = Relu_TRT(x) }", zoo.BATCH)
+        verdict = held(spec, RELU, 'target.tensorrt = "10.3"')
+        assert verdict.errors == []
+        assert "no GPU" in verdict.gaps["m.onnx::source"]
+        broken = held(spec, returning("lambda x: 1 / 0"), 'target.tensorrt = "10.3"')
+        assert broken.errors == ["source-unusable"]
+
+
 class TestOptionalMask:
     # Each token's embedding, less the mean of its row.
     CENTRED = Spec(
@@ -185,7 +203,24 @@ class TestQuantized:
         verdict = self.check(held, pytester, stored=stored, last="Softplus")
         assert verdict.errors == ["source-mismatch"]
 
-    @pytest.mark.parametrize("reach", [0.01, 2000])
+    def test_a_fault_that_is_smaller_than_the_steps(self, held, pytester):
+        code = f"from support import values\n{returning(f'{self.FLOAT} * 1.03')}"
+        assert held(self.export(pytester.path, reach=20), code).errors == ["source-mismatch"]
+
+    def test_a_source_that_quantizes_too(self, held, pytester):
+        code = """
+            from support import values
+            def rounded(x, reach):
+                return np.round(x / np.float32(reach / 127)) * np.float32(reach / 127)
+            def load():
+                w = values.weights((64, 64), 0)
+                return lambda x: np.maximum(rounded(x, 40) @ rounded(w, abs(w).max()), 0)
+        """
+        verdict = held(self.export(pytester.path, reach=40), code)
+        assert_passed(verdict)
+        assert "without its Q/DQ nodes" not in note(verdict, "source")
+
+    @pytest.mark.parametrize("reach", [0.01, 1e6])
     def test_scales_that_leave_nothing_of_the_answer(self, held, pytester, reach):
         assert "outputs-unverified" in self.check(held, pytester, reach=reach).errors
 

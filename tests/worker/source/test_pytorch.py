@@ -67,6 +67,11 @@ def test_each_form_gives_the_same_answer(answer, make, precision, arrays):
     assert reply.precision == precision
 
 
+def test_one_that_simulates_quantization_says_so(answer):
+    model = torch.nn.Sequential(torch.ao.quantization.FakeQuantize())
+    assert answer(model, {"x": SCALE}, {"y": None}).precision == "INT8"
+
+
 def test_the_padding_of_an_encoder_is_computed_as_an_export_does(answer):
     layer = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
     arrays = {"src": np.random.default_rng(0).random((1, 3, 4), "f")}
