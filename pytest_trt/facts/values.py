@@ -7,7 +7,7 @@ from typing import Literal
 from pytest_trt.facts.base import Record
 from pytest_trt.facts.text import quote
 
-Role = Literal[
+InputRole = Literal[
     "index",  # Into a table of weights.
     "place",  # An index into something that the request supplies or computes.
     "mask",  # Something selects by it.
@@ -24,7 +24,7 @@ class Use(Record, frozen=True, omit_defaults=True):
     """What the nodes behind one input do with it. The first layer gets `scale * x + shift`."""
 
     reaches: Literal["values", "shape", "nothing"]  # What the outputs depend on.
-    roles: tuple[Role, ...] = ()
+    roles: tuple[InputRole, ...] = ()
     scale: float = 1
     shift: float = 0
     indices: tuple[int, int] | None = None  # The least and the greatest that all its tables have.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pytest_trt.facts.bindings import BindingReport, TensorBinding
-from pytest_trt.facts.values import Axis, Role, Use, Values
+from pytest_trt.facts.values import Axis, InputRole, Use, Values
 from pytest_trt.inputs.safe import ALL_ONES
 
 # None stands for the safe values.
@@ -143,7 +143,7 @@ class _Input:
                 ranked.append(((not varies, distance), Axis(other.name, index)))
         return [axis for _, axis in sorted(ranked, key=lambda each: each[0])[:_MOST_AXES]]
 
-    def _longest_row(self, *roles: Role) -> Axis | None:
+    def _longest_row(self, *roles: InputRole) -> Axis | None:
         """Return the last axis of another input of integers that has one of these roles."""
         others = [
             each

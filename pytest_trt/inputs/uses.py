@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import onnx
 
-from pytest_trt.facts.values import Role, Use
+from pytest_trt.facts.values import InputRole, Use
 from pytest_trt.graph.bindings.model import all_nodes, load, reads
 from pytest_trt.graph.reference.flow import downstream
 from pytest_trt.inputs.constants import COPIES, Constants
@@ -20,7 +20,7 @@ _LOOKUPS = {"Gather", "GatherElements", "GatherND"}
 _SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 # The operands that have one meaning, by their operator and their place.
-_OPERANDS: dict[tuple[str, int], Role] = {
+_OPERANDS: dict[tuple[str, int], InputRole] = {
     **dict.fromkeys([("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)], "length"),
     **dict.fromkeys([("Slice", 2), ("Range", 1), ("Attention", 6)], "length"),
     **dict.fromkeys([("Slice", 1), ("TensorScatter", 2)], "place"),
@@ -76,7 +76,7 @@ class _Walk:
 
     def __init__(self, constants: Constants) -> None:
         self._constants = constants
-        self._roles: dict[Role, _Path] = {}  # Each with the shortest path to it.
+        self._roles: dict[InputRole, _Path] = {}  # Each with the shortest path to it.
         self._indices: list[tuple[int, int]] = []
         self._keeps: int | None = None
         self._padding: int | None = None
@@ -97,7 +97,7 @@ class _Walk:
         details = indices, self._keeps, self._padding, self._steps
         return Use("values", tuple(sorted(self._roles)), first.scale, first.shift, *details)
 
-    def _note(self, role: Role, path: _Path) -> None:
+    def _note(self, role: InputRole, path: _Path) -> None:
         if not path.tested or role in ("mask", "flag"):
             self._roles.setdefault(role, path)
 

@@ -26,8 +26,8 @@ from pytest_trt.session import ModelSession
 from pytest_trt.session.feeds import Feed, FeedSources
 from pytest_trt.session.onnx_model import (
     BeyondTheCpu,
+    InputsRefused,
     OnnxModel,
-    Refused,
     model_to_measure,
     own_model,
     reason_of,
@@ -114,7 +114,7 @@ class _Trial:
         keep = not any(values and values.other for values in picks.values())
         try:
             outputs = self.model.outputs(self.feed(picks).arrays, keep=keep).outputs
-        except Refused:
+        except InputsRefused:
             return None
         types = {t.name: t.dtype for t in self.sources.bindings.outputs if t.dtype not in INTEGERS}
         with np.errstate(over="ignore"):
@@ -131,7 +131,7 @@ def _require_own_model_runs(session: ModelSession, reference: OnnxModel, feed: F
         return
     try:
         own.outputs(feed.arrays)
-    except Refused as refused:
+    except InputsRefused as refused:
         message = (
             f"{quote(own.label)} fails on inputs that {quote(reference.label)} takes.\n"
             f"{reason_of(refused)}.\nIn {feed}."

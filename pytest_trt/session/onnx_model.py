@@ -45,7 +45,7 @@ class BeyondTheCpu(Blocked):
     """ONNX Runtime cannot run a model, whatever its inputs are."""
 
 
-class Refused(Blocked):
+class InputsRefused(Blocked):
     """ONNX Runtime has loaded a model, and fails on these inputs."""
 
 
@@ -125,7 +125,7 @@ class OnnxModel:
         whole, first = self.outputs(inputs).outputs, self._first_row(inputs)
         try:
             alone = self._get(first, None).outputs
-        except Refused:
+        except InputsRefused:
             return None
         if not is_first_row(alone, whole):
             first = inputs
@@ -203,7 +203,7 @@ class OnnxModel:
         if reply.remedy or isinstance(request, protocol.Trace):
             raise unusable(self.label, reply.summary, remedy=reply.remedy)
         remedy = "If the model needs other values, set `inputs` or `samples`."
-        raise unusable(self.label, reply.summary, remedy=remedy, kind=Refused)
+        raise unusable(self.label, reply.summary, remedy=remedy, kind=InputsRefused)
 
     def _digest(self) -> list[str]:
         require_whole(self.path, self.label)

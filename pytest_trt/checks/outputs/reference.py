@@ -28,8 +28,8 @@ from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed, feeds
 from pytest_trt.session.onnx_model import (
     BeyondTheCpu,
+    InputsRefused,
     OnnxModel,
-    Refused,
     is_onnx,
     own_model,
     reason_of,
@@ -79,7 +79,7 @@ def against_model(session: ModelSession, reference: Reference) -> Events:
         with contextlib.closing(ReferenceModel(executor, reference.path)) as model:
             try:
                 yield from model.check(feeds(session, reference.points))
-            except Refused:
+            except InputsRefused:
                 if session.settings.source and path == own:
                     source.require_export_runs(session)
                 raise

@@ -13,7 +13,7 @@ from pytest_trt.facts.base import InputError
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.text import count, nearest, quote
 
-Choice = tuple[int, ...]  # For each free size, an index into its offsets.
+Picked = tuple[int, ...]  # For each free size, an index into its offsets.
 _Axis = tuple[str, int]
 
 _SCANNED = 12  # Below a failing size, so many of the smallest are tried in turn.
@@ -107,7 +107,7 @@ class ShapeSpace:
             for name, sizes in shapes.items()
         }
 
-    def shapes(self, choice: Choice) -> Shapes:
+    def shapes(self, choice: Picked) -> Shapes:
         shapes = self._least
         for size, index in zip(self._sizes, choice, strict=True):
             shapes = self._moved(shapes, size, size.offsets[index])
@@ -116,7 +116,7 @@ class ShapeSpace:
             shapes = self._moved(shapes, self._sum[0], total)
         return shapes
 
-    def draw(self, number: int, seed: int) -> list[Choice]:
+    def draw(self, number: int, seed: int) -> list[Picked]:
         """Return `number` choices, or all if there are no more. Next to min and max come first."""
         lengths = [len(size.offsets) for size in self._sizes]
         if math.prod(lengths) <= number:
@@ -130,7 +130,7 @@ class ShapeSpace:
         return list(drawn)
 
 
-def shrink(choice: Choice, fails: Callable[[Choice], bool]) -> Choice:
+def shrink(choice: Picked, fails: Callable[[Picked], bool]) -> Picked:
     """Return a choice that still fails, and in which no one size could be made smaller."""
     while True:
         before = choice
@@ -140,8 +140,8 @@ def shrink(choice: Choice, fails: Callable[[Choice], bool]) -> Choice:
             return choice
 
 
-def _shrink_one(choice: Choice, position: int, fails: Callable[[Choice], bool]) -> Choice:
-    def at(index: int) -> Choice:
+def _shrink_one(choice: Picked, position: int, fails: Callable[[Picked], bool]) -> Picked:
+    def at(index: int) -> Picked:
         return (*choice[:position], index, *choice[position + 1 :])
 
     # Faults of small sizes come and go, as with a remainder. Those of large ones have a threshold.

@@ -31,7 +31,13 @@ from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run, without_gpu
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed, feeds
-from pytest_trt.session.onnx_model import BeyondTheCpu, OnnxModel, Refused, own_model, reason_of
+from pytest_trt.session.onnx_model import (
+    BeyondTheCpu,
+    InputsRefused,
+    OnnxModel,
+    own_model,
+    reason_of,
+)
 from pytest_trt.session.source_model import SourceModel
 
 _RULE = RULES["source-mismatch"]
@@ -66,7 +72,7 @@ def _hold_export(session: ModelSession, source: SourceModel, own: OnnxModel) -> 
             chosen = describe_choice(feed.facts) or chosen
             try:
                 exact = own.outputs(feed.arrays)
-            except Refused as refused:
+            except InputsRefused as refused:
                 yield _cannot_run(source, own, feed, refused)
                 continue
             names = session.bindings().contract.outputs
@@ -129,12 +135,12 @@ def require_export_runs(session: ModelSession) -> None:
     for feed in feeds(session):
         try:
             own.outputs(feed.arrays)
-        except Refused as refused:
+        except InputsRefused as refused:
             with SourceModel(session) as source:
                 raise Blocked(_cannot_run(source, own, feed, refused)) from None
 
 
-def _cannot_run(source: SourceModel, own: OnnxModel, feed: Feed, refused: Refused) -> Finding:
+def _cannot_run(source: SourceModel, own: OnnxModel, feed: Feed, refused: InputsRefused) -> Finding:
     source.answer(feed)  # This raises if it fails too.
     message = f"{quote(own.label)} fails on inputs that {source.label} takes.\nIn {feed}."
     return _RULE.finding(f"{message}\n{reason_of(refused).strip()}.", profile=feed.profile)

@@ -25,7 +25,7 @@ from pytest_trt.rules.table import RULES
 from pytest_trt.runtime.dtypes import Array
 from pytest_trt.session import ModelSession
 from pytest_trt.session.feeds import Feed, sources_at
-from pytest_trt.session.onnx_model import SECONDS, OnnxModel, Refused
+from pytest_trt.session.onnx_model import SECONDS, InputsRefused, OnnxModel
 from pytest_trt.worker import protocol
 
 _LOST = 0.5  # An output is lost if its error is over this share of its size.
@@ -98,7 +98,7 @@ class Quantization:
         arrays = sources_at(self._session, 0, "opt").feed({}).arrays
         try:
             return _is_lost(*(m.outputs(arrays).outputs[name] for m in (self._own, self.model)))
-        except Refused:
+        except InputsRefused:
             return True
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from pytest_trt.checks.outputs.expected import ReferenceModel
-from pytest_trt.checks.outputs.shape_space import Choice, ShapeSpace, shrink
+from pytest_trt.checks.outputs.shape_space import Picked, ShapeSpace, shrink
 from pytest_trt.checks.outputs.tally import on_all_kernels
 from pytest_trt.facts.base import InputError
 from pytest_trt.facts.build import redact
@@ -159,11 +159,11 @@ class _Sweeper:
         return replace(finding, remedy=f"{remedy}\n{self.replay(shapes)}", witness=shapes)
 
     def _shrunk(
-        self, profile: int, space: ShapeSpace, choice: Choice, found: list[Finding]
+        self, profile: int, space: ShapeSpace, choice: Picked, found: list[Finding]
     ) -> list[Finding]:
         tried, sought = {choice: found}, (found[0].rule, found[0].tensor)
 
-        def fails(smaller: Choice) -> bool:
+        def fails(smaller: Picked) -> bool:
             if smaller not in tried and len(tried) <= MAX_SHRINK_RUNS:
                 tried[smaller] = self._try(profile, space.shapes(smaller))[0]
             return any((f.rule, f.tensor) == sought for f in tried.get(smaller, ()))
