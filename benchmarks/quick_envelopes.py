@@ -25,7 +25,7 @@ from pytest_trt.inputs.arrays import assemble
 from pytest_trt.inputs.candidates import candidates
 from pytest_trt.inputs.uses import trace
 from pytest_trt.rules.tolerance.closeness import Standard, compare
-from pytest_trt.rules.tolerance.envelopes import for_all_rows, is_first_row
+from pytest_trt.rules.tolerance.envelopes import first_row, for_all_rows, is_first_row
 from pytest_trt.trtexec import parse_line
 
 STRENGTHS = (1, 2, 3, 4, 6, 10)
@@ -56,7 +56,7 @@ def changes(path, inputs, exact):
 def verdicts(path, flags):
     """Yield whether the quick and the measured envelopes pass each set of outputs."""
     model, inputs = CpuModel(path, ()), inputs_of(path, flags)
-    exact, first = model.exact(inputs).outputs, {name: a[:1] for name, a in inputs.items()}
+    exact, first = model.exact(inputs).outputs, first_row(inputs, inputs)
     first = first if is_first_row(model.exact(first).outputs, exact) else inputs
     faults = list(changes(path, inputs, exact))
     for precision in ("FP32", "FP16"):

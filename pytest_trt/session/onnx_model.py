@@ -27,7 +27,13 @@ from pytest_trt.files.reading import file_digest
 from pytest_trt.rules.failures.file import judge_external_data, judge_file
 from pytest_trt.rules.failures.run import judge_failure
 from pytest_trt.rules.table import RULES
-from pytest_trt.rules.tolerance.envelopes import METHOD, carried_over, for_all_rows, is_first_row
+from pytest_trt.rules.tolerance.envelopes import (
+    METHOD,
+    carried_over,
+    first_row,
+    for_all_rows,
+    is_first_row,
+)
 from pytest_trt.session import ModelSession, reference_cache
 from pytest_trt.worker import protocol
 from pytest_trt.worker.wire import pack, unpack
@@ -153,7 +159,7 @@ class OnnxModel:
     def _first_row(self, inputs: Arrays) -> Arrays:
         tensors = self._session.bindings().inputs
         batched = {tensor.name for tensor in tensors if tensor.shape[:1] == (DYNAMIC,)}
-        return {name: array[:1] if name in batched else array for name, array in inputs.items()}
+        return first_row(inputs, batched)
 
     def _rounding(self, precision: Precision) -> Rounding:
         # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.

@@ -38,6 +38,7 @@ ESTIMATES: dict[Precision, tuple[float, float]] = {
     "INT4": (0.5, 0.3),
 }
 _JUMP = 4  # Times the median change. A detection that moves further has found another partner.
+_LONG_ROW = 1024
 _GAP = 50  # Values that are so many times apart, with none between them, are different things.
 
 
@@ -174,6 +175,17 @@ def _width(
     least = np.quantile(spread[~stuck], 0.1) if not stuck.all() else 0
     raised = np.where(stuck, np.maximum(usual, least), np.minimum(usual, 3 * spread))
     return np.asarray(np.hypot(np.maximum(spread, raised), _stored(values, how)))
+
+
+def first_row(inputs: Arrays, batched: Collection[str]) -> Arrays:
+    """Return a batch's first row, if all rows round much alike. Otherwise return all of it.
+
+    Rows of many floats do. A single number, such as a timestep or a length, can set one apart.
+    """
+    rows = (inputs[name][:1] for name in batched)
+    if not all("float" in row.dtype.name and row.size >= _LONG_ROW for row in rows):
+        return inputs
+    return {name: array[:1] if name in batched else array for name, array in inputs.items()}
 
 
 def is_first_row(alone: Arrays, whole: Arrays) -> bool:
