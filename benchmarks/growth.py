@@ -1,13 +1,15 @@
-"""How the gate grows with the number of models and of tensors, and what --trt-reuse costs.
+"""How the gate grows with its models, tensors, waivers and files, and what --trt-reuse costs.
 
-usage: growth.py [models] [tensors] [reuse]
+usage: growth.py [models] [tensors] [waivers] [tracked] [reuse]
 
 It needs no GPU. The worker's answers are recordings, so that the figures are of our own code.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -83,6 +85,61 @@ def tensors(folder):
     grows(folder, "tensors", (100, 3000, 10_000), prepare)
 
 
+def commit(folder, absent=0):
+    """Commit the folder, and as many further files that are only in git."""
+
+    def git(*arguments, text=""):
+        command = ["git", "-c", "user.name=ci", "-c", "user.email=ci@example.com", *arguments]
+        return subprocess.check_output(command, cwd=folder, input=text, text=True).strip()
+
+    git("init", "-q")
+    git("add", "--all")
+    blob = git("hash-object", "-w", "--stdin")
+    rows = (f"100644 {blob}\tdata/{index // 100}/{index}.npz\n" for index in range(absent))
+    git("update-index", "--index-info", text="".join(rows))
+    git("commit", "-qm", "release")
+
+
+def released(folder, number, absent=0):
+    """Commit some models with their snapshots, and return the command that compares with that."""
+    lines = []
+    for index in range(number):
+        write_engine(folder / f"engines/{index}.engine")
+        lines.append(f'models.m{index}.engine = "engines/{index}.engine"\n')
+    (folder / "pytest-trt.toml").write_text("".join(lines))
+    options = [*REPLAY, "--trt", "--trt-only"]
+    run([*PYTEST, *options, "--trt-update"], folder, PYTHONPATH=str(TESTS))
+    commit(folder, absent)
+    return [*options, "--trt-against=HEAD"]
+
+
+def waivers(folder):
+    def prepare(inside, number):
+        options = released(inside, 1)
+        with (inside / "pytest-trt.toml").open("a") as stream:
+            for index in range(number):
+                stream.write(
+                    f'[[waivers]]\nmodel = "m0"\nrule = "input-added"\ntensor = "x{index}.*"\n'
+                    'reason = "agreed"\nexpires = 2999-01-01\n'
+                )
+        return options
+
+    grows(folder, "new waivers", (30, 3000, 9000), prepare)
+
+
+def tracked(folder):
+    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    gates = {}
+    for files in (0, 100_000):
+        for number in (1, 101):
+            (inside := folder / f"{files}-{number}").mkdir()
+            command = [*PYTEST, *released(inside, number, files)]
+            gates[f"{number} with {files:,} files"] = partial(run, command, inside, **variables)
+    one, many, one_among, many_among = medians(5, **gates).values()
+    ratio = (many_among - one_among) / (many - one)
+    goal("one more model, with 100,000 other files / with none", ratio, 1.25)
+
+
 def reuse(folder):
     paths = [folder / f"engines/{index}.engine" for index in range(200)]
     for path in paths:
@@ -100,6 +157,6 @@ def reuse(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("models", "tensors", "reuse"):
+    for part in sys.argv[1:] or ("models", "tensors", "waivers", "tracked", "reuse"):
         with tempfile.TemporaryDirectory() as scratch:
             globals()[part](Path(scratch))

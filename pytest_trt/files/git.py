@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
+from pytest_trt.files.tree import Tree
 
 
 def work_tree(folder: Path) -> Path | None:
@@ -38,23 +39,18 @@ class Ref:
         self.commit = commit.decode().strip()
 
     @cached_property
-    def files(self) -> dict[Path, bool]:
+    def files(self) -> Tree:
         """Every file of the commit, and whether it is a link or a submodule rather than content."""
-        return {path: not entry.startswith("100") for path, entry in self._tree.items()}
+        return Tree(self.root, os.fsdecode(self._git("ls-tree", "-r", "-z", self.commit)))
 
     def id_at_ref(self, path: Path) -> str:
         """Return git's hash of the content that `path` had."""
-        return self._tree[path].split()[2]
+        return self.files.id_of(path)
 
     def ids_now(self, paths: Sequence[Path]) -> dict[Path, str]:
         """Return the hash that a commit would give each file, after Git LFS and other filters."""
         ids = self._git("hash-object", "--", *map(str, paths)).decode().split() if paths else []
         return dict(zip(paths, ids, strict=True))
-
-    @cached_property
-    def _tree(self) -> dict[Path, str]:
-        rows = os.fsdecode(self._git("ls-tree", "-r", "-z", self.commit)).split("\0")[:-1]
-        return {self.root / row.partition("\t")[2]: row.partition("\t")[0] for row in rows}
 
     def read(self, path: Path) -> bytes | None:
         """Return the content that `path` had, or None if it did not exist."""

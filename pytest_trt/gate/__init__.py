@@ -52,6 +52,7 @@ class Gate:
         self.save_paths = save_paths(options, models)
         self.sessions: dict[str, ModelSession] = {}  # By the id of the model's file.
         self.reuse: Reuse | None = None
+        self.disproved: set[ModelSession] = set()  # Their stored passes have been deleted.
         if options.reuse:
             from pytest_trt.worker import reuse
 

@@ -19,6 +19,9 @@ from pytest_trt.rules.failures.load import judge_error
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import ONCE_PER_TENSOR, RULES
 
+# What can stop a check, and no setting could remove.
+_LIMITS = ("needs-own-runtime",)
+
 
 class Outcome(msgspec.Struct):
     """What became of one check. It has failed if a finding is an error."""
@@ -78,14 +81,15 @@ class Evaluator:
     ) -> Outcome:
         """Run a check to its end. `file` and `check` are ids. Without `check`, nothing is noted.
 
-        A `required` check that is stopped fails, even if what stopped it is waived or lowered,
-        unless that is of the rule `excuse`.
+        A check that is stopped fails, unless the user has allowed the cause by name or no setting
+        could remove it. A `required` one fails even then, unless the cause is of the rule `excuse`.
         """
         ended = self._run(events, model, file)
         findings = self._decide(ended)
-        if required and not has_error(findings) and not self._is_excused(ended, excuse):
-            unwaivable = Policy(titles=self._policy.titles)
-            findings += unwaivable.apply(ended.model, [_not_judged(ended.stopped_by[0])])
+        if not has_error(findings) and (fault := self._not_judged(ended, required, excuse)):
+            findings += Policy(titles=self._policy.titles).apply(
+                ended.model, [fault]
+            )  # No waivers.
         for finding in findings:
             self._report_once(ended, finding, check)
             if _is_accepted_gap(finding) and not ended.stopped_by:
@@ -125,8 +129,24 @@ class Evaluator:
     def _is_allowed(self, finding: Finding) -> bool:
         return finding.rule == "gpu-missing" and self._gpu_optional
 
-    def _is_excused(self, ended: _Ended, excuse: str | None) -> bool:
-        return all(self._is_allowed(cause) or cause.rule == excuse for cause in ended.stopped_by)
+    def _not_judged(self, ended: _Ended, required: bool, excuse: str | None) -> Finding | None:
+        """Return the error for a check that has been stopped by something less than an error."""
+        rule, policy = RULES["check-not-run"], self._policy
+        for cause in ended.stopped_by:
+            stopped = f"was stopped by {cause.rule}: {cause.headline}"
+            if self._is_allowed(cause) or cause.rule == excuse:
+                continue
+            if required:
+                optional = ", or pass --trt-gpu=optional" if cause.rule == "gpu-missing" else ""
+                remedy = f"No waiver or level lets that pass. Fix the cause{optional}."
+                return rule.finding(
+                    f"This check has to give a result, and {stopped}", remedy=remedy
+                )
+            named = cause.rule in policy.levels or policy.apply(ended.model, [cause])[0].waived
+            if not named and cause.rule not in _LIMITS:
+                allow = f'To go without the check, set rules.{cause.rule} = "info".'
+                return rule.finding(f"This check {stopped}", remedy=f"{cause.remedy}\n{allow}")
+        return None
 
     def _report_once(self, ended: _Ended, finding: Finding, check: str | None) -> None:
         """Add a finding to the outcome or, if another check has reported it, point to that one."""
@@ -154,14 +174,6 @@ class Evaluator:
 
 def _is_accepted_gap(finding: Finding) -> bool:
     return finding.level != "error" and isinstance(RULES.get(finding.rule), GapRule)
-
-
-def _not_judged(cause: Finding) -> Finding:
-    optional = ", or pass --trt-gpu=optional" if cause.rule == "gpu-missing" else ""
-    return RULES["check-not-run"].finding(
-        f"This check has to give a result, and was stopped by {cause.rule}: {cause.headline}",
-        remedy=f"No waiver or level lets that pass. Fix the cause{optional}.",
-    )
 
 
 def _take(event: Event, outcome: Outcome) -> None:

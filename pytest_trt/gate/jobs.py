@@ -49,6 +49,14 @@ class Job:
     def session(self) -> ModelSession | None:
         return self.subject.given if isinstance(self.subject.given, ModelSession) else None
 
+    def sessions_used(self) -> list[ModelSession]:
+        """Return the files that the job may have run. Call it before their workers are stopped."""
+        if own := self.session:
+            others = (peer for peer in own.peers.values() if peer is not own)
+            return [own, *(peer for peer in others if peer.connection.has_engine or peer.fault)]
+        files: Mapping[str, Sequence[ModelSession]] = getattr(self.subject.given, "files", {})
+        return [session for sessions in files.values() for session in sessions]
+
     def evaluate(self) -> Outcome:
         subject, required = self.subject, self.check.required
         return subject.scope.evaluator.evaluate(

@@ -1,10 +1,8 @@
-"""Run a job, account for every planned one, and make the report."""
+"""Account for every planned job, and make the report."""
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -25,52 +23,11 @@ from pytest_trt.gate import Gate
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.review import review
+from pytest_trt.gate.running import Result
 from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES
 
-if TYPE_CHECKING:
-    from pytest_trt.worker.reuse import Reuse
-
 _AT_TWO_ENDS = ("triton-ensemble-mismatch", "link-broken")
-
-
-class Result(msgspec.Struct):
-    """What a job found. Under xdist, this travels from a worker to the controller."""
-
-    id: str
-    outcome: Outcome
-    model: ModelReport | None = None
-    plan: PlanFile | None = None
-    files: dict[str, bytes] = {}  # What an update wrote on a remote worker.
-    reused: str | None = None
-
-
-def run_job(gate: Gate, job: Job) -> Result:
-    session = job.session
-    outcome, reused = _reusing(gate.reuse, job) if gate.reuse else (job.evaluate(), None)
-    result = Result(job.id, outcome, reused=reused)
-    if session is None:
-        return result
-    result.model = replace(session.report(), snapshot=outcome.snapshot)
-    if plan := session.known_plan:
-        result.plan = PlanFile(
-            str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
-        )
-    return result
-
-
-def _reusing(reuse: Reuse, job: Job) -> tuple[Outcome, str | None]:
-    """Return a job's outcome and, if it rests on stored facts, when those were captured."""
-
-    def has_passed(outcome: Outcome) -> bool:
-        return outcome.skipped is None and not has_error(outcome.findings)
-
-    outcome, captured = reuse.run(job.name, job.evaluate, has_passed, reusable=job.check.reusable)
-    captured = captured or outcome.captured
-    if captured is None or (outcome.skipped and not outcome.findings):
-        return outcome, None
-    time = datetime.datetime.fromtimestamp(captured, datetime.timezone.utc)
-    return outcome, time.isoformat(timespec="seconds")
 
 
 class Results:
@@ -79,13 +36,20 @@ class Results:
         self._status: dict[str, Status] = {job.id: "not-run" for job in gate.jobs}
         self._results: dict[str, Result] = {}
         self._dropped: list[str] = []
+        self._unasked: dict[str, list[str]] = {}  # Deselected, by each cause that is not allowed.
         self.other_gaps: list[Gap] = []  # Of users' own tests.
 
-    def select(self, kept: Iterable[str], deselected: Iterable[str]) -> None:
-        """Note which tests the collection has kept, and which an option has left out."""
+    def select(self, kept: Iterable[str], deselected: Mapping[str, str | None]) -> None:
+        """Note which tests the collection has kept, and which an option has left out.
+
+        Each of those comes with its cause, or with None if that was typed on the command line.
+        """
         absent = self._status.keys() - self._results.keys() - set(kept)
-        for id in absent.intersection(deselected):
+        self._unasked = {}
+        for id in (id for id in self._status if id in absent and id in deselected):
             self._status[id] = "deselected"
+            if cause := deselected[id]:
+                self._unasked.setdefault(cause, []).append(id)
         self._dropped = [id for id, s in self._status.items() if id in absent and s == "not-run"]
 
     def add(self, result: Result, status: Status) -> None:
@@ -155,7 +119,7 @@ class Results:
             unwritten = self._gate.options.update and job.check is CONTRACT
             return [f"{reason}, so not updated" if unwritten else reason]
         outcome = self._results[id].outcome
-        if self._status[id] == "skipped" and outcome.skipped and not outcome.skipped.needless:
+        if self._status[id] != "failed" and outcome.skipped and not outcome.skipped.needless:
             return [outcome.skipped.reason, *outcome.gaps]
         return outcome.gaps
 
@@ -181,9 +145,16 @@ class Results:
                 remedy="In pytest_collection_modifyitems of a conftest.py or a plugin, keep the "
                 "items that are not a pytest.Function. To leave a check out, use --deselect.",
             )
+        for cause, ids in self._unasked.items():
+            yield rule.finding(
+                f"{cause}.\nIt has deselected {count(len(ids), 'check')}: {_some(ids)}",
+                remedy="Move it to the command line of the runs that need it. Or override it in "
+                "the gate's command, as with -m '', -k '' or -o addopts=.",
+            )
+        said = {id for ids in self._unasked.values() for id in ids}
         wanted = ["deselected"] if strict else []
         wanted += [] if failed or dropped else ["not-run"]
-        if absent := [id for id, status in self._status.items() if status in wanted]:
+        if absent := [id for id, s in self._status.items() if s in wanted and id not in said]:
             yield rule.finding(f"{count(len(absent), 'check')} did not run: {_some(absent)}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_trt.facts.findings import Level
 from pytest_trt.files.git import Ref
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.gate.evaluator import Evaluator
@@ -29,12 +30,14 @@ class Scope:
     ) -> None:
         self.project, self.options, self.models, self.folders = project, options, models, folders
         self.names = {model.name for model in models}
+        self.wholes = {model.whole for model in models}
         start = project.root if project.top else options.start
         self.base = base = BaseRef(ref, start, project, sorted(self.names)) if ref else None
         self.claimed: set[Path] = set()  # The ref's snapshots of any project's selected models.
+        self.roots: set[Path] = set()  # Of all the projects that the run covers.
         prefix = f"{project.label(project.root)}/" if project.top else ""
         self.policy = Policy(
-            levels=(base.projects[0] if base else project).settings.rules,
+            levels=_levels(base.projects[0] if base else project, project),
             waivers=project.settings.waivers,
             merged={w for old in base.projects for w in old.settings.waivers} if base else None,
             file=project.label(project.file or project.root / OWN_FILE),
@@ -42,6 +45,12 @@ class Scope:
             | {model.name: model.title for model in models},
         )
         self.evaluator = Evaluator(self.policy, project.label, gpu_optional=options.gpu_optional)
+
+
+def _levels(old: Project, new: Project) -> dict[str, Level]:
+    """Return the ref's levels, except that a change can make a rule an error at once."""
+    raised = {id: level for id, level in new.settings.rules.items() if level == "error"}
+    return old.settings.rules | raised
 
 
 def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> list[Scope]:
@@ -63,6 +72,7 @@ def scopes_of(projects: Projects, options: Options, models: Sequence[Model]) -> 
         for project in {project.root: project for project in covered}.values()
     ]
     claimed = {path for scope in scopes if scope.base for path in scope.base.located.values()}
+    roots = {scope.project.root for scope in scopes}
     for scope in scopes:
-        scope.claimed = claimed
+        scope.claimed, scope.roots = claimed, roots
     return scopes

@@ -7,6 +7,7 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import pytest
@@ -15,13 +16,18 @@ from pytest_trt import hookspecs
 
 if TYPE_CHECKING:
     from argparse import Namespace
-    from collections.abc import Generator
+    from collections.abc import Generator, Sequence
 
 pytest_plugins = ["pytest_trt.fixtures"]
 
 RUN = "trt-session"  # The name of the plugin object of a run that has selected models.
+NO_CHECK_RAN = (
+    "pytest-trt: failed, since pytest ended before any check ran. "
+    "Look for an option such as --help or --fixtures in addopts, and for a hook that exits."
+)
 _SUFFIXES = (".engine", ".plan", ".trt", ".onnx", ".ts", ".ep", ".pt2", ".pt", ".pth")
 _FILES = "a file, folder or glob; NAME=PATH names the model (repeatable)"
+_EXITS = ("-h", "--help", "-V", "-VV", "--version")
 # The other options also serve the fixtures that need no selected model.
 _ACTIVATING = (
     *("--trt", "--trt-model", "--trt-engine", "--trt-onnx", "--trt-build", "--trt-only"),
@@ -91,7 +97,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--trt-require-all",
         action="store_true",
-        help="fail if a check is deselected, or a folder lacks a model",
+        help="fail even if the command line leaves a check out",
     )
 
 
@@ -120,19 +126,35 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     status = yield
-    run = config.pluginmanager.get_plugin(RUN)
-    return run.exit_status(config) if run and status == 0 else status
+    if status != 0:
+        return status
+    if run := config.pluginmanager.get_plugin(RUN):
+        return int(run.exit_status(config))
+    # With one of these in addopts, pytest ends before the gate is set up.
+    words = set(map(str, config.invocation_params.args))
+    ended = config.option.help or config.option.version
+    if ended and words.isdisjoint(_EXITS) and _is_asked(config.known_args_namespace):
+        print(NO_CHECK_RAN, file=sys.stderr)
+        return pytest.ExitCode.TESTS_FAILED
+    return status
+
+
+def _is_asked(option: Namespace) -> bool:
+    given = (getattr(option, name[2:].replace("-", "_"), None) for name in _ACTIVATING)
+    return any(value not in (None, False) for value in given) or _has_id(option.file_or_dir)
+
+
+def _has_id(arguments: Sequence[object]) -> bool:
+    """A check's id, such as model.engine::load, is a request too."""
+    files = [str(word).partition("::")[0] for word in arguments if "::" in str(word)]
+    return any(file.partition("#")[0].lower().endswith(_SUFFIXES) for file in files)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "trt(model=None, profile=0): the model and profile that the trt fixtures give"
     )
-    asked = any(config.getoption(name) not in (None, False) for name in _ACTIVATING)
-    # A check's id, such as model.engine::load, is a request too.
-    files = [str(word).partition("::")[0] for word in config.args if "::" in str(word)]
-    named = any(file.partition("#")[0].lower().endswith(_SUFFIXES) for file in files)
-    if (asked or named) and not config.option.help:
+    if not config.option.help and (_is_asked(config.option) or _has_id(config.args)):
         from pytest_trt.plugin.imports import bypass_rewriter
 
         bypass_rewriter(config)

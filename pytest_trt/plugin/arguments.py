@@ -30,10 +30,12 @@ def patterns_in_ids(config: pytest.Config, root: Path) -> Iterator[tuple[Selecto
             yield selector, str(path) if part is None else f"{path}#{part}"
 
 
-def split_arguments(config: pytest.Config, jobs: Sequence[Job]) -> tuple[set[str], list[str]]:
+def split_arguments(
+    config: pytest.Config, arguments: Sequence[object], jobs: Sequence[Job]
+) -> tuple[set[str], list[str]]:
     """Return the ids of the jobs that the arguments name, and the other arguments."""
     wanted, others = set[str](), []
-    for argument in map(str, config.args):
+    for argument in map(str, arguments):
         file, _, name = argument.partition("::")
         path = absolute(config.invocation_params.dir, file)
         own = [job for job in jobs if file == job.file] or [

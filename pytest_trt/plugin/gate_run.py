@@ -22,13 +22,15 @@ from pytest_trt.files.git import work_tree
 from pytest_trt.files.records import encode
 from pytest_trt.gate import Gate
 from pytest_trt.gate.publishing import Publisher
-from pytest_trt.gate.results import Result, Results, run_job
-from pytest_trt.plugin import RUN, remove_old_reports, runs_no_tests
+from pytest_trt.gate.results import Results
+from pytest_trt.gate.running import Result, run_job
+from pytest_trt.plugin import NO_CHECK_RAN, RUN, remove_old_reports, runs_no_tests
 from pytest_trt.plugin.arguments import patterns_in_ids, split_arguments
 from pytest_trt.plugin.conftests import load_conftests
 from pytest_trt.plugin.deselection import Deselection
 from pytest_trt.plugin.items import GATE, NOT_VERIFIED, RUNNING, CheckItem, Checks
 from pytest_trt.plugin.options import options_of
+from pytest_trt.plugin.typed import refuse_added_options, typed
 from pytest_trt.plugin.xdist.controller import Controller, receive_files
 from pytest_trt.plugin.xdist.worker import XdistWorker
 from pytest_trt.reports.github import workflow_commands
@@ -52,6 +54,7 @@ def activate(config: pytest.Config) -> None:
             options = dataclasses.replace(options, patterns=patterns)
         gate = config.stash[GATE] = Gate(project, options, partial(_additions, config))
         config.add_cleanup(gate.close)
+        refuse_added_options(config, gate)
         config.pluginmanager.register(GateRun(config, gate), RUN)
     except (UsageError, Blocked) as error:
         message = error.finding.message if isinstance(error, Blocked) else str(error)
@@ -71,9 +74,11 @@ def _additions(
 class GateRun:
     def __init__(self, config: pytest.Config, gate: Gate) -> None:
         self._gate = gate
-        self._wanted, self._other_arguments = split_arguments(config, gate.jobs)
+        self._wanted, self._other_arguments = split_arguments(config, config.args, gate.jobs)
+        self._has_typed_ids = bool(split_arguments(config, typed(config).file_or_dir, gate.jobs)[0])
         self._results = Results(gate)
-        config.pluginmanager.register(Deselection(self._results), "trt-deselection")
+        self._deselection = Deselection(config, self._results)
+        config.pluginmanager.register(self._deselection, "trt-deselection")
         if given := getattr(config, "workerinput", None):
             self._run_job = XdistWorker(gate, given).run_job
         else:
@@ -111,7 +116,7 @@ class GateRun:
             ours += session.genitems(checks)
         if self._wanted:
             unwanted = [item for item in ours if item.nodeid not in self._wanted]
-            session.config.hook.pytest_deselected(items=unwanted)
+            self._deselection.by_ids(unwanted, are_typed=self._has_typed_ids)
             ours = [item for item in ours if item.nodeid in self._wanted]
         items[:0] = ours
         # Only now, or the summary would blame a hook for removing our items.
@@ -196,7 +201,7 @@ class GateRun:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _owes_a_verdict(self, config: pytest.Config) -> bool:
-        excused = runs_no_tests(config.option) and not self._gate.options.require_all
+        excused = runs_no_tests(typed(config)) and not self._gate.options.require_all
         return not excused and not hasattr(config, "workerinput")
 
     def exit_status(self, config: pytest.Config) -> pytest.ExitCode:
@@ -204,7 +209,7 @@ class GateRun:
         if not self._owes_a_verdict(config) or self._verdict in ("passed", "incomplete"):
             return pytest.ExitCode.OK
         if self._verdict is None:
-            print("pytest-trt: failed, since pytest ended before any check ran.", file=sys.stderr)
+            print(NO_CHECK_RAN, file=sys.stderr)
         return pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

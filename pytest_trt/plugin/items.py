@@ -11,7 +11,7 @@ import pytest
 from pytest_trt.gate import Gate
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
-from pytest_trt.gate.results import Result
+from pytest_trt.gate.running import Result
 from pytest_trt.reports.text import render_findings
 
 GATE = pytest.StashKey[Gate]()

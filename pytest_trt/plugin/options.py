@@ -10,9 +10,12 @@ import pytest
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.requests import Preparer
+from pytest_trt.plugin.typed import is_added
 from pytest_trt.reports.text import inert
 from pytest_trt.settings.options import Hooks, Options, absolute
 from pytest_trt.trtexec.shapes import parse_shapes
+
+_SELECTING = ("trt_engine", "trt_onnx", "trt_model")
 
 
 def options_of(config: pytest.Config) -> Options:
@@ -27,6 +30,8 @@ def options_of(config: pytest.Config) -> Options:
         ),
         configured=option.trt and not option.trt_model,
         models=tuple(option.trt_model or ()),
+        models_are_typed=not (option.trt and not option.trt_model)
+        and not any(is_added(config, name) for name in _SELECTING),
         build=option.trt_build,
         plugins=tuple(map(path, option.trt_plugin or ())),
         allow_host_code=option.trt_allow_host_code,

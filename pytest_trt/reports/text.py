@@ -29,7 +29,8 @@ def inert(line: str) -> str:
 
 def is_for_reviewers(finding: Finding) -> bool:
     """Return whether a finding tells of something that the change has allowed itself."""
-    return bool(finding.waived) or finding.rule in ("waiver-added", "rule-level-ignored")
+    allowances = ("waiver-added", "rule-level-ignored", "native-code-added")
+    return bool(finding.waived) or finding.rule in allowances
 
 
 def finding_lines(finding: Finding) -> Iterator[str]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -12,9 +14,13 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
 from pytest_trt.facts.text import nearest, quote, toml_string
 from pytest_trt.rules.table import RULES
-from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver, line_of
+from pytest_trt.rules.waivers import WaiverIndex
+from pytest_trt.settings.lines import line_of
+from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver
+from pytest_trt.settings.reasons import PLACEHOLDER
 
 _OFFERED_TIME = datetime.timedelta(days=30)
+_SIMILAR_SHOWN = 3
 
 
 def _today() -> datetime.date:
@@ -42,16 +48,22 @@ class Policy:
 
     def apply(self, model: str | None, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings as `model`'s, at the project's levels. A waived one becomes info."""
-        return [self._decide(model or finding.model, finding) for finding in findings]
+        decided = [self._decide(model or finding.model, finding) for finding in findings]
+        return [self._with_offer(finding) for finding in decided]
 
-    def covers(self, waiver: Waiver, finding: Finding) -> bool:
-        """Return whether the waiver is for a finding that `apply` has returned."""
-        if not self._concerns(waiver, finding):
-            return False
-        if waiver.change is not None:
-            return waiver.change == finding.change
-        # Or else one approval would let every later change of this kind through.
-        return finding.change is None or waiver not in (self.merged or ())
+    def used(self, findings: Iterable[Finding]) -> set[Waiver]:
+        """Return the waivers that are for some finding that `apply` has returned."""
+        used = set[Waiver]()
+        for finding in findings:
+            used.update(self._covering(finding))
+            # A finding about many tensors no longer names those that the waivers were for.
+            used.update(
+                waiver
+                for waiver in self._index.for_some_of(finding)
+                if self._is_for_change(waiver, finding)
+                and (finding.waived or waiver.expires < self.today)
+            )
+        return used
 
     def about(self, waiver: Waiver, rule: str, verdict: str) -> Finding:
         """Return a finding about a waiver. It cannot be waived, or one could hide the next."""
@@ -60,50 +72,66 @@ class Policy:
             f"The {waiver} {verdict}.\nIt {tense} on {waiver.expires}. Its reason: {waiver.reason}",
             tensor=waiver.tensor,
         )
-        return Policy(self.levels, titles=self.titles).apply(waiver.model, [finding])[0]
+        return self._at_level(waiver.model, finding)
+
+    @cached_property
+    def _index(self) -> WaiverIndex:
+        return WaiverIndex((self._title(waiver.model), waiver) for waiver in self.waivers)
+
+    @cached_property
+    def _names(self) -> dict[str | None, str]:
+        return {title: name for name, title in self.titles.items()}
 
     def _title(self, model: str | None) -> str | None:
         return model and self.titles.get(model, model)
 
-    def _concerns(self, waiver: Waiver, finding: Finding) -> bool:
-        same = (self._title(waiver.model), waiver.rule) == (finding.model, finding.rule)
-        return same and waiver.tensor in (None, finding.tensor)
+    def _is_for_change(self, waiver: Waiver, finding: Finding) -> bool:
+        if waiver.change is not None:
+            return waiver.change == finding.change
+        # Or else one approval would let every later change of this kind through.
+        return finding.change is None or waiver not in (self.merged or ())
+
+    def _covering(self, finding: Finding) -> list[Waiver]:
+        return [w for w in self._index.candidates(finding) if self._is_for_change(w, finding)]
+
+    def _at_level(self, model: str | None, finding: Finding) -> Finding:
+        level = self.levels.get(finding.rule, finding.level)
+        return replace(finding, model=self._title(model), level=level)
 
     def _decide(self, model: str | None, finding: Finding) -> Finding:
-        level = self.levels.get(finding.rule, finding.level)
-        finding = replace(finding, model=self._title(model), level=level)
-        if level == "info":
+        finding = self._at_level(model, finding)
+        if finding.level == "info" or not (covering := self._covering(finding)):
             return finding
-        if covering := [waiver for waiver in self.waivers if self.covers(waiver, finding)]:
-            waiver = max(covering, key=lambda waiver: waiver.expires)
-            if waiver.expires >= self.today:
-                reason = f"{waiver.reason} (until {waiver.expires})"
-                return replace(finding, level="info", waived=reason)
-            note = f"Its waiver expired on {waiver.expires}: {waiver.reason}"
-            finding = replace(finding, message=f"{finding.message}\n{note}")
-        if level == "error" and finding.change is not None and self.merged is not None:
-            return replace(finding, remedy=f"{finding.remedy}\n{self._offer(model, finding)}")
-        return finding
+        waiver = max(covering, key=lambda waiver: waiver.expires)
+        if waiver.expires >= self.today:
+            reason = f"{waiver.reason} (until {waiver.expires})"
+            return replace(finding, level="info", waived=reason)
+        note = f"Its waiver expired on {waiver.expires}: {waiver.reason}"
+        return replace(finding, message=f"{finding.message}\n{note}")
 
-    def _offer(self, model: str | None, finding: Finding) -> str:
-        """Return the waiver to paste, and why a similar one does not apply."""
-        lines = [
+    def _with_offer(self, finding: Finding) -> Finding:
+        """Return a break with the waiver to paste, and with why a similar one does not apply."""
+        if finding.level != "error" or finding.change is None or self.merged is None:
+            return finding
+        similar = (w for w in self._index.similar(finding) if not self._is_for_change(w, finding))
+        lines = [finding.remedy]
+        lines += (
             f"The {waiver} does not apply: "
             + ("it is for another change." if waiver.change else "an earlier change added it.")
-            for waiver in self.waivers
-            if self._concerns(waiver, finding) and not self.covers(waiver, finding)
-        ]
+            for waiver in itertools.islice(similar, _SIMILAR_SHOWN)
+        )
         keys = {
-            "model": model,
+            "model": self._names.get(finding.model, finding.model),
             "rule": finding.rule,
             "tensor": finding.tensor,
             "change": finding.change,
-            "reason": "say why this is safe",
+            "reason": PLACEHOLDER,
         }
         table = "tool.pytest-trt.waivers" if self.file.endswith(SHARED_FILE) else "waivers"
         lines += [f"If you intend this, add a waiver to {self.file}:", f"  [[{table}]]"]
         lines += (f"  {key} = {toml_string(v)}" for key, v in keys.items() if v is not None)
-        return "\n".join((*lines, f"  expires = {self.today + _OFFERED_TIME}"))
+        lines.append(f"  expires = {self.today + _OFFERED_TIME}")
+        return replace(finding, remedy="\n".join(lines))
 
 
 def at_setting(project: Project, finding: Finding, *keys: str | int) -> Finding:

@@ -18,20 +18,34 @@ from pytest_trt.settings.project import (
     read_file,
 )
 
-# A folder that holds one of these is another checkout, or an environment.
-_FOREIGN = {".git", "pyvenv.cfg", "conda-meta"}
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+def is_passed_over(name: str) -> bool:
+    """Return whether no folder of this name is searched for projects."""
+    return name.startswith(".") or name in ("node_modules", "site-packages")
+
+
+def may_be_project(folder: Path) -> bool:
+    # Another tool's pyproject.toml need not even be valid, as in a template.
+    shared = (read_file(folder / SHARED_FILE) or b"").decode(errors="replace")
+    own = (OWN_FILE, *MISNAMED_FILES)
+    return bool(OUR_NAME.search(shared)) or any((folder / name).is_file() for name in own)
 
 
 def walk(start: Path, enter: Callable[[Path], bool] = bool) -> Iterator[tuple[Path, list[str]]]:
-    """Yield the repository's own folders that `enter` lets in, each with the names of its files."""
+    """Yield the repository's own folders that `enter` lets in, each with the names of its files.
+
+    That leaves out links, other checkouts, and environments that are not also a project.
+    """
     for name, folders, files in os.walk(start):
-        folder = Path(name)
-        if folder != start and not _FOREIGN.isdisjoint((*folders, *files)):
+        folder, entries = Path(name), {*folders, *files}
+        environment = not entries.isdisjoint(ENVIRONMENT_MARKS) and not may_be_project(folder)
+        if folder != start and (environment or ".git" in entries):
             folders.clear()
             continue
         yield folder, sorted(files)
-        visible = (f for f in folders if not f.startswith(".") and f != "node_modules")
-        folders[:] = sorted(each for each in visible if enter(folder / each))
+        folders[:] = sorted(f for f in folders if not is_passed_over(f) and enter(folder / f))
 
 
 class Projects:
@@ -60,11 +74,7 @@ class Projects:
     def _find(self, folder: Path) -> Project:
         if not folder.is_relative_to(self._checkout) or self.working.root.is_relative_to(folder):
             return self.working
-        # Another tool's pyproject.toml need not even be valid, as in a template.
-        shared = (read_file(folder / SHARED_FILE) or b"").decode(errors="replace")
-        if OUR_NAME.search(shared) or any(
-            (folder / n).is_file() for n in (OWN_FILE, *MISNAMED_FILES)
-        ):
+        if may_be_project(folder):
             project = load_project(folder, self.working.snapshot_dir)
             if project.file is not None and project.root == folder:
                 return replace(project, top=self.working.root)

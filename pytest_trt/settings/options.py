@@ -40,6 +40,7 @@ class Options:
     patterns: tuple[tuple[Selector, str], ...] = ()
     configured: bool = False  # --trt, with no --trt-model.
     models: tuple[str, ...] = ()
+    models_are_typed: bool = False  # Whether the command line has chosen only some models.
     build: str | None = None
     plugins: tuple[Path, ...] = ()
     allow_host_code: bool = False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import math
 import re
@@ -35,6 +34,7 @@ from pytest_trt.files.git import work_tree
 from pytest_trt.files.reading import read_bounded
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.settings.options import Selector
+from pytest_trt.settings.reasons import is_placeholder
 
 MAX_MIB = 4
 OWN_FILE, SHARED_FILE = "pytest-trt.toml", "pyproject.toml"
@@ -208,6 +208,11 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
     for index, waiver in enumerate(settings.waivers):
         if waiver.model is None and waiver.rule != "gate-weakened":
             raise UsageError(f"{file}: waivers[{index}] needs the `model` that it is for.")
+        if is_placeholder(waiver.reason):
+            raise UsageError(
+                f"{file}: waivers[{index}].reason is a placeholder: {waiver.reason!r}. "
+                "Replace it with a reason that reviewers can judge."
+            )
     for name, model in settings.models.items():
         _check_model(model, f"{file}: models.{quote(name)}")
     for name, pipeline in settings.pipelines.items():
@@ -240,24 +245,6 @@ def _check_model(model: ModelSettings, where: str) -> None:
             parse_share(model.serving.weight_streaming)
     except ValueError as error:
         raise UsageError(f"{where}.serving.weight-streaming: {error}") from None
-
-
-def line_of(file: Path, *keys: str | int) -> int:
-    """Return the line of a setting, such as ("waivers", 2, "reason"), or else 1.
-
-    The parser keeps no positions. So each key of that name gets its line number added to it.
-    """
-    name = re.compile(rb"(?<![\w-])%s(?=[\"']?\s*=)" % re.escape(str(keys[-1]).encode()))
-    with contextlib.suppress(OSError, UsageError, LookupError):
-        lines = enumerate(file.read_bytes().split(b"\n"), 1)
-        marked = b"\n".join(name.sub(rb"\g<0>-line-%d" % n, line) for n, line in lines)
-        if found := find_table(file.parent, {file: marked}.get):
-            table: Any = found[1]
-            for key in keys[:-1]:
-                table = table[key]
-            prefix = f"{keys[-1]}-line-"
-            return next((int(k.removeprefix(prefix)) for k in table if k.startswith(prefix)), 1)
-    return 1
 
 
 def _parse(data: bytes, label: str) -> dict[str, Any]:

@@ -34,9 +34,10 @@ _T = TypeVar("_T")
 class _Attempt:
     """An engine may keep state, so a run's key holds the check's earlier runs and their outputs."""
 
-    history: bytes
+    check: str
     may_reuse: bool
-    runs: list[bytes] = field(default_factory=list)  # Their keys.
+    history: bytes = b""
+    prefixes: set[bytes] = field(default_factory=set)  # Of the keys of its runs.
     captured: float | None = None  # When the oldest run that it has reused was.
 
 
@@ -69,19 +70,19 @@ class Reuse:
 
         A check compares its runs with each other. So they all come from the store, or none does.
         """
-        attempt = _Attempt(name.encode(), self._may_reuse and reusable)
+        attempt = _Attempt(name, self._may_reuse and reusable)
         try:
             self.attempt = attempt
             try:
                 result = check()
             except StartAgain:
-                self.attempt = attempt = _Attempt(name.encode(), may_reuse=False)
+                self.attempt = attempt = _Attempt(name, may_reuse=False)
                 result = check()
         finally:
             self.attempt = None
         # A passing fault of the machine must not fail every later run.
-        for key in () if has_passed(result) else attempt.runs:
-            self.store.entries.forget(key)
+        for prefix in () if has_passed(result) else attempt.prefixes:
+            self.store.entries.forget_all(prefix)
         return result, attempt.captured
 
     @cached_property
@@ -162,9 +163,10 @@ class _ReusingConnection:
             # The key is made again, in case a file has changed meanwhile.
             elif key and not isinstance(reply, Failure) and key == self._key(request):
                 self._reuse.store.keep(key, msgspec.msgpack.encode(reply))
-        if attempt and key and isinstance(request, protocol.Execute):
-            attempt.history = digest(key, msgspec.msgpack.encode(reply))
-            attempt.runs.append(key)
+        if attempt and self._load and isinstance(request, protocol.Execute):
+            attempt.history = digest(key or b"", msgspec.msgpack.encode(reply))
+            with contextlib.suppress(OSError):
+                attempt.prefixes.add(self._reuse.store.prefix(self._load.plan, attempt.check))
         if isinstance(request, protocol.Load) and not isinstance(reply, Failure):
             self._load, self._has_loaded = request, True
         return reply
@@ -178,8 +180,13 @@ class _ReusingConnection:
 
     def _forget_engine(self, request: protocol.Question) -> None:
         """After a fault, nothing that this engine has passed before can be trusted."""
-        if engine := self._engine_key(request):
-            self._reuse.store.entries.forget_all(engine)
+        if plan := self._plan_of(request):
+            self._reuse.store.forget_plan(plan)
+
+    def _plan_of(self, request: protocol.Question) -> Path | None:
+        if isinstance(request, protocol.Load | protocol.Measure | protocol.Serve):
+            return request.plan
+        return self._load.plan if self._load else None
 
     def _stored(self, key: bytes, request: protocol.Question, kind: type[_T]) -> _T | None:
         attempt, is_run = cast(_Attempt, self._reuse.attempt), isinstance(request, protocol.Execute)
@@ -200,18 +207,15 @@ class _ReusingConnection:
     def _weights_beside(self) -> list[Path]:
         return weight_files(Path(self._get_setup().refit or ""))
 
-    def _engine_key(self, request: protocol.Question) -> bytes | None:
-        """Return the start of the keys of all answers about an engine on this machine."""
-        setup, load = self._get_setup(), self._load
-        if isinstance(request, protocol.Load | protocol.Measure | protocol.Serve):
-            load = protocol.Load(request.plan)
-        # What a hook loads into TensorRT cannot be known, and so cannot be in the key.
-        if not load or setup.preparers:
+    def _surroundings(self) -> bytes | None:
+        """Return a digest of what else decides the answers about a plan on this machine."""
+        setup = self._get_setup()
+        if setup.preparers:  # What a hook loads into TensorRT cannot be known.
             return None
         environment = self.start()
         facts = environment.library, environment.device, setup.allow_host_code, self._live.timeout
         with contextlib.suppress(OSError):  # The worker will say what is wrong with the file.
-            files = [load.plan, *map(Path, setup.plugins)]
+            files = list(map(Path, setup.plugins))
             files += (Path(setup.refit), *self._weights_beside) if setup.refit else ()
             settings = msgspec.msgpack.encode((facts, len(setup.plugins)))
             return digest(
@@ -221,18 +225,20 @@ class _ReusingConnection:
 
     def _key(self, request: protocol.Question) -> bytes | None:
         """Return None for a question whose answer is not to be kept, such as a measurement."""
-        attempt = self._reuse.attempt
-        if not attempt or not isinstance(request, protocol.Load | protocol.EngineWork):
+        attempt, plan = self._reuse.attempt, self._plan_of(request)
+        if not attempt or not plan or not isinstance(request, protocol.Load | protocol.EngineWork):
             return None
         # Where files lie does not matter.
         asked, samples = None if isinstance(request, protocol.Load) else request, list[str]()
         if isinstance(request, protocol.Execute) and isinstance(case := request.inputs, Case):
             asked, samples = replace(request, inputs=replace(case, samples=())), [*case.samples]
-        history = attempt.history if isinstance(request, protocol.Execute) else b""
+        is_run = isinstance(request, protocol.Execute)
+        check, history = (attempt.check, attempt.history) if is_run else ("", b"")
         with contextlib.suppress(OSError):
             contents = map(self._reuse.store.file_digest, map(Path, samples))
-            question = digest(history, msgspec.msgpack.encode(asked), *contents)
-            return (engine := self._engine_key(request)) and engine + question
+            if around := self._surroundings():
+                question = digest(around, history, msgspec.msgpack.encode(asked), *contents)
+                return self._reuse.store.prefix(plan, check) + question
         return None
 
 

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import struct
 import time
 from pathlib import Path
 
 import xxhash
 
-from pytest_trt.files.cache import BlobCache
+from pytest_trt.files.cache import BlobCache, cache_folder, digest
 
 MAX_BYTES = 2 << 30
 MAX_ENTRY_BYTES = 128 << 20
+_NAME = "facts"
 _TIME = struct.Struct("<d")
 
 
+def has_store() -> bool:
+    return os.path.isdir(cache_folder() / _NAME)  # noqa: PTH112  (Path.is_dir can raise)
+
+
 class FactStore:
+    """A key starts with a digest of the plan, and then one of the check that has run it.
+
+    So a failure finds the passes that it disproves, whatever options those were captured with.
+    """
+
     def __init__(self) -> None:
-        self.entries = BlobCache("facts", MAX_BYTES, MAX_ENTRY_BYTES)
+        self.entries = BlobCache(_NAME, MAX_BYTES, MAX_ENTRY_BYTES)
         self._digests: dict[tuple[object, ...], bytes] = {}
 
     def file_digest(self, path: Path) -> bytes:
@@ -39,6 +51,13 @@ class FactStore:
 
     def keep(self, key: bytes, data: bytes) -> None:
         self.entries.keep(key, _TIME.pack(time.time()) + data)
+
+    def prefix(self, plan: Path, check: str) -> bytes:
+        return self.file_digest(plan) + digest(check.encode())
+
+    def forget_plan(self, plan: Path) -> None:
+        with contextlib.suppress(OSError):
+            self.entries.forget_all(self.file_digest(plan))
 
     def close(self) -> None:
         self.entries.trim()

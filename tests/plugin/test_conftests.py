@@ -4,6 +4,8 @@ import pytest
 from support import zoo
 from support.replay import stand_in
 
+from pytest_trt.plugin import conftests
+
 RULE = """
 from pytest_trt import Check, Rule
 NEVER = Rule("never", "error", "It always fails.", "To show that it ran.", "None.")
@@ -86,6 +88,65 @@ def test_one_that_a_conftest_above_leaves_out(pytester, project, run, ignore):
 def test_one_with_no_hook_of_ours_is_not_imported(project, run):
     project("a", "import absent")
     assert run("--trt-only").status == 0
+
+
+@pytest.mark.parametrize("hook", HOOKS)
+def test_one_outside_git_with_no_configuration(pytester, project, gate, hook):
+    project("a/b", RULE + HOOKS[hook])
+    (pytester.path / "pytest-trt.toml").unlink()
+    assert gate(*UPDATE, "--trt-only", replay=True).errors == ["never"]
+
+
+def test_too_many_folders_outside_a_project_are_refused(pytester, project, gate, monkeypatch):
+    monkeypatch.setattr(conftests, "MAX_FOLDERS", 2)
+    project("a/b/c", "")
+    assert gate(*UPDATE, replay=True).status == 0
+    (pytester.path / "pytest-trt.toml").unlink()
+    assert "over 2 folders" in gate(*UPDATE, replay=True).output
+    assert gate(*UPDATE, "--noconftest", replay=True).status == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [
+        ("from rules import *", ["a/rules.py"]),
+        ("from .rules import *", ["a/__init__.py", "a/rules.py"]),
+        ("from between import *", ["a/between.py", "a/rules.py"]),
+        ("import sys; sys.path.append('lib')\nfrom rules import *", ["lib/rules.py"]),
+    ],
+)
+def test_one_that_imports_its_hooks_with_a_star(pytester, project, run, source, files):
+    project("a", source), pytester.mkdir("lib")
+    for file in files:
+        text = {"rules": RULE + HOOKS["add_checks"], "between": "from rules import *"}
+        (path := pytester.path / file).write_text(text.get(path.stem, ""))
+    assert run("--trt-only").errors == ["never"]
+
+
+def test_a_star_that_brings_no_hook_is_not_imported(pytester, project, run):
+    project("a", "from typing import *\nfrom helpers import *")
+    (pytester.path / "a/helpers.py").write_text("import absent\nfrom conftest import *")
+    assert run("--trt-only").status == 0
+
+
+@pytest.mark.parametrize("kind", ["checkout", "link"])
+def test_one_in_another_checkout_or_behind_a_link(pytester, project, run, kind):
+    project("a" if kind == "checkout" else ".a")
+    if kind == "checkout":
+        (pytester.path / "a/.git").touch()
+    else:
+        (pytester.path / "a").symlink_to(".a")
+    assert run("--trt-only").errors == ["never"]
+
+
+def test_one_counts_for_a_check_that_is_selected_by_its_id(project, run):
+    project("a/b")
+    assert run("m.engine::contract").errors == ["never"]
+
+
+def test_addopts_cannot_leave_them_all_out(pytester, project, run):
+    project("a"), pytester.makeini("[pytest]\naddopts = --noconftest")
+    assert "--noconftest is set by addopts" in run().output
 
 
 def test_one_that_cannot_be_imported(project, run):

@@ -145,7 +145,7 @@ def test_usage_errors(pytester, gate, arguments, words):
 
 
 @pytest.mark.parametrize("pattern", ["engines", "engines/*.engine"])
-def test_an_engine_that_a_folder_has_lost_is_not_verified(pytester, gate, pattern):
+def test_an_engine_that_a_folder_has_lost_fails(pytester, gate, pattern):
     for name in "ab":
         stand_in(pytester.path / f"engines/{name}.engine", "relu")
 
@@ -156,9 +156,9 @@ def test_an_engine_that_a_folder_has_lost_is_not_verified(pytester, gate, patter
 
     assert verdict() == ("passed",)
     (pytester.path / "engines/b.engine").unlink()
-    assert verdict() == ("incomplete", "b, for which no file is selected or configured")
+    assert verdict() == ("failed", "b, for which no file is selected or configured")
     assert verdict('models.b.engine = "engines/b.engine"') == (
-        "incomplete",
+        "failed",
         "b, whose file engines/b.engine is not there",
     )
     assert verdict('models.b.engine = "elsewhere/b.engine"') == ("passed",)

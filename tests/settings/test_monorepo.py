@@ -95,7 +95,7 @@ def test_adding_a_configuration_does_not_make_the_model_new(history):
     history.write(f"a/{TOML}", "[models.m]")
     history.engine("a/m.engine", batch=8)
     verdict = history.judge("--trt-engine=.")
-    assert verdict.errors == ["profile-narrowed", "gate-weakened"]
+    assert verdict.errors == ["profile-narrowed", "gate-weakened", "settings-unused"]
     assert f"{TOML} does not apply to a/m.engine" in verdict.finding("settings-unused")["message"]
 
 
@@ -104,7 +104,9 @@ def test_a_model_that_only_the_root_configures_stays_the_roots(history):
     history.write(TOML, "models.m.accepts = [{ x = [64, 84] }]")
     history.write(f"a/{TOML}", "")
     verdict = history.run("--trt-engine=a", "--trt-update")
-    assert verdict.rules() == ["shape-not-accepted", "settings-unused"]
+    assert verdict.rules() == ["shape-not-accepted"]
+    history.write(f"a/{TOML}", 'rules.profile-opt-changed = "error"')
+    assert history.run("--trt-engine=a").errors == ["shape-not-accepted", "settings-unused"]
 
 
 def test_the_roots_model_of_the_same_name_is_another_model(two):
@@ -186,3 +188,51 @@ def test_both_projects_move_at_once(two):
     assert two.judge("--trt").rules() == []
     two.engine("apps/b/model.engine", width=84)
     assert two.judge("--trt").ids("failed") == ["apps/b/model.engine::contract"]
+
+
+class TestLeavingTheGate:
+    @pytest.fixture(params=["submodule", "link", "environment", "conda"])
+    def left(self, request, two, tmp_path_factory):
+        """The project apps/a is still there, and the search for projects no longer finds it."""
+        (two.path / "apps").mkdir()
+        shutil.move("a", "apps")
+        two.git.commit()
+        if request.param == "submodule":
+            two.git("rm", "-rq", "--cached", "apps/a")
+            two.git("-C", "apps/a", "init")
+            two.git("-C", "apps/a", "commit", "--allow-empty", "-m", "first")
+        elif request.param == "link":
+            moved = shutil.move("apps/a", tmp_path_factory.mktemp("outside"))
+            (two.path / "apps/a").symlink_to(moved)
+        else:
+            two.write("apps/conda-meta/x" if request.param == "conda" else "apps/pyvenv.cfg", "")
+        return two
+
+    def test_it_needs_a_waiver_once(self, left):
+        verdict = left.judge("--trt")
+        assert verdict.errors == ["model-removed"]
+        assert "no longer checked" in verdict.finding("model-removed")["message"]
+        left.paste(verdict)
+        assert left.judge("--trt").status == 0
+        left.git.commit()
+        left.write(TOML, "")
+        assert left.judge("--trt").rules() == []
+
+    def test_a_run_of_another_project_does_not_miss_it(self, left):
+        assert left.judge("--trt-engine=b").rules() == []
+
+    def test_a_project_that_is_an_environment_too_is_still_checked(self, two):
+        (
+            two.write("a/pyvenv.cfg", ""),
+            two.write(f"a/lib/python3/site-packages/x/{TOML}", "not toml"),
+        )
+        assert two.judge("--trt").rules() == []
+        two.engine("a/model.engine", batch=8)
+        assert two.judge("--trt").errors == ["profile-narrowed"]
+
+    def test_a_link_at_its_old_place_does_not_make_it_new(self, two):
+        shutil.move("a", "c")
+        (two.path / "a").symlink_to("c")
+        assert two.judge("--trt").rules() == []
+        two.engine("c/model.engine", batch=8)
+        assert two.judge("--trt").errors == ["profile-narrowed"]

@@ -11,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_trt.facts.snapshot import Range
+from pytest_trt.settings.reasons import PLACEHOLDER
 from pytest_trt.worker import client, protocol
 from support.plans import plan_bytes
 from support.recordings import FULL
@@ -70,14 +71,14 @@ class History:
         self.run(*(arguments or ["--trt-engine=m.engine"]), "--trt-update")
         self.git.commit()
 
-    def paste(self, verdict):
+    def paste(self, verdict, reason="agreed"):
         """Add the waivers that a run has printed, each to the file that it names."""
         offers = r"add a waiver to (.+):\n((?: +(?:\[\[.*|\w+ = .*)\n)+)"
         found = re.findall(offers, verdict.output.partition("short test summary")[0])
         assert found, verdict.output
         for file, waiver in found:
             with (self.path / file).open("a", encoding="utf-8") as stream:
-                stream.write(f"\n{textwrap.dedent(waiver)}")
+                stream.write(f"\n{textwrap.dedent(waiver).replace(PLACEHOLDER, reason)}")
 
 
 @pytest.fixture

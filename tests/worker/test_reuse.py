@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import recordings, replay
+from support.branch import waiver
 from support.replay import stand_in
 from support.verdicts import RUNS
 
@@ -128,6 +129,31 @@ def test_a_fault_ends_all_reuse_of_its_engine(turn, model, rule, option):
     assert reused(turn("relu")) == []
 
 
+@pytest.mark.parametrize("model", ["crashes", "refuses", "damaged-0", "nan"])
+@pytest.mark.parametrize("options", [(), ("--trt-reuse", "--trt-timeout=99")])
+def test_a_run_that_reuses_nothing_disproves_a_stored_pass(pytester, gate, turn, model, options):
+    assert turn("relu").status == 0
+    assert reused(turn(model)) == ["m.engine::load", *RUNS]
+    failed = gate("--trt-engine=m.engine", *options, replay=True)
+    assert failed.status == 1
+    assert turn(model).errors == failed.errors
+
+
+def test_a_waived_fault_disproves_it_too(pytester, gate, turn):
+    turn("relu"), turn("nan")
+    (settings := pytester.path / "pytest-trt.toml").write_text(waiver("output-not-finite"))
+    assert gate("--trt-engine=m.engine", replay=True).status == 0
+    settings.unlink()
+    assert turn("nan").errors == ["output-not-finite"]
+
+
+def test_a_run_without_reuse_keeps_the_passes_of_sound_engines(pytester, gate, turn):
+    turn("relu")
+    stand_in(pytester.path / "other.engine", "nan")
+    assert gate("--trt-engine=.", "--trt-update", replay=True).errors == ["output-not-finite"]
+    assert reused(turn("relu")) == ["m.engine::load", *RUNS]
+
+
 def test_a_fault_leaves_other_engines_in_the_store(pytester, gate, turn):
     stand_in(pytester.path / "other.engine", "pair")
     options = ("--trt-engine=other.engine", "--trt-reuse")
@@ -145,11 +171,11 @@ def test_an_engine_that_keeps_state_fails_every_time(pytester, gate):
 
 
 OWN_CHECK = """
-from pytest_trt import Check, Executor, Note
+from pytest_trt import Check, Note
 
 def own(session):
     for _ in range({}):
-        yield Note(str(Executor(session, "generic").run()["y"].shape))
+        yield Note(str(session.run()["y"].shape))
 
 def pytest_trt_add_checks():
     return [Check("own", own)]

@@ -38,7 +38,7 @@ class BaseRef:
     def __init__(self, ref: Ref, start: Path, project: Project, models: Collection[str]) -> None:
         self.ref = ref
         self._start, self._current = start, project.snapshots
-        self._root = project.root
+        self._root, self._real_top = project.root, ref.root.resolve()
         self.project_at = cache(self._read_project)
         ref.read(self._current / "any.json")  # Refuses a folder that git does not hold.
         self.folder_is_new = not self.snapshots_in(self._current)
@@ -62,7 +62,7 @@ class BaseRef:
         return self._root, ModelSettings()
 
     def snapshots_in(self, folder: Path) -> list[Path]:
-        return [path for path in self.ref.files if path.parent == folder and path.suffix == ".json"]
+        return [path for path in self.ref.files.inside(folder) if path.suffix == ".json"]
 
     def heir(self, project: Project) -> Path:
         """Return the root of the project that now has the folder of a project at the ref."""
@@ -89,8 +89,8 @@ class BaseRef:
         for path in self.located.values():
             if path.parent != self._current:
                 yield self.project_at(path.parent)
-        for path in self.ref.files:
-            if path.name in (OWN_FILE, SHARED_FILE) and not path.exists():
+        for path in sorted(p for n in (OWN_FILE, SHARED_FILE) for p in self.ref.files.named(n)):
+            if self._has_moved(path):
                 with contextlib.suppress(UsageError):  # It may be no configuration of ours.
                     project = self.project_at(path.parent)
                     if project.file == path and self.located.keys() & project.settings.models:
@@ -100,14 +100,22 @@ class BaseRef:
         path = self._current / f"{model}.json"
         if path in self.ref.files:
             return path
-        found = [old for old in self.ref.files if old.name == path.name and self._is_snapshot(old)]
-        moved = self._nearest([old for old in found if not old.exists()])
+        found = list(filter(self._is_snapshot, self.ref.files.named(path.name)))
+        moved = self._nearest(list(filter(self._has_moved, found)))
         if len(moved) > 1:
             places = " and ".join(map(self.ref.label, moved))
             raise UsageError(
                 f"{places} have both moved, and their models have one name. Move one at a time."
             )
         return next(iter(moved or self._nearest(list(filter(self._was_left_behind, found)))), None)
+
+    def _has_moved(self, path: Path) -> bool:
+        """Return whether a file of the ref is gone, or is reached by a link into this project."""
+        if not path.exists():
+            return True
+        real = path.resolve()
+        linked = real != self._real_top / path.relative_to(self.ref.root)
+        return linked and real.parent in (self._root.resolve(), self._current.resolve())
 
     def _is_snapshot(self, path: Path) -> bool:
         if path.parent.name in (snapshots.FOLDER, self._current.name):
@@ -133,7 +141,8 @@ class BaseRef:
             )
             for path in paths
         }
-        return [path for path in paths if shared[path] == max(shared.values())]
+        most = max(shared.values(), default=None)
+        return [path for path in paths if shared[path] == most]
 
 
 def _valid_part(table: Any) -> ModelSettings:

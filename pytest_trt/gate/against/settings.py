@@ -37,6 +37,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for key in ("triton", "deepstream", "samples", "batch_consistency", "script"):
         if getattr(old, key) and not getattr(new, key):
             yield _of(old, new, key)
+    if new.batch_consistency and _has_fewer_inputs(old.batch_consistency, new.batch_consistency):
+        yield _of(old, new, "batch_consistency")
     if old.onnx and new.engine:  # With no GPU, only an ONNX model's own bindings can be judged.
         yield _of(old, new, "onnx")
     for key, order in _ORDERS.items():
@@ -48,13 +50,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
         if not any(request.items() <= other.items() for other in new.accepts):
             yield Weakening(("accepts",), named_dims(request), None)
     yield from _target(old.target, new.target)
-    for name, was in old.inputs.items():
-        if (
-            (now := new.inputs.get(name))
-            and was != now
-            and was.min <= now.min <= now.max <= was.max
-        ):
-            yield Weakening(("inputs", name), f"{was.min}..{was.max}", f"{now.min}..{now.max}")
+    yield from _inputs(old, new)
     yield from _reference(old, new)
     yield from _sweep(_full_sweep(old), _full_sweep(new))
     yield from _outputs(old, new)
@@ -78,6 +74,30 @@ def _text(value: object) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
     return dims(value) if isinstance(value, tuple) else str(value)
+
+
+def _has_fewer_inputs(old: bool | tuple[str, ...], new: bool | tuple[str, ...]) -> bool:
+    """`true` takes every input that has the batch axis, so any list may be fewer."""
+    return isinstance(new, tuple) and (old is True or not set(old or ()) <= set(new))
+
+
+def _compares(settings: ModelSettings) -> bool:
+    """Return whether some check uses the outputs' tolerances."""
+    close = settings.repeatability == "close"
+    return bool(
+        settings.reference or settings.batch_consistency or close or settings.serving.modes()
+    )
+
+
+def _inputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
+    for name in old.inputs | new.inputs:
+        was, now = old.inputs.get(name), new.inputs.get(name)
+        if was:
+            weaker = not now or now.min > was.min or now.max < was.max
+        else:  # Many wrong engines give the right answer to one constant.
+            weaker = now is not None and now.min == now.max and _compares(old)
+        if weaker:
+            yield Weakening(("inputs", name), *(r and f"{r.min}..{r.max}" for r in (was, now)))
 
 
 def _digits(version: str) -> list[str]:
@@ -120,7 +140,7 @@ def _sweep(was: Sweep | None, now: Sweep | None) -> Iterator[Weakening]:
 
 def _outputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     # A tolerance that comes with the first check to use it loosens nothing.
-    compared = old.reference or old.batch_consistency or old.repeatability == "close"
+    compared = _compares(old)
     if compared and new.precision != old.precision:
         # With none declared, the engine's own counts, which could be any.
         was_at = PRECISIONS.index(old.precision or "FP32")

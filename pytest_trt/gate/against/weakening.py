@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,10 +16,12 @@ from pytest_trt.checks.outputs.golden_files import golden_path
 from pytest_trt.facts.findings import Finding, Rule
 from pytest_trt.facts.text import count, names
 from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.gate.against.native_code import added_native_code
 from pytest_trt.gate.against.settings import Weakening, pipeline_weakenings, weakenings
 from pytest_trt.gate.scope import Scope
 from pytest_trt.rules.policy import at_setting
 from pytest_trt.rules.table import RULES
+from pytest_trt.selection.models import Model
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings
@@ -29,6 +32,7 @@ def review_settings(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> I
     yield from _weaker_pipelines(scope, base)
     yield from _lowered_levels(scope, base, rules)
     yield from _changed_baselines(scope, base)
+    yield from added_native_code(scope, base)
     for rule, level in scope.project.settings.rules.items():
         if scope.policy.levels.get(rule) != level:
             message = f'{base.ref.name} does not set {rule} = "{level}".'
@@ -37,9 +41,25 @@ def review_settings(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> I
 
 
 def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
+    files: dict[str, list[Model]] = {}
+    for file in scope.models:
+        for name in {file.name, file.whole}:
+            files.setdefault(name, []).append(file)
     for model in _models(scope, base):
         (old_root, old), new = base.settings(model), _settings(scope, model)
-        found = list(weakenings(*_with_shared(scope, base, model, old, new)))
+        selected = files.get(model, [])
+        pair = old, new
+        if old != new and any(file.name == model != file.whole for file in selected):
+            # One plan of a wrapper has the wrapper's settings too.
+            pair = base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
+        found = list(weakenings(*pair))
+        if (
+            old.pattern
+            and not new.pattern
+            and not selected
+            and model in scope.project.settings.models
+        ):
+            found.append(Weakening((old.selector,), old.pattern, None))  # No run misses it now.
         was, now = old.full_reference, new.full_reference
         if (
             was
@@ -50,34 +70,29 @@ def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             )
         ):
             found.append(Weakening(("reference",), was.path, now.path))
-        if was and old.samples and new.samples:
-            found += _dropped_samples(scope, base, model, absolute(old_root, was.path))
+        if selected and new.samples:  # Only a selected model's samples are known.
+            found += _dropped_samples(base, selected[0], model, old_root, old)
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)
 
 
-def _dropped_samples(scope: Scope, base: BaseRef, model: str, golden: Path) -> list[Weakening]:
-    """Return the samples that had a golden file, and are now deleted, renamed or not selected."""
-    kept = [file.samples for file in scope.models if file.name == model]
-    if not kept:  # The model is not in this run, so its samples are not known.
-        return []
-    files = (path.with_suffix("").parts for path in base.ref.files if path.suffix.lower() == ".npz")
-    # A sample's name is some last part of its path.
-    possible = {"/".join(parts[start:]) for parts in files for start in range(1, len(parts))}
-    return [
-        Weakening(("samples",), name, None)
-        for name in sorted(possible.difference(*kept))
-        if golden_path(golden, model, f"sample-{name}") in base.ref.files
-    ]
-
-
-def _with_shared(
-    scope: Scope, base: BaseRef, model: str, old: ModelSettings, new: ModelSettings
-) -> tuple[ModelSettings, ModelSettings]:
-    """Return the settings that apply to one plan of a wrapper, if its own table has changed."""
-    if old == new or not any(m.name == model and m.part is not None for m in scope.models):
-        return old, new
-    return base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
+def _dropped_samples(
+    base: BaseRef, file: Model, model: str, root: Path, old: ModelSettings
+) -> Iterator[Weakening]:
+    """Yield the committed samples that no longer run, or that have left their golden file."""
+    ref, reference = base.ref, old.full_reference
+    matches = ref.files.matching(absolute(root, old.samples)) if old.samples else []
+    if not (paths := [path for path in matches if path.suffix.lower() == ".npz"]):
+        return
+    common = os.path.commonpath([path.parent for path in paths])
+    had = {str(path.relative_to(common)).removesuffix(".npz"): path for path in paths}
+    gone = {name: path for name, path in had.items() if name not in file.samples}
+    now = [path for path in file.samples.values() if isinstance(path, Path)] if gone else []
+    contents = set(ref.ids_now([path for path in now if path.is_file()]).values())
+    for name, path in gone.items():
+        golden = reference and golden_path(absolute(root, reference.path), model, f"sample-{name}")
+        if golden in ref.files or not (path in now or ref.id_at_ref(path) in contents):
+            yield Weakening(("samples",), name, None)
 
 
 def _weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
@@ -92,7 +107,7 @@ def _weaker_pipelines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
 def _lowered_levels(scope: Scope, base: BaseRef, rules: Mapping[str, Rule]) -> Iterator[Finding]:
     if base.folder_is_new and not base.located:  # Nothing is gated yet.
         return
-    old, new = scope.policy.levels, scope.project.settings.rules
+    old, new = base.projects[0].settings.rules, scope.project.settings.rules
     for id, rule in rules.items():
         if old.get(id, rule.level) == "error" != new.get(id, rule.level):
             yield _weakened(scope, base, Weakening(("rules", id), "error", new.get(id, rule.level)))
@@ -104,7 +119,7 @@ def _changed_baselines(scope: Scope, base: BaseRef) -> Iterator[Finding]:
     for model in _models(scope, base):
         folder = base.located.get(model, project.snapshot_path(model)).parent
         old, new = (each / "baselines" / model for each in (folder, project.snapshots))
-        files = {p: new / p.relative_to(old) for p in base.ref.files if p.is_relative_to(old)}
+        files = {p: new / p.relative_to(old) for p in base.ref.files.below(old)}
         yield from _changed(scope, base, model, "baseline", files)
         (old_root, settings), now = base.settings(model), _settings(scope, model).full_reference
         if (was := settings.full_reference) and now:
@@ -149,7 +164,7 @@ def _golden(base: BaseRef, model: str, old: Path, new: Path) -> dict[Path, Path]
     name = re.compile(f"{re.escape(before)}(profile\\d+-\\w+|sample-.+){re.escape(after)}")
     return {
         path: golden_path(new, model, case[1])
-        for path in base.ref.files
+        for path in base.ref.files.starting(str(pattern).partition("\0")[0])
         if path.parent == pattern.parent and (case := name.fullmatch(path.name))
     }
 

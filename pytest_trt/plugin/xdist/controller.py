@@ -13,7 +13,7 @@ import pytest
 from pytest_trt.facts.events import Write
 from pytest_trt.files.reading import file_digest
 from pytest_trt.gate import Gate
-from pytest_trt.gate.results import Result
+from pytest_trt.gate.running import Result
 from pytest_trt.plugin.options import write_progress
 from pytest_trt.plugin.xdist.worker import CHECKOUT, OUTBOX, checkout
 

@@ -22,7 +22,7 @@ from pytest_trt.facts.text import names
 from pytest_trt.files.reading import file_digest
 from pytest_trt.gate import Gate
 from pytest_trt.gate.jobs import Job
-from pytest_trt.gate.results import Result, run_job
+from pytest_trt.gate.running import Result, run_job
 from pytest_trt.rules.table import RULES
 from pytest_trt.worker import protocol
 from pytest_trt.worker.connection import WorkerConnection

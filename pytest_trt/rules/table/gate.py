@@ -1,6 +1,6 @@
 """The rules about a run as a whole, and about changes to the gate itself."""
 
-from pytest_trt.facts.findings import Rule
+from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 GATE = [
@@ -27,13 +27,17 @@ GATE = [
     Rule("waiver-unused", "warning", "A waiver covers no finding.",
          "Until it expires, it would let a later break through.",
          "Delete it. If releases are judged against the previous tag, do so after the release."),
+    Rule("native-code-added", "warning", "A model loads more native code than at the compared ref.",
+         "A plugin library, or the host code in a plan, runs with all the rights of the runner.",
+         "Reviewers: check where the code comes from, and that production has it too."),
     Rule("rule-level-ignored", "warning", "A rule's level differs from the compared ref's.",
-         "Levels come from the ref, so that a change cannot switch off the rule that it breaks.",
+         "Levels below error come from the ref, so that a change cannot switch off the rule "
+         "that it breaks.",
          "The level applies once it is merged. Until then, a break needs a waiver."),
-    Rule("settings-unused", "warning", "Settings that seem meant for a file do not apply to it.",
-         "Its `accepts`, `target` and other settings are not checked.",
-         "Name the model with NAME=PATH, and keep its settings in the configuration "
-         "nearest to it."),
+    GapRule("settings-unused", "error", "Settings that are meant for a file do not apply to it.",
+            "Its `accepts`, `target` and other settings are not checked.",
+            "Name the model with NAME=PATH, and keep its settings in the configuration "
+            "nearest to it."),
     Rule("contract-differs", "error", "A model has other bindings in one report than in another.",
          "A caller that was written against one GPU's engine can fail on another's.",
          "Build it from the same model and shapes everywhere, or name the variants apart."),
@@ -41,8 +45,8 @@ GATE = [
          "One of the repository's own tests failed, or the run was cut short.",
          "Read that job's output."),
     Rule("check-not-run", "error", "A check gave no result.",
-         "Something stopped or skipped it, or it was deselected under --trt-require-all.",
-         "Look for -k, -m, --deselect or --collect-only in addopts, and for hooks that "
-         "skip tests."),
+         "Something stopped, skipped or deselected it, and you did not allow that by name.",
+         "Look for --collect-only or --setup-only in addopts, and for hooks that skip tests. To "
+         "leave a check out, deselect it on the command line, without --trt-require-all."),
 ]
 # fmt: on

@@ -53,3 +53,13 @@ class TestBaselines:
         assert history.judge().errors == []
         history.write("fresh/out-profile0-max.npz", "2")
         assert history.judge().errors == ["baseline-changed"]
+
+
+@pytest.mark.parametrize("pattern", ["s", "s/*.npz", "**/[a-z]*.npz"])
+def test_a_committed_sample_cannot_stop_running(history, released, pattern):
+    history.write("s/cat.npz", "1"), history.write("s/dog.npz", "2")
+    released(f'models.m.samples = "{pattern}"')
+    (history.path / "s/cat.npz").rename("s/kitten.npz")
+    assert history.judge().errors == []
+    history.write(TOML, 'models.m.samples = "s/dog.npz"')
+    assert history.judge().finding("gate-weakened")["change"] == "samples: cat -> none"
