@@ -20,6 +20,7 @@ sys.path.insert(0, str(TESTS))
 
 from support.plans import plan_bytes  # noqa: E402
 
+PATHS = os.pathsep.join(map(str, (TESTS, TESTS.parent)))  # This checkout, whichever is installed.
 REPLAY = ["-p", "support.replay"]
 REPORTS = ["--trt-report=r.json", "--trt-report=r.html", "--trt-report=r.md"]
 
@@ -33,7 +34,7 @@ def write_engine(path, size=0):
 
 def grows(folder, noun, sizes, prepare):
     """Compare the cost of one more item at the large size with that at the middle one."""
-    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    variables = {"PYTHONPATH": PATHS, "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
     gates, costs = {}, []
     for size in sizes:
         (inside := folder / str(size)).mkdir()
@@ -108,7 +109,7 @@ def released(folder, number, absent=0):
         lines.append(f'models.m{index}.engine = "engines/{index}.engine"\n')
     (folder / "pytest-trt.toml").write_text("".join(lines))
     options = [*REPLAY, "--trt", "--trt-only"]
-    run([*PYTEST, *options, "--trt-update"], folder, PYTHONPATH=str(TESTS))
+    run([*PYTEST, *options, "--trt-update"], folder, PYTHONPATH=PATHS)
     commit(folder, absent)
     return [*options, "--trt-against=HEAD"]
 
@@ -128,7 +129,7 @@ def waivers(folder):
 
 
 def tracked(folder):
-    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    variables = {"PYTHONPATH": PATHS, "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
     gates = {}
     for files in (0, 100_000):
         for number in (1, 101):
@@ -144,7 +145,7 @@ def reuse(folder):
     paths = [folder / f"engines/{index}.engine" for index in range(200)]
     for path in paths:
         write_engine(path, 25 << 20)
-    variables = {"PYTHONPATH": str(TESTS), "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
+    variables = {"PYTHONPATH": PATHS, "PYTEST_TRT_CACHE_DIR": str(folder / "cache")}
     command = [*PYTEST, *REPLAY, "--trt-engine=engines", "--trt-reuse"]
     run([*command, "--trt-update"], folder, **variables)
     times = medians(3, gate=lambda: run(command, folder, **variables), reading=lambda: read(paths))

@@ -11,19 +11,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 # Our hooks by name, and the ways to bring in a hook without naming it.
-_SIGNS = re.compile(rb"pytest_trt_|\bpytest_plugins\b|pluginmanager|\b(globals|exec)\(")
+_SIGNS = re.compile(rb"pytest_trt_|manager\.(register|import_plugin)\(|globals\(\)[.[]|\bexec\(")
+_PLUGINS = re.compile(rb"\bpytest_plugins\b[^=\n]*=\s*(\[[^]]*|\([^)]*|.*)")
+_QUOTED = re.compile(rb"""["']([^"']+)["']""")
 _STAR = re.compile(rb"\bfrom[\s\\]*(\.*)([^\s\\#]*)[\s\\]+import[\s\\]*\*")
 
 
 def may_have_hooks(conftest: Path) -> bool:
-    """Follow each `from ... import *`. A module that cannot be found may have anything."""
+    """Follow `import *` and `pytest_plugins`. A module that is not found may have anything."""
     pending, seen = [conftest], {conftest}
     roots = [conftest.parent, *conftest.parent.parents, *map(Path, sys.path)]
     while pending:
         text = (file := pending.pop()).read_bytes()
-        if _SIGNS.search(text):
+        plugins = [_QUOTED.findall(value) for value in _PLUGINS.findall(text)]
+        if _SIGNS.search(text) or not all(plugins):
             return True
-        for dots, name in _STAR.findall(text):
+        named = [(b"", name) for names in plugins for name in names if name != b"pytester"]
+        for dots, name in (*_STAR.findall(text), *named):
             parts = name.decode(errors="replace").split(".") if name else []
             if not dots and parts[:1] and parts[0] in sys.stdlib_module_names:
                 continue

@@ -123,9 +123,15 @@ def test_one_that_imports_its_hooks_with_a_star(pytester, project, run, source, 
     assert run("--trt-only").errors == ["never"]
 
 
+def test_a_projects_conftest_that_names_its_hooks_as_a_plugin(pytester, project, run):
+    project("a", 'pytest_plugins = ["rules"]', root="a")
+    (pytester.path / "a/rules.py").write_text(RULE + HOOKS["check"])
+    assert run("--trt-only").errors == ["never"]
+
+
 def test_a_star_that_brings_no_hook_is_not_imported(pytester, project, run):
     project("a", "from typing import *\nfrom helpers import *")
-    (pytester.path / "a/helpers.py").write_text("import absent\nfrom conftest import *")
+    (pytester.path / "a/helpers.py").write_text("import absent\nfrom helpers import *")
     assert run("--trt-only").status == 0
 
 

@@ -66,11 +66,11 @@ def test_pytests_memory_of_a_failure(pytester, run, addopts):
 
 
 @pytest.mark.parametrize("addopts", ["--help", "-VV", "--markers", "--cache-show"])
-def test_whatever_ends_pytest_early(run, addopts):
+def test_whatever_ends_pytest_early(pytester, run, addopts):
     verdict = run(addopts, ENGINE)
     assert verdict.status == 1
     assert "pytest-trt: failed" in verdict.output
-    assert run(addopts).status == 0
+    assert pytester.runpytest().ret == 0
     assert run("", ENGINE, addopts).status == 0
 
 

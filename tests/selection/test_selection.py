@@ -163,7 +163,7 @@ def test_an_engine_that_a_folder_has_lost_fails(pytester, gate, pattern):
     )
     assert verdict('models.b.engine = "elsewhere/b.engine"') == ("passed",)
     (pytester.path / "engines/b.engine").mkdir()  # A folder with no engine in it.
-    assert verdict('models.b.engine = "engines/b.engine"')[0] == "incomplete"
+    assert verdict('models.b.engine = "engines/b.engine"')[0] == "failed"
 
 
 def test_many_files_with_one_gap_take_one_line(pytester, gate):

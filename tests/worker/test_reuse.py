@@ -182,12 +182,13 @@ def pytest_trt_add_checks():
 """
 
 
-def test_a_check_of_your_own_that_needs_one_more_run(pytester, gate):
-    stand_in(pytester.path / "m.engine", "relu")
+@pytest.mark.parametrize("repo", [recordings.FULL], indirect=True)
+def test_a_check_of_your_own_that_needs_one_more_run(pytester, repo):
+    repo.engine("relu")
     seen = []
     for runs in (1, 2, 2):
         pytester.makeconftest(OWN_CHECK.format(f"{runs}{' ' * len(seen)}"))
-        verdict = gate("--trt-engine=m.engine", "--trt-reuse", "-k", "own", replay=True)
+        verdict = repo.gate("--trt-reuse", "-k", "own")
         seen.append((verdict.errors, reused(verdict)))
     assert seen == [([], []), ([], []), ([], ["m.engine::own"])]
 
