@@ -19,6 +19,7 @@ from pytest_trt.plugin.hook_search import may_have_hooks
 from pytest_trt.plugin.typed import NOT_TYPED, typed
 from pytest_trt.selection.sources import selector_of, split_part
 from pytest_trt.session.hooks import users_code
+from pytest_trt.settings.monorepo import ENVIRONMENT_MARKS, is_passed_over
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project
 
@@ -69,17 +70,20 @@ def _collected(
 ) -> Iterator[tuple[Path, list[str]]]:
     """Yield the folders that pytest collects, each with the names of its files."""
     for name, folders, files in os.walk(start):
-        yield (folder := Path(name)), files
-        folders[:] = sorted(f for f in folders if f != ".git" and _is_collected(config, folder / f))
+        folder = Path(name)
+        # Another checkout, such as a copy of pytest-trt itself, has hooks for its own models.
+        if folder != start and not {".git", *ENVIRONMENT_MARKS}.isdisjoint((*folders, *files)):
+            folders.clear()
+            continue
+        yield folder, files
+        visible = (f for f in folders if not is_passed_over(f))
+        folders[:] = sorted(f for f in visible if _is_collected(config, folder / f))
         # A link to a data set is not worth the search.
         for link in (folder / f for f in folders if (folder / f).is_symlink()):
             if os.path.lexists(link / _NAME) and (real := link.resolve()) not in followed:
                 followed.add(real)
-                yield from (
-                    ()
-                    if folder.resolve().is_relative_to(real)
-                    else _collected(config, link, followed)
-                )
+                if not folder.resolve().is_relative_to(real):
+                    yield from _collected(config, link, followed)
 
 
 def _has_hooks(folder: Path) -> bool:

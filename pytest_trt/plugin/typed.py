@@ -21,11 +21,14 @@ _TYPED = pytest.StashKey[Namespace]()
 def typed(config: pytest.Config) -> Namespace:
     """Return the options as the command line alone sets them."""
     if _TYPED not in config.stash:
-        option = config.stash[_TYPED] = config._parser.parse_known_args(
-            config.invocation_params.args
-        )
+        parser = config._parser.optparser
+        for action in parser._actions:  # addopts may hold one that a conftest.py requires.
+            action.required = False
+        option, rest = parser.parse_known_args(list(map(str, config.invocation_params.args)))
+        option.file_or_dir = [*option.file_or_dir, *rest]
         if getattr(option, "stepwise_skip", False) or getattr(option, "stepwise_reset", False):
             option.stepwise = True  # pytest does the same.
+        config.stash[_TYPED] = option
     return config.stash[_TYPED]
 
 

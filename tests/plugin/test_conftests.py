@@ -135,14 +135,15 @@ def test_a_star_that_brings_no_hook_is_not_imported(pytester, project, run):
     assert run("--trt-only").status == 0
 
 
-@pytest.mark.parametrize("kind", ["checkout", "link"])
-def test_one_in_another_checkout_or_behind_a_link(pytester, project, run, kind):
-    project("a" if kind == "checkout" else ".a")
-    if kind == "checkout":
-        (pytester.path / "a/.git").touch()
-    else:
-        (pytester.path / "a").symlink_to(".a")
+def test_one_behind_a_link(pytester, project, run):
+    project(".a"), (pytester.path / "a").symlink_to(".a")
+    (pytester.path / ".a/loop").symlink_to(".")
     assert run("--trt-only").errors == ["never"]
+
+
+def test_one_of_another_checkout_is_left_alone(pytester, project, run):
+    project("vendor/a"), (pytester.path / "vendor/.git").touch()
+    assert run("--trt-only").status == 0
 
 
 def test_one_counts_for_a_check_that_is_selected_by_its_id(project, run):

@@ -110,6 +110,11 @@ def test_an_option_of_ours_that_weakens_every_run_is_refused(pytester, run, opti
     assert (pytester.path / "trt-snapshots/m.json").read_text() == stored
 
 
+def test_addopts_can_hold_an_option_that_a_conftest_requires(pytester, run):
+    pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--site', required=True)")
+    assert run("--site=lab", "test_own.py", ENGINE, "m.engine::load").status == 0
+
+
 def test_a_conftest_cannot_ask_for_an_update(pytester, run):
     pytester.makeconftest("def pytest_configure(config): config.option.trt_update = True")
     assert run("", ENGINE).status == pytest.ExitCode.USAGE_ERROR
