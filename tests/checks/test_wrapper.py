@@ -286,13 +286,14 @@ class TestTensorRtLlm:
         assert (verdict.status, verdict.data["models"][0]["name"]) == (0, "rank0")
 
     @pytest.mark.parametrize(
-        ("pattern", "rule"), [("llm", "engine-missing"), ("llm=llm", "check-not-run")]
+        ("pattern", "rules"),
+        [("llm", {"engine-missing", "model-removed"}), ("llm=llm", {"check-not-run"})],
     )
-    def test_a_model_that_gains_a_rank(self, pytester, gate, plan, pattern, rule):
+    def test_a_model_that_gains_a_rank(self, pytester, gate, plan, pattern, rules):
         llm_folder(pytester.path / "llm", {0: plan()})
         gate(f"--trt-engine={pattern}", "--trt-update", replay=True)
         llm_folder(pytester.path / "llm", {0: plan(), 1: plan()})
-        assert set(gate(f"--trt-engine={pattern}", replay=True).errors) == {rule}
+        assert set(gate(f"--trt-engine={pattern}", replay=True).errors) == rules
 
     def test_several_ranks_are_not_loaded(self, pytester, gate):
         llm_folder(pytester.path / "llm", {0: plan_bytes(), 1: plan_bytes()})
