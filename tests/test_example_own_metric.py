@@ -7,6 +7,7 @@ import onnx
 import pytest
 from support.plans import ROOT
 from support.shell import shell
+from support.verdicts import note
 
 pytestmark = pytest.mark.builder
 
@@ -18,18 +19,30 @@ def _exported(pytester):
     shell(f"{sys.executable} export.py", pytester.path)
 
 
-def test_with_no_gpu_its_tests_are_not_verified(gate):
+def swap_two_classes(folder):
+    """Keep the model as the reference, and spoil the one that is built."""
+    shutil.copy(folder / "digits.onnx", folder / "old.onnx")
+    with (folder / "pytest-trt.toml").open("a") as settings:
+        settings.write('reference = "old.onnx"\n')
+    model = onnx.load(folder / "digits.onnx")
+    weights = model.graph.initializer[0]
+    weights.raw_data = onnx.numpy_helper.to_array(weights)[[1, 0, *range(2, 10)]].tobytes()
+    onnx.save(model, folder / "digits.onnx")
+
+
+def test_with_no_gpu_it_is_not_verified_and_wrong_weights_fail(pytester, gate):
     verdict = gate("--trt", "--trt-update", "--trt-gpu=optional", isolated=True)
-    assert (verdict.status, verdict.data["verdict"]) == (0, "incomplete")
-    assert sum("test_top_1" in check for check in verdict.gaps) == 2
+    assert verdict.data["verdict"] == "incomplete"
+    assert "digits.onnx::dataset" in verdict.gaps
+    swap_two_classes(pytester.path)
+    verdict = gate("--trt", "--trt-gpu=optional", "-k", "dataset", isolated=True)
+    assert verdict.errors == ["accuracy-dropped"]
 
 
 @pytest.mark.gpu
 def test_it_passes_and_fails_with_wrong_weights(pytester, gate):
-    assert gate("--trt", "--trt-update", isolated=True).data["verdict"] == "passed"
-    model = onnx.load(pytester.path / "digits.onnx")
-    weights = model.graph.initializer[0]
-    weights.raw_data = onnx.numpy_helper.to_array(weights)[[1, 0, *range(2, 10)]].tobytes()
-    onnx.save(model, pytester.path / "digits.onnx")
-    verdict = gate("--trt", isolated=True)
-    assert "FAILED test_accuracy.py::test_top_1_accuracy" in verdict.output
+    verdict = gate("--trt", "--trt-update", isolated=True)
+    assert verdict.data["verdict"] == "passed"
+    assert "on 797 samples: a drop of at most" in note(verdict, "dataset")
+    swap_two_classes(pytester.path)
+    assert gate("--trt", "-k", "dataset", isolated=True).errors == ["accuracy-dropped"]

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 digits = load_digits()
 images, labels = np.float32(digits.images / 16), digits.target
-trained = LogisticRegression(max_iter=1000).fit(images[:1500].reshape(-1, 64), labels[:1500])
+trained = LogisticRegression(max_iter=1000).fit(images[:1000].reshape(-1, 64), labels[:1000])
 
 model = onnx.parser.parse_model("""
     <ir_version: 8, opset_import: ["": 17]>
@@ -26,7 +26,8 @@ for name, values in (("weights", trained.coef_), ("bias", trained.intercept_)):
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(values), name))
 onnx.save(model, "digits.onnx")
 
-for index in range(1500, len(images)):
-    folder = Path("data", str(labels[index]))
-    folder.mkdir(parents=True, exist_ok=True)
-    np.save(folder / f"{index}.npy", images[index])
+# `images` is the model's input. Any other array is a label.
+Path("data").mkdir(exist_ok=True)
+for start in range(1000, len(images), 100):
+    rows = slice(start, start + 100)
+    np.savez(f"data/{start}.npz", images=images[rows], digit=labels[rows])

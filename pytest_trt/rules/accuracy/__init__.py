@@ -1,0 +1,1 @@
+"""Judge whether a user's metric has dropped by more than its limit."""
