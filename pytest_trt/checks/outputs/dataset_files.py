@@ -14,9 +14,9 @@ from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import count, dims, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, portable, read_npz
-from pytest_trt.rules.accuracy.samples import Array, has_rows
+from pytest_trt.rules.accuracy.samples import has_rows
 from pytest_trt.rules.accuracy.verdict import invalid
-from pytest_trt.runtime.dtypes import numpy_dtype
+from pytest_trt.runtime.dtypes import Array, numpy_dtype
 from pytest_trt.runtime.input_arrays import check_type, sizes_of
 
 
@@ -55,8 +55,6 @@ class DataFile:
         rows = next((len(inputs[t.name]) for t in tensors if inputs[t.name].ndim), 1)
         if rows == 0:
             raise _unusable(name, "it has no rows")
-        # A single value is the label of all the file's rows.
-        labels = {key: each if each.ndim else each.repeat(rows) for key, each in labels.items()}
         batched = tuple(t.name for t in tensors if has_rows(inputs[t.name], rows))
         return cls(name, inputs, labels, rows, batched)
 

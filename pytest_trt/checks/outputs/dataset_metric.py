@@ -17,8 +17,9 @@ import numpy as np
 
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.arrays import Arrays
-from pytest_trt.rules.accuracy.samples import Array, NoScore
+from pytest_trt.rules.accuracy.samples import NoScore
 from pytest_trt.rules.accuracy.verdict import invalid
+from pytest_trt.runtime.dtypes import Array
 from pytest_trt.settings.options import absolute
 
 SIGNATURE = "It is called as metric(outputs, labels), and returns one number."

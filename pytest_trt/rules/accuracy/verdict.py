@@ -48,12 +48,13 @@ class Baseline:
             Drop(size, self.score - score, 0, wrong.cost if wrong else 0), outputs
         )
         scores = f"{self.name} is {score:.4g} for {subject} and {theirs}"
-        bounds = f"The drop is {drop.observed:.3g}, and could be {drop.low:.3g} to {drop.high:.3g}."
+        figures = f"{scores}.\nThe drop is {drop.observed:.3g}"
         if drop.is_over(self.limit):
-            message = f"{scores}.\n{bounds} max-drop is {self.limit:g}.{self._unit()}"
+            over = f"Allowing for noise, it is at least {drop.low:.3g}. max-drop is {self.limit:g}."
+            message = f"{figures}. {over}{self._unit()}"
             return RULES["accuracy-dropped"].finding(message)
         if not drop.is_within(self.limit):
-            return self._too_few(drop, f"{scores}.\n{bounds}")
+            return self._too_few(drop, f"{figures}, and could be up to {drop.high:.3g}.")
         self._require_that_it_can_fail()
         return Note(f"{scores}: a drop of at most {drop.high:.3g}, and {self.limit:g} is allowed")
 

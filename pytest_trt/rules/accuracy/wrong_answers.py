@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import RandomState  # Its numbers are the same in every release of NumPy.
 
 from pytest_trt.files.arrays import Arrays
-from pytest_trt.rules.accuracy.samples import Array, Metric, NoScore, size_of, taken
+from pytest_trt.rules.accuracy.samples import Column, Metric, NoScore, size_of, taken
 
 FEWEST_TRIES, MOST_TRIES = 5, 20
 PROBES = 24
@@ -27,7 +27,7 @@ class WrongAnswers:
     cost: float  # What the metric loses for each share of wrong answers: 1 for an accuracy.
 
 
-def _of_other_samples(outputs: Arrays, samples: Array, random: RandomState) -> Arrays:
+def _of_other_samples(outputs: Arrays, samples: Column, random: RandomState) -> Arrays:
     order = random.permutation(size_of(outputs))
     sources, others = np.arange(len(order)), np.empty_like(order)
     others[order] = np.roll(order, 1)
@@ -35,15 +35,15 @@ def _of_other_samples(outputs: Arrays, samples: Array, random: RandomState) -> A
     return taken(outputs, sources)
 
 
-def _scrambled(outputs: Arrays, samples: Array, random: RandomState) -> Arrays:
+def _scrambled(outputs: Arrays, samples: Column, random: RandomState) -> Arrays:
     return _changed(outputs, samples, lambda own: random.permutation(own.ravel()))
 
 
-def _zeroed(outputs: Arrays, samples: Array, random: RandomState) -> Arrays:
+def _zeroed(outputs: Arrays, samples: Column, random: RandomState) -> Arrays:
     return _changed(outputs, samples, np.zeros_like)
 
 
-def _changed(outputs: Arrays, samples: Array, change: Callable[[Array], Array]) -> Arrays:
+def _changed(outputs: Arrays, samples: Column, change: Callable[[Column], Column]) -> Arrays:
     changed = taken(outputs)
     for array in changed.values():
         for sample in samples:

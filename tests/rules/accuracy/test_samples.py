@@ -15,6 +15,13 @@ def test_rows_are_joined_and_strings_keep_their_length():
     assert labels["word"].tolist() == ["a", "b", "longer"]
 
 
+def test_a_single_value_holds_for_each_row_or_for_the_file():
+    classes = [np.array(7), np.array(8)]
+    assert join([{"class": classes}], [2, 1])[0]["class"].tolist() == [7, 7, 8]
+    (labels,) = join([{"class": classes, "boxes": [np.ones((5, 4))] * 2}], [2, 1])
+    assert labels["class"].tolist() == [7, 8]
+
+
 def test_batches_of_other_lengths_give_an_array_for_each_row():
     (outputs,) = join([{"y": [np.ones((2, 5)), np.ones((1, 7))]}], [2, 1])
     assert shapes(outputs["y"]) == [(5,), (5,), (7,)]
