@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from pytest_trt.facts.costs import Limit, parse_share
-from pytest_trt.facts.expectations import Budget, OutputSettings, Serving, Sweep
+from pytest_trt.facts.expectations import Budget, Dataset, OutputSettings, Serving, Sweep
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
@@ -34,12 +34,13 @@ _ORDERS: dict[str, tuple[object, ...]] = {
 
 
 def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
-    for key in ("triton", "deepstream", "samples", "batch_consistency", "script"):
+    for key in ("triton", "deepstream", "samples", "batch_consistency", "script", "source"):
         if getattr(old, key) and not getattr(new, key):
             yield _of(old, new, key)
     if new.batch_consistency and _has_fewer_inputs(old.batch_consistency, new.batch_consistency):
         yield _of(old, new, "batch_consistency")
-    if old.onnx and new.engine:  # With no GPU, only an ONNX model's own bindings can be judged.
+    # With no GPU, only an ONNX model's own bindings can be judged.
+    if old.onnx and new.engine and not (old.engine and new.onnx):
         yield _of(old, new, "onnx")
     for key, order in _ORDERS.items():
         if order.index(getattr(new, key)) < order.index(getattr(old, key)):
@@ -52,6 +53,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     yield from _target(old.target, new.target)
     yield from _inputs(old, new)
     yield from _reference(old, new)
+    yield from _dataset(old.dataset, new.dataset)
     yield from _sweep(_full_sweep(old), _full_sweep(new))
     yield from _outputs(old, new)
     yield from _budget(old.budget, new.budget)
@@ -84,9 +86,8 @@ def _has_fewer_inputs(old: bool | tuple[str, ...], new: bool | tuple[str, ...]) 
 def _compares(settings: ModelSettings) -> bool:
     """Return whether some check uses the outputs' tolerances."""
     close = settings.repeatability == "close"
-    return bool(
-        settings.reference or settings.batch_consistency or close or settings.serving.modes()
-    )
+    answers = settings.reference or settings.source
+    return bool(answers or settings.batch_consistency or close or settings.serving.modes())
 
 
 def _inputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
@@ -120,6 +121,16 @@ def _reference(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
         yield Weakening(("reference",), was.path, None)
     elif was and now and not set(was.points) <= set(now.points):
         yield Weakening(("reference", "points"), was.points, now.points)
+
+
+def _dataset(was: Dataset | None, now: Dataset | None) -> Iterator[Weakening]:
+    if was and not now:
+        yield Weakening(("dataset",), was.samples, None)
+    elif was and now:
+        # Other samples or another metric may be easier, and nothing here can tell.
+        keys = [key for key in ("samples", "metric") if getattr(was, key) != getattr(now, key)]
+        keys += ["max_drop"] if now.max_drop > was.max_drop else []
+        yield from (_of(was, now, key, "dataset") for key in keys)
 
 
 def _full_sweep(settings: ModelSettings) -> Sweep | None:

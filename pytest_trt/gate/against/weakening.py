@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -52,7 +52,7 @@ def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
         if old != new and any(file.name == model != file.whole for file in selected):
             # One plan of a wrapper has the wrapper's settings too.
             pair = base.projects[0].settings.of_plan(model), scope.project.settings.of_plan(model)
-        found = list(weakenings(*pair))
+        found = list(weakenings(*(_with_reference(each, selected) for each in pair)))
         if (
             old.pattern
             and not new.pattern
@@ -60,12 +60,13 @@ def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             and model in scope.project.settings.models
         ):
             found.append(Weakening((old.selector,), old.pattern, None))  # No run misses it now.
-        was, now = old.full_reference, new.full_reference
+        was, now = (_with_reference(each, selected).full_reference for each in (old, new))
         if (
             was
             and now
             and (
-                (was.path != old.onnx and now.path == new.onnx)  # The model would judge itself.
+                # The model would judge itself.
+                (was.path != _own_onnx(old, selected) and now.path == _own_onnx(new, selected))
                 or _is_another_reference(Path(was.path), Path(now.path), old_root, scope)
             )
         ):
@@ -74,6 +75,19 @@ def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
             found += _dropped_samples(base, selected[0], model, old_root, old)
         for each in found:
             yield replace(_weakened(scope, base, each, "models", model), model=model)
+
+
+def _own_onnx(settings: ModelSettings, selected: Sequence[Model]) -> str | None:
+    built = (file for file in selected if file.source == "onnx")
+    paths = (os.path.relpath(file.path, file.project.root) for file in built)
+    return settings.serving.refit or settings.onnx or next(paths, None)
+
+
+def _with_reference(settings: ModelSettings, selected: Sequence[Model]) -> ModelSettings:
+    """Return the settings with the default reference written out."""
+    if settings.reference not in (None, True):
+        return settings
+    return replace(settings, reference=_own_onnx(settings, selected))
 
 
 def _dropped_samples(

@@ -14,8 +14,14 @@ def weakened(old, new):
 
 
 REFERENCE = 'reference = "m.onnx"\n'
+DATASET = 'dataset = {{ samples = "{}", metric = "a.py:top1", max-drop = {} }}'.format
 WEAKER = [
     ('onnx = "m.onnx"', 'engine = "m.engine"', "onnx: m.onnx -> none"),
+    ('engine = "e"\nonnx = "m.onnx"', 'engine = "e"', "onnx: m.onnx -> none"),
+    ('source = "a.py:load"', "", "source: a.py:load -> none"),
+    (DATASET("val", 0.01), "", "dataset: val -> none"),
+    (DATASET("val", 0.01), DATASET("easy", 0.01), "dataset.samples: val -> easy"),
+    (DATASET("val", 0.01), DATASET("val", 0.02), "dataset.max-drop: 0.01 -> 0.02"),
     ('script = "build.sh"', "", "script: build.sh -> none"),
     ('triton = "c.pbtxt"', "", "triton: c.pbtxt -> none"),
     ('deepstream = "c.txt"', "", "deepstream: c.txt -> none"),
@@ -143,6 +149,23 @@ class TestWeakening:
         history.engine(), history.write(TOML, settings("original.onnx")), history.release()
         history.write(TOML, settings("o.onnx"))
         assert history.judge().errors == ["gate-weakened"]
+
+    @pytest.mark.parametrize(
+        ("old", "new", "changes"),
+        [
+            ("", "reference = false", ["reference: o.onnx -> none"]),
+            ("", "outputs.y.absolute = 9", ["outputs.y.absolute: none -> 9.0"]),
+            ('reference = "golden"', "", ["reference: golden -> o.onnx"]),
+            ('reference = "o.onnx"', "", []),
+            ("reference = false", "", []),
+        ],
+    )
+    def test_the_default_reference_counts(self, history, old, new, changes):
+        settings = '[models.m]\n[models.o]\nonnx = "o.onnx"\n{}'.format
+        history.engine(), history.write(TOML, settings(old)), history.release()
+        history.write(TOML, settings(new))
+        found = history.judge().data["findings"]
+        assert [each["change"] for each in found if each["rule"] == "gate-weakened"] == changes
 
     def test_it_fails_until_a_waiver_names_it(self, released):
         history = released("[models.m]\naccepts = [{ x = [32, 84] }]\nsweep = 9")
