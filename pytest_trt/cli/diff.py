@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind
+from pytest_trt.cli.served import Configs
 from pytest_trt.cli.sides import Side
 from pytest_trt.consumers.blame import name_broken
 from pytest_trt.consumers.deepstream.consumer import DeepStream
@@ -102,7 +103,9 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
         gaps = [] if bare is after else ["the class names, which only the ONNX model has"]
     found = name_broken(_consumers(files.project, name), before, after, compare(before, after))
     gaps += unverified(before, after)
-    return {name: files.judge(name, lambda: (*found, *map(NotVerified, gaps))).findings}
+    was, now = (absolute(Path.cwd(), side.path or stored) for side in (old, new))
+    events = [*found, *Configs(old, new).compare(name, (was, before), (now, after))]
+    return {name: files.judge(name, lambda: (*events, *map(NotVerified, gaps))).findings}
 
 
 def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) -> _Changes:
@@ -111,6 +114,7 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
     given = absolute(Path.cwd(), old.path or new.path or root)
     folder = given if given.is_relative_to(root) else root
     before, after = old.snapshots(folder), new.snapshots(folder)
+    configs = Configs(old, new)
 
     def events(title: str) -> Events:
         if title not in after:
@@ -120,6 +124,8 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
         else:
             pair = old.read(before[title]), new.read(after[title])
             yield from compare(*pair)
+            was, now = (before[title], pair[0]), (after[title], pair[1])
+            yield from configs.compare(after[title].stem, was, now)
             yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))
 
     changes = {}

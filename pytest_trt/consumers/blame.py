@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from pytest_trt.consumers.source import ConfigError, Consumer
+from pytest_trt.consumers.triton.names import AFTER_LOADING
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.findings import Finding, has_error
+from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 
-# The warnings that mean failed requests or lost results.
-_FAILING = ("triton-requests-fail", "deepstream-output-missing")
 # The changes that can show on another tensor than their own.
 _FAR_REACHING = ("dimension-", "rank-", "profile-", "tensor-", "output-removed", "labels-")
 
@@ -23,23 +22,24 @@ def name_broken(
     """Return the changes, each with the consumers that it breaks as their configs now stand."""
     for consumer in consumers if changes else ():
         try:
-            before, after = _findings(consumer, old), _findings(consumer, new)
+            before, after = _errors(consumer, old), _errors(consumer, new)
         except (ConfigError, UsageError):  # The consumer's own check reports that.
             continue
         known = {(finding.rule, finding.tensor) for finding in before}
+        # A model that did not load hides its failing requests, so those may not be new.
+        loaded = all(finding.rule in AFTER_LOADING for finding in before)
         faults = [
             fault
             for fault in after
             if (fault.rule, fault.tensor) not in known
-            # An error hides the warnings, so only an engine that was served can have new ones.
-            and (fault.level == "error" or (fault.rule in _FAILING and not has_error(before)))
+            and (loaded or fault.rule not in AFTER_LOADING)
         ]
         changes = list(_blame(changes, consumer.name, faults))
     return changes
 
 
-def _findings(consumer: Consumer, engine: Snapshot) -> list[Finding]:
-    return [event for event in consumer.judge(engine) if isinstance(event, Finding)]
+def _errors(consumer: Consumer, engine: Snapshot) -> list[Finding]:
+    return [e for e in consumer.judge(engine) if isinstance(e, Finding) and e.level == "error"]
 
 
 def _blame(changes: list[Finding], name: str, faults: list[Finding]) -> Iterator[Finding]:

@@ -22,6 +22,7 @@ from pytest_trt.rules.table import RULES
 MAX_MIB = 4
 MAX_DEPTH = 32
 MAX_HINTS = 10  # Each "Did you mean" compares a name with all the others.
+CHANGED = "served-contract-changed"
 
 # The way to a setting, such as ("input", 2, "dims").
 Place = tuple[str | int, ...]

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pytest_trt.consumers.deepstream.keys import PARSERS
 from pytest_trt.consumers.deepstream.parse import Properties
-from pytest_trt.consumers.source import misspelt
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.text import quote
 
 MAX_BATCH = 1024
 COLOURS = ("RGB", "BGR", "GRAY")
 ORDERS = ("NCHW", "NHWC")
 _LEGACY_DIMS = ("input-dims", "uff-input-dims")
 _SOURCES = ("onnx-file", "tlt-encoded-model", "uff-file", "model-file", "engine-create-func-name")
-_CHECKED = (
-    *("batch-size", "infer-dims", "network-input-order", "model-color-format", "offsets"),
-    *("output-blob-names", "model-engine-file", "input-tensor-from-meta", "custom-lib-path"),
-    *("network-type", "parse-bbox-func-name", "onnx-file", "labelfile-path"),
-    "num-detected-classes",
-)
 
 
 @dataclass(frozen=True)
@@ -37,11 +29,9 @@ class NvinferConfig:
     onnx: str
     preprocessed: bool  # By nvdspreprocess, so that nvinfer does not make the input.
     has_library: bool
-    can_rebuild: bool
-    parses_boxes: bool  # With nvinfer's own parser.
-    detects: bool
-    classifies: bool
-    has_classifier_parser: bool
+    sources: tuple[str, ...]  # The keys that give nvinfer something to build an engine from.
+    kind: int  # The network-type.
+    parser: str  # The function that takes the place of nvinfer's own parser.
     classes: int | None
     labels: str
 
@@ -55,7 +45,7 @@ class NvinferConfig:
             dims_key = legacy[-1]
             dims = given.numbers(dims_key, (3, 224, 224, 0))[:3]
         kind = given.number("network-type", 0, (0, 1, 2, 3, 100), "0, 1, 2, 3 or 100")
-        kind = kind if "network-type" in keys else int(given.flag("is-classifier"))
+        kind = kind if "network-type" in keys or given.yaml else int(given.flag("is-classifier"))
         classes = given.number("num-detected-classes", 0, range(1 << 31), "a whole number")
         return cls(
             properties=given,
@@ -70,16 +60,20 @@ class NvinferConfig:
             onnx=given.text("onnx-file"),
             preprocessed=given.flag("input-tensor-from-meta"),
             has_library=bool(given.text("custom-lib-path")),
-            can_rebuild=any(keys.get(key) for key in _SOURCES),
-            parses_boxes=kind == 0
-            and "num-detected-classes" in keys
-            and not (keys.get("parse-bbox-func-name") and keys.get("custom-lib-path")),
-            detects=kind in (0, 3),
-            classifies=kind == 1,
-            has_classifier_parser=bool(keys.get("parse-classifier-func-name")),
+            sources=tuple(key for key in _SOURCES if keys.get(key)),
+            kind=kind,
+            parser=(keys.get("custom-lib-path") and keys.get(PARSERS.get(kind, ""))) or "",
             classes=classes if "num-detected-classes" in keys else None,
             labels=given.text("labelfile-path"),
         )
+
+    @property
+    def detects(self) -> bool:
+        return self.kind in (0, 3)
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind == 1
 
     def finding(
         self, rule: str, key: str, message: str, remedy: str | None, tensor: str | None = None
@@ -88,19 +82,3 @@ class NvinferConfig:
 
     def write(self, key: str, value: object) -> str:
         return f"Write {self.properties.setting(key, value)}"
-
-    def ignored_keys(self) -> Iterator[Finding]:
-        """nvinfer logs a key that it does not know, and goes on with the default."""
-        for key in (key for key in self.properties.values if key not in _CHECKED):
-            meant = misspelt(key.replace("_", "-"), _CHECKED)
-            if self.properties.yaml and key in _LEGACY_DIMS:
-                meant = "infer-dims"
-            if meant and not key.startswith(";"):  # As some comment a line out.
-                message = f"nvinfer ignores the key {quote(key)}."
-                yield self.finding("consumer-field-unknown", key, message, f"Write {meant}.")
-        for key, line in self.properties.outside:
-            if key in _CHECKED:
-                message = f"nvinfer ignores {key} outside the property group."
-                yield self.properties.source.finding(
-                    "consumer-field-unknown", line, message, "Move it into that group."
-                )

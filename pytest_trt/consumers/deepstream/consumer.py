@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from pytest_trt.consumers.deepstream import origin
 from pytest_trt.consumers.deepstream.config import NvinferConfig
+from pytest_trt.consumers.deepstream.ignored import judge_ignored
 from pytest_trt.consumers.deepstream.judge import judge_engine
 from pytest_trt.consumers.deepstream.labels import judge_labels
 from pytest_trt.consumers.deepstream.parse import read
@@ -41,7 +40,7 @@ class DeepStream:
         return NvinferConfig.from_properties(read(self.path, self.label(self.path)))
 
     def judge_alone(self) -> Iterator[Finding | NotVerified]:
-        yield from (*self.config.properties.notes, *self.config.ignored_keys())
+        yield from (*self.config.properties.notes, *judge_ignored(self.config))
         if found := self._judge_path():
             yield found
 
@@ -49,6 +48,11 @@ class DeepStream:
         yield from judge_engine(self.config, engine)
         yield from judge_labels(self.config, self._folder, engine)
         yield from map(NotVerified, unknown_fields(engine))
+        if parser := self.config.parser:
+            yield NotVerified(f"whether the custom parser {quote(parser)} suits the outputs")
+        if "engine-create-func-name" in self.config.sources:
+            builder = quote(self.config.properties.text("engine-create-func-name"))
+            yield NotVerified(f"any engine that the custom function {builder} builds")
 
     def judge_origin(
         self, engine: Snapshot, models: Sequence[Path], plans: Iterable[Path] | None = None
@@ -64,7 +68,7 @@ class DeepStream:
             if config.engine and models and not self.engines:
                 found.append(origin.judge_engine_file(config, folder, plans))
         except OSError as error:
-            found.append(NotVerified(f"{error.filename} cannot be compared: {error.strerror}"))
+            found.append(origin.unreadable(config, error))
         return filter(None, found)
 
     @property
@@ -74,13 +78,12 @@ class DeepStream:
     def _judge_path(self) -> Finding | NotVerified | None:
         config, folder = self.config, self._folder
         named = folder / config.engine
-        instead = "builds its own" if config.can_rebuild else "does not start"
         right = os.path.relpath(os.path.realpath(self.engines[0]), folder) if self.engines else None
         remedy = config.write(_KEY, right or "PATH")
         if not config.engine:
-            if config.can_rebuild and not self.engines:
+            if config.sources and not self.engines:
                 return None
-            message = f"no {_KEY} is set. Unless the application sets it, nvinfer {instead}."
+            message = f"no {_KEY} is set, unless the application sets it."
         elif not self.engines:  # A snapshot, or an ONNX model, which `judge_origin` is for.
             return None
         elif os.path.isfile(named):  # noqa: PTH113  (it is false for a name that is too long)
@@ -88,11 +91,11 @@ class DeepStream:
                 if any(e.exists() and filecmp.cmp(named, e, shallow=False) for e in self.engines):
                     return None
             except OSError as error:
-                return NotVerified(f"{_KEY} cannot be compared: {error.strerror}")
+                return origin.unreadable(config, error)
             message = f"{_KEY} is {quote(config.engine)}, which is not the checked engine."
-            return replace(config.finding(_RULE, _KEY, message, remedy), level="error")
+            return config.finding(_RULE, _KEY, message, remedy)
         elif Path(config.engine).is_absolute() and named.name in (e.name for e in self.engines):
             return NotVerified(f"whether {quote(config.engine)} is this engine where it is run")
         else:
-            message = f"{_KEY} is {quote(config.engine)}, which is not there. nvinfer {instead}."
-        return config.finding(_RULE, _KEY, message, remedy)
+            message = f"{_KEY} is {quote(config.engine)}, which is not there."
+        return origin.without_engine(config, folder, message, remedy)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_trt.consumers.deepstream.config import COLOURS, MAX_BATCH, ORDERS, NvinferConfig
+from pytest_trt.consumers.deepstream.keys import PARSERS
 from pytest_trt.consumers.source import span
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
@@ -77,7 +78,7 @@ def _batch(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
     if config.batch > high or (config.batch < low and config.dims):
         tensor = tightest if config.batch > high else image
         allowed = tensor.range(0)
-        outcome = "builds another" if config.can_rebuild else "does not start"
+        outcome = "builds another" if config.sources else "does not start"
         yield config.finding(
             "deepstream-batch-mismatch",
             "batch-size",
@@ -101,15 +102,15 @@ def _batch(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _planar(sizes: tuple[int, ...], order: int) -> tuple[int, ...]:
+def planar(sizes: tuple[int, ...], order: int) -> tuple[int, ...]:
     """Return channels, height and width of a batch of images in that order."""
     return (sizes[-1], *sizes[1:-1]) if order else sizes[1:]
 
 
 def _image(config: NvinferConfig, image: TensorContract) -> Iterator[Finding]:
     opt = image.range(0).opt
-    channels = _planar(opt, config.order)[0]
-    other = _planar(opt, 1 - config.order)
+    channels = planar(opt, config.order)[0]
+    other = planar(opt, 1 - config.order)
     what = f"{quote(image.name)} is {dims(opt)}"
     if config.order and not config.dims and other[0] == 1 and COLOURS[config.colour] == "GRAY":
         channels = 1  # Read from axis 1, and one plane is the same in both orders.
@@ -120,9 +121,9 @@ def _image(config: NvinferConfig, image: TensorContract) -> Iterator[Finding]:
         message = f"the input order is {ORDERS[config.order]}, and {what}."
         yield config.finding(_INPUT, "network-input-order", message, remedy, image.name)
         return
-    elif config.order and not config.dims and _planar(opt, 0) != _planar(opt, 1):
+    elif config.order and not config.dims and planar(opt, 0) != planar(opt, 1):
         message = f"without infer-dims, nvinfer takes axis 1 for the channels, and {what}."
-        remedy = config.write("infer-dims", _planar(opt, 1))
+        remedy = config.write("infer-dims", planar(opt, 1))
         yield config.finding(_INPUT, "network-input-order", message, remedy, image.name)
     elif config.dims:
         yield from _size(config, image, fed=True)
@@ -144,7 +145,7 @@ def _image(config: NvinferConfig, image: TensorContract) -> Iterator[Finding]:
 def _size(config: NvinferConfig, image: TensorContract, *, fed: bool) -> Iterator[Finding]:
     """`fed`: nvinfer scales the frames to these dims itself."""
     allowed, given = image.range(0), config.dims or ()
-    low, opt, high = (_planar(end, config.order) for end in (allowed.min, allowed.opt, allowed.max))
+    low, opt, high = (planar(end, config.order) for end in (allowed.min, allowed.opt, allowed.max))
     has = f"{config.dims_key} is {';'.join(map(str, given))} as channels, height and width"
     remedy = config.write("infer-dims", opt) if len(opt) == 3 else f"Take {config.dims_key} out."
     if len(opt) != 3 or not all(a <= b <= c for a, b, c in zip(low, given, high, strict=True)):
@@ -168,16 +169,20 @@ def _outputs(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
         message = f"the engine has no output {quote(name)}, only {names(outputs)}."
         remedy = config.write("output-blob-names", list(outputs))
         yield config.finding(rule, "output-blob-names", message, remedy, name)
+    if absent or config.parser or config.kind not in PARSERS:
+        return
+    key, problems = PARSERS[config.kind], []
     parsed = all(any(word in name for name in outputs) for word in ("bbox", "cov"))
-    if config.parses_boxes and not parsed and not absent:
-        key = "parse-bbox-func-name"
-        message = (
+    if config.kind == 0 and config.classes is not None and not parsed:
+        problems.append(
             "nvinfer's own detector parser needs outputs with bbox and cov in their names, and "
             f"the engine has {names(outputs)}."
         )
-        if config.properties.values.get(key):
-            message += f"\nWith no custom-lib-path, nvinfer ignores {key}."
-            yield config.finding(rule, key, message, config.write("custom-lib-path", "LIB.so"))
-        else:
-            remedy = config.write(key, "FUNCTION") + ", from your custom-lib-path."
-            yield config.finding(rule, "network-type", message, remedy)
+    elif config.kind == 3:
+        problems.append("nvinfer has no parser of its own for instance masks, and does not start.")
+    if config.properties.values.get(key):
+        message = "\n".join((*problems, f"With no custom-lib-path, nvinfer ignores {key}."))
+        yield config.finding(rule, key, message, config.write("custom-lib-path", "LIB.so"))
+    elif problems:
+        remedy = config.write(key, "FUNCTION") + ", from your custom-lib-path."
+        yield config.finding(rule, "network-type", problems[0], remedy)

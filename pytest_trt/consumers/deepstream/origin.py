@@ -40,7 +40,7 @@ def judge_onnx_file(
     if Path(config.onnx).is_absolute():
         return NotVerified(f"whether {quote(config.onnx)} is this model where it is run")
     absent = config.finding(_RULE, "onnx-file", f"{subject} is not there.", remedy)
-    return replace(absent, level="warning")
+    return replace(absent, level="warning") if _may_exist(folder, config.engine) else absent
 
 
 def judge_onnx_tensors(config: NvinferConfig, folder: Path, engine: Snapshot) -> Finding | None:
@@ -69,15 +69,19 @@ def judge_engine_file(
 ) -> Finding | NotVerified | None:
     """Judge `model-engine-file` by the engines of the checked ONNX files, if they are at hand."""
     key, named = "model-engine-file", folder / config.engine
-    if not _is_file(named) or any(_same_file(named, plan) for plan in plans or ()):
+    if not _is_file(named):
+        if _builds(config, folder) or os.path.realpath(named) in map(os.path.realpath, plans or ()):
+            return None
+        return NotVerified(
+            f"whether {quote(config.engine)} is deployed. Without it, nvinfer does not start"
+        )
+    if any(_same_file(named, plan) for plan in plans or ()):
         return None
     if plans is None:
         return NotVerified(f"whether {quote(config.engine)} is built from this model")
     header, subject = read_header(named), f"{key} is {quote(config.engine)}, which"
     if header.kind not in ("engine", "lfs-pointer"):
-        instead = "builds its own" if config.can_rebuild else "does not start"
-        message = f"{subject} is {header}. nvinfer {instead}."
-        return config.finding("deepstream-engine-differs", key, message, "Delete that file.")
+        return without_engine(config, folder, f"{subject} is {header}.", "Delete that file.")
     message = (
         f"{subject} is not the engine of this build.\n"
         "nvinfer runs that file, even if it was built from an older model."
@@ -87,6 +91,32 @@ def judge_engine_file(
         "If it is the engine that you ship, check it too, with --trt-engine."
     )
     return config.finding(_RULE, key, message, remedy)
+
+
+def without_engine(config: NvinferConfig, folder: Path, problem: str, remedy: str) -> Finding:
+    """Return the finding for a config that gives nvinfer no engine to load."""
+    builds = _builds(config, folder)
+    message = f"{problem} nvinfer {'builds its own' if builds else 'does not start'}."
+    finding = config.finding("deepstream-engine-differs", "model-engine-file", message, remedy)
+    return replace(finding, level="warning") if builds else finding
+
+
+def unreadable(config: NvinferConfig, error: OSError) -> Finding:
+    message = f"{quote(str(error.filename))} cannot be compared: {error.strerror}."
+    return config.finding("consumer-file-unverified", "", message, "Make the file readable.")
+
+
+def _builds(config: NvinferConfig, folder: Path) -> bool:
+    """Return whether nvinfer has something to build an engine from."""
+    return any(
+        key == "engine-create-func-name" or _may_exist(folder, config.properties.text(key))
+        for key in config.sources
+    )
+
+
+def _may_exist(folder: Path, name: str) -> bool:
+    """An absolute path may exist only where the config is deployed."""
+    return Path(name).is_absolute() or _is_file(folder / name)
 
 
 def _is_file(path: Path) -> bool:

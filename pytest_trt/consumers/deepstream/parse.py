@@ -12,8 +12,9 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, quote
 
-# By group and key: the line, and the value, or None for a YAML list or mapping.
-_Groups = dict[str, dict[str, tuple[int, str | None]]]
+# By key: the line, and the value, or None for a YAML list or mapping.
+Group = dict[str, tuple[int, str | None]]
+_Groups = dict[str, Group]
 _ABOUT_A_MODEL = re.compile(r"(model|onnx|uff|tlt|gie|net|network|infer|input|batch|output-blob)-")
 _ESCAPES = {"s": " ", "n": "\n", "t": "\t", "r": "\r", "\\": "\\", ";": ";"}
 
@@ -26,7 +27,7 @@ class Properties:
     source: Source
     yaml: bool
     notes: list[Finding]
-    outside: list[tuple[str, int]]  # The keys of the classes' groups and of none, with their lines.
+    groups: _Groups  # All of the file. YAML's keys that are in no group are under an empty name.
 
     def setting(self, key: str, value: object) -> str:
         """Return a line in the file's own form. A list is joined as nvinfer splits it."""
@@ -118,14 +119,8 @@ def read(path: Path, label: str) -> Properties:
         problem = "this is not an nvinfer config: its property group describes no model."
         raise ConfigError(label, None, problem, remedy)
     source = Source(label, {(key,): line for key, (line, _) in entries.items()})
-    outside = [
-        (key, line)
-        for name, group in groups.items()
-        if not name or name.startswith("class-attrs-")
-        for key, (line, _) in group.items()
-    ]
     values = {key: value for key, (_, value) in entries.items()}
-    return Properties(values, source, yaml, notes, outside)
+    return Properties(values, source, yaml, notes, groups)
 
 
 def _another_kind(groups: _Groups, label: str) -> ConfigError:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from pytest_trt.consumers.source import Place, Source
+from pytest_trt.consumers.source import CHANGED, Place, Source
 from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.config import Config, Document, Entry
 from pytest_trt.consumers.triton.entries import agree
@@ -18,7 +18,6 @@ from pytest_trt.facts.snapshot import DYNAMIC, Point, Request, Shapes, Snapshot,
 from pytest_trt.facts.text import dims, named_dims, quote
 from pytest_trt.rules.contract.pairing import pair_tensors
 
-_RULE = "served-contract-changed"
 _Named = TypeVar("_Named", Entry, TensorContract)
 
 
@@ -208,7 +207,7 @@ def compare_views(old: ClientView, new: ClientView) -> Iterator[Finding]:
         effect = "now gets another response" if setting.tensor in outputs else "will now be refused"
         example = f"\nA request with {named_dims(witness)} worked and {effect}." if witness else ""
         message = f"{_subject(setting)} was {was}, and is {now}.{example}"
-        finding = new.source.finding(_RULE, new.place(setting), message, None, setting.tensor)
+        finding = new.source.finding(CHANGED, new.place(setting), message, None, setting.tensor)
         yield replace(finding, witness=witness, change=f"{setting.key}: {was} -> {now}")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct, field
@@ -159,6 +159,16 @@ class VersionPolicy(Struct, frozen=True):
 
     latest: Versions | None = None
     specific: Versions | None = None
+
+    def select(self, folders: Iterable[int]) -> list[int]:
+        """Return the versions that it loads, of those that have a folder."""
+        present = sorted(folders)
+        if self.specific is not None:
+            wanted = set(self.specific.versions)
+            return [version for version in present if version in wanted]
+        if self.latest is not None:
+            return present[max(len(present) - self.latest.num_versions, 0) :]
+        return present
 
     def allows(self, version: int) -> bool:
         """Return whether it loads the version, if the right folders are there."""

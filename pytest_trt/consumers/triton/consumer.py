@@ -11,7 +11,8 @@ from pathlib import Path
 from pytest_trt.consumers.source import unknown_fields
 from pytest_trt.consumers.triton.config import Document
 from pytest_trt.consumers.triton.data_files import judge_data_files, server_files
-from pytest_trt.consumers.triton.judge import judge_engine
+from pytest_trt.consumers.triton.judge import judge_engine, loads
+from pytest_trt.consumers.triton.labels import judge_labels
 from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.consumers.triton.neighbours import Neighbours
 from pytest_trt.consumers.triton.parse import read
@@ -19,9 +20,9 @@ from pytest_trt.consumers.triton.pipelines import Pipelines
 from pytest_trt.consumers.triton.repository import ModelFolder, plans, version_folders
 from pytest_trt.consumers.triton.settings import judge_settings
 from pytest_trt.facts.events import NotVerified
-from pytest_trt.facts.findings import Finding, has_error
+from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import names, quote
 
 
 def config_file(path: Path) -> Path:
@@ -98,7 +99,7 @@ class Triton:
             layout and layout.has_misnamed_versions
         ):
             yield from self._own.judge_versions(auto_complete=self.auto_complete)
-        yield from judge_data_files(self._own, deployed=deployed)
+        yield from judge_data_files(self._own, deployed=deployed, in_repository=bool(layout))
         yield from server_files(self._own)
 
     def judge(self, engine: Snapshot) -> Iterator[Finding | NotVerified]:
@@ -107,7 +108,12 @@ class Triton:
         findings = judge_engine(self.document, engine, auto_complete=self.auto_complete)
         yield from findings
         yield from map(NotVerified, unknown_fields(engine))
-        if has_error(findings) or self.document.config.is_for_another_backend:
+        if self.document.config.is_for_another_backend:
+            return
+        yield from judge_labels(self._own, engine)
+        if not loads(findings):
+            if self.layout and (users := self._neighbours.users_of(self._own.folder.name)):
+                yield NotVerified(f"{names(users)}, since an ensemble needs this model to load")
             return
         if self.layout:
             yield from Pipelines(

@@ -17,18 +17,21 @@ from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import count, quote
 
 
-def judge_data_files(layout: ModelFolder, *, deployed: bool) -> Iterator[Finding | NotVerified]:
+def judge_data_files(
+    layout: ModelFolder, *, deployed: bool, in_repository: bool = True
+) -> Iterator[Finding | NotVerified]:
     """Unless the plans are `deployed`, a missing file may still come with them."""
     source = layout.document.source
     for place, name, least in _named(layout.document.config):
         path, shown = f"{layout.folder}/{name}", quote(f"{layout.folder.name}/{name}")
         if not os.path.isfile(path):  # noqa: PTH113  (it never raises)
-            if deployed:
+            if deployed or in_repository:
+                rule = "triton-layout-invalid" if deployed else "consumer-file-unverified"
                 message = f"Triton reads {shown}, which is not there."
                 remedy = "Put the file there, or correct its name."
-                yield source.finding("triton-layout-invalid", place, message, remedy)
+                yield source.finding(rule, place, message, remedy)
             else:
-                yield NotVerified(f"{shown}, which Triton needs, is not there, and no plan is yet")
+                yield NotVerified(f"whether {shown} is there where the config is deployed")
         elif (size := os.path.getsize(path)) < least:  # noqa: PTH202
             message = f"{shown} has {count(size, 'byte')}, and its type and dims need {least:,}."
             remedy = "Save the raw elements of the whole tensor in it."

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.consumers.source import Place
 from pytest_trt.consumers.triton.config import NO_TYPE, Config, Document, Entry, Step
 from pytest_trt.consumers.triton.entries import agree, array, string
+from pytest_trt.consumers.triton.names import UNVERIFIED
 from pytest_trt.consumers.triton.sizes import EngineEnd, judge_sizes
 from pytest_trt.consumers.triton.wiring import (
     STEPS,
@@ -39,6 +40,7 @@ class Member:
     versions: list[int]
     is_complete: bool  # Whether a side that lists nothing has nothing.
     stage: Stage | None = None  # Its engine, in the profiles that the config selects.
+    is_tensorrt: bool = False
 
     @cached_property
     def entries(self) -> dict[str, dict[str, Entry]]:
@@ -170,16 +172,22 @@ class EnsembleCheck:
             if stated := self._type(end):
                 types.setdefault(stated, end)
             else:
-                yield NotVerified(
-                    f"{quote(tensor)} in {self.ensemble.source.label}, since no config or "
-                    f"snapshot gives the type and dims of {end}"
-                )
+                yield self._untyped(tensor, end)
         for one, other in combinations(types, 2):
             if one.data_type != other.data_type or not (
                 agree(one.dims, other.dims) or agree(one.full, other.full)
             ):
                 yield self._mismatch(tensor, {types[one]: one, types[other]: other})
                 return
+
+    def _untyped(self, tensor: str, end: End) -> Finding | NotVerified:
+        member, source = self.members(end.model), self.ensemble.source
+        why = f"since no config or snapshot gives the type and dims of {end}"
+        if member is None or member.is_tensorrt:  # Its absence, or its snapshot's, is reported.
+            return NotVerified(f"{quote(tensor)} in {source.label}, {why}")
+        message = f"{quote(tensor)} was not checked, {why}."
+        remedy = f"Write its data_type and dims in the config of {quote(end.model)}."
+        return source.finding(UNVERIFIED, end.place, message, remedy, end.name)
 
     def _between_engines(self, ends: list[End]) -> Iterator[Finding | NotVerified]:
         steps = filter(None, map(self._engine_end, ends))

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_trt.consumers.source import ConfigError, read_text
-from pytest_trt.consumers.triton.names import FILE
+from pytest_trt.consumers.triton.names import FILE, UNVERIFIED
 from pytest_trt.consumers.triton.repository import ModelFolder
-from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import quote
 
@@ -78,13 +79,14 @@ class Neighbours:
             found += users.pop(name, ())
         return list(dict.fromkeys(found[1:]))
 
-    def unreadable(self, model: str) -> Iterator[Finding | NotVerified]:
+    def unreadable(self, model: str) -> Iterator[Finding]:
         """Yield what is wrong with the configs that may run `model`, and cannot be read."""
         used = [f"{mark}{name}{mark}" for name in (model, *self.users_of(model)) for mark in "\"'"]
         for name, text in self._texts.items():
             if name == model or not isinstance(error := self.get(name), ConfigError):
                 continue
             if isinstance(text, ConfigError):
-                yield NotVerified(f"whether an ensemble uses {quote(model)}: {error}")
+                message = f"{error}\nIt may be an ensemble that runs {quote(model)}."
+                yield replace(error.finding, rule=UNVERIFIED, message=message)
             elif "model_name" not in text or any(word in text for word in used):
                 yield error.finding

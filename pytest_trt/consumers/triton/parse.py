@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from pytest_trt.consumers.source import (
     MAX_DEPTH,
@@ -82,7 +81,7 @@ def parse(text: str, label: str, notes: list[Finding] | None = None) -> Document
         )
         for line, name in outline.unknown
     )
-    return Document(config, source, (*(notes or ()), *(replace(f, level="error") for f in unknown)))
+    return Document(config, source, (*(notes or ()), *unknown))
 
 
 @dataclass

@@ -16,15 +16,17 @@ from pytest_trt.consumers.triton.ensemble import RULE, EnsembleCheck, Member
 from pytest_trt.consumers.triton.entries import string
 from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.consumers.triton.member import member_faults
+from pytest_trt.consumers.triton.names import AFTER_LOADING, UNVERIFIED
 from pytest_trt.consumers.triton.neighbours import Neighbours
 from pytest_trt.consumers.triton.repository import ModelFolder, plans
 from pytest_trt.consumers.triton.settings import judge_settings
 from pytest_trt.consumers.triton.wiring import STEPS
 from pytest_trt.facts.events import NotVerified
-from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.findings import Finding, GapRule
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.rules.contract.links import Stage
+from pytest_trt.rules.table import RULES
 
 _Events = Iterator[Finding | NotVerified]
 
@@ -74,9 +76,9 @@ class Pipelines:
         yield from document.notes
         yield from server_files(model)
         for event in (*self._config(model), *self._layout(model)):
-            if isinstance(event, NotVerified):
+            if isinstance(event, NotVerified) or isinstance(RULES[event.rule], GapRule):
                 yield event
-            elif event.level == "error":
+            elif event.level == "error" and event.rule not in AFTER_LOADING:
                 why = f"\nAn ensemble does not load without {quote(name)}."
                 message = event.message + ("" if document.config.is_ensemble else why)
                 yield replace(event, rule=RULE, message=message, tensor=None)
@@ -93,7 +95,13 @@ class Pipelines:
             if engine:
                 yield from judge_engine(document, engine, auto_complete=self.auto_complete)
             else:
-                yield NotVerified(f"{document.source.label}, since its model has no snapshot")
+                name = quote(model.folder.name)
+                message = f"an ensemble runs {name}, which has no snapshot to check this config by."
+                remedy = (
+                    f"Add {name} to `models`, with this config as its `triton`. "
+                    "Then run pytest --trt --trt-update, and commit the snapshot."
+                )
+                yield document.source.finding(UNVERIFIED, (), message, remedy)
             return
         auto_complete = self.auto_complete and not document.config.is_ensemble
         for fault in member_faults(document.config, auto_complete=auto_complete):
@@ -136,7 +144,7 @@ class Pipelines:
                 decoupled = any(m.document.config.model_transaction_policy.decoupled for m in below)
                 config = replace(config, model_transaction_policy=Transactions(decoupled))
             complete = bool(engine) or config.is_ensemble or not self.auto_complete
-            self._members[name] = Member(config, model.versions, complete, stage)
+            self._members[name] = Member(config, model.versions, complete, stage, model.is_tensorrt)
         return self._members.get(name)
 
     def _below(self, config: Config) -> set[str]:

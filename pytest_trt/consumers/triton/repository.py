@@ -14,6 +14,7 @@ from pytest_trt.consumers.triton.config import Config, Document
 from pytest_trt.consumers.triton.entries import string
 from pytest_trt.consumers.triton.names import FILE, OTHER_MODELS, PLAN, PLAN_SUFFIXES
 from pytest_trt.consumers.triton.parse import read
+from pytest_trt.consumers.triton.versions import version_of
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, quote
 
@@ -73,9 +74,8 @@ class ModelFolder:
 
     @property
     def _present(self) -> dict[int, Path]:
-        """Triton reads the number at the start of a folder's name, so 2-old counts as 2."""
-        numbered = ((re.match(r"[1-9][0-9]*|0$", p.name), p) for p in _inside(self.folder, "*/"))
-        return {int(number[0]): path for number, path in reversed(list(numbered)) if number}
+        numbered = ((version_of(p.name), p) for p in reversed(_inside(self.folder, "*/")))
+        return {number: path for number, path in numbered if number is not None}
 
     @property
     def has_misnamed_versions(self) -> bool:
@@ -86,12 +86,7 @@ class ModelFolder:
     @property
     def versions(self) -> list[int]:
         """The versions that the policy loads."""
-        policy, present = self._config.version_policy, sorted(self._present)
-        if policy.specific is not None:
-            return [version for version in present if version in policy.specific.versions]
-        if policy.latest is not None:
-            return present[max(len(present) - policy.latest.num_versions, 0) :]
-        return present
+        return self._config.version_policy.select(self._present)
 
     def file(self, version: int, gpu: str | None = None) -> Path:
         """Return the file that Triton picks on a GPU of that compute capability."""

@@ -9,7 +9,6 @@ from pytest_trt.consumers.triton.bindings import Binding, Pairs, source_rank
 from pytest_trt.consumers.triton.completion import Completion
 from pytest_trt.consumers.triton.entries import (
     VECTORS,
-    agree,
     array,
     described,
     first_sizes,
@@ -17,35 +16,33 @@ from pytest_trt.consumers.triton.entries import (
     shape_fields,
     string,
 )
+from pytest_trt.consumers.triton.output_sizes import judge_output_sizes
 from pytest_trt.consumers.triton.settings import graph_specs
 from pytest_trt.consumers.triton.tensors import full_shape, is_scattered
+from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, TensorContract
-from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.facts.snapshot import DYNAMIC, TensorContract
+from pytest_trt.facts.text import names, quote
 
 _Spans = list[tuple[int, int]]
 _UNBATCHED = "max_batch_size: 0 and every tensor's whole shape as its dims"
 
 
-def judge_requests(completion: Completion, pairs: Pairs) -> Iterator[Finding]:
+def judge_requests(completion: Completion, pairs: Pairs) -> Iterator[Finding | NotVerified]:
     inputs = [(binding, tensor) for binding, tensor in pairs if binding.mode == "INPUT"]
     if completion.batching and (
         found := _unbatched_output(completion, pairs) or _batch_gaps(completion, inputs)
     ):
         yield found
     yield from _open_axes(completion, inputs)
-    points = _reachable_points(completion, inputs)
-    for binding, tensor in pairs:
-        faults = (
-            _input(completion, binding, tensor)
-            if binding.mode == "INPUT"
-            else _output(completion, binding, tensor, points)
-        )
-        for key, problem, remedy in faults:
+    for binding, tensor in inputs:
+        for key, problem, remedy in _input(completion, binding, tensor):
             place, message = (*binding.place, key), f"{binding} {problem}."
             yield completion.source.finding(
                 "triton-requests-fail", place, message, remedy, tensor.name
             )
+    yield from judge_output_sizes(completion, pairs)
     every = range(completion.engine.profile_count)
     if unused := [str(profile) for profile in every if profile not in completion.profiles]:
         message = f"no instance group selects profile {names(unused)} of the engine."
@@ -129,7 +126,7 @@ def _unbatched_output(completion: Completion, pairs: Pairs) -> Finding | None:
     batches = [first_sizes(t, completion.profiles) for b, t in batched if b.mode == "INPUT"]
     firsts = [dict.fromkeys(sizes) for sizes in zip(*batches, strict=True)]
     for binding, tensor in batched if batches else ():
-        if binding.mode == "INPUT" or tensor.shape_tensor:
+        if binding.mode == "INPUT" or tensor.shape_tensor or UNKNOWN in tensor.observed_shape[:1]:
             continue
         # The inputs' first sizes can differ at a point, and the output may follow any of them.
         for size, given in zip(first_sizes(tensor, completion.profiles), firsts, strict=True):
@@ -190,7 +187,9 @@ def _input(
     fixed = {a: s for a, s in axes.items() if a not in gapped and not _is_range(s) and s[0][0]}
     if chosen := gapped or fixed:
         takes = " and ".join(f"{_text(spans)} on axis {axis}" for axis, spans in chosen.items())
-        remedy = "Rebuild with profiles that leave no gap, or keep requests out of it."
+        remedy = (
+            "Rebuild with profiles that leave no gap. If no client sends such a size, waive this."
+        )
         if not gapped and (ideal := completion.ideal(tensor)):
             remedy = f"Write {' '.join(shape_fields(ideal))}"
         yield "dims", f"allows any size where the engine takes only {takes}", remedy
@@ -205,41 +204,6 @@ def _input(
         if problems:
             problem = f"has the format {tensor.format_in(0)}, for which Triton's check of its size "
             yield "name", problem + ", and ".join(problems), "Rebuild with a linear format for it."
-
-
-def _reachable_points(completion: Completion, inputs: Pairs) -> list[tuple[int, Point]]:
-    """Return the profiles' points or, if the config pins the inputs, those that it takes."""
-    points = [(profile, point) for profile in completion.profiles for point in POINTS]
-    if any(t.shape_tensor or _axes(completion, b, t) for b, t in inputs):
-        return points
-    pinned = [
-        (profile, point)
-        for profile, point in points
-        if all(agree(full_shape(completion, b), t.range(profile).at(point)) for b, t in inputs)
-    ]
-    return pinned or points
-
-
-def _output(
-    completion: Completion,
-    binding: Binding,
-    tensor: TensorContract,
-    points: list[tuple[int, Point]],
-) -> Iterator[tuple[str, str, str]]:
-    """Warn of a fixed size that the engine leaves open, unless the profiles show that it holds."""
-    if tensor.shape_tensor or not tensor.profiles or is_scattered(completion, binding):
-        return
-    full = full_shape(completion, binding)
-    shapes = (tensor.profiles[profile].at(point) for profile, point in points)
-    other = next(
-        (s for s in shapes if any(a not in (DYNAMIC, b) for a, b in zip(full, s, strict=True))),
-        None,
-    )
-    if other is not None:
-        ideal = completion.ideal(tensor)
-        remedy = " ".join(shape_fields(ideal)) if ideal else f"dims: {array(binding.entry.dims)}"
-        problem = f"is promised as {dims(full)}, and the engine can give {dims(other)}"
-        yield "dims", problem, f"Write {remedy}"
 
 
 def _graphs(completion: Completion, inputs: Pairs) -> Iterator[Finding]:
