@@ -19,7 +19,7 @@ from pytest_trt.consumers.source import Consumer
 from pytest_trt.consumers.triton.consumer import Triton, config_file
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
-from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.findings import Finding, GapRule
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.reports.markdown import render_release_notes
@@ -40,6 +40,8 @@ def diff(arguments: Namespace, answer: Answer) -> None:
     if not changes:
         answer.checked = False
         return
+    for name, each in changes.items():  # What was not verified is no change.
+        changes[name] = [f for f in each if not isinstance(RULES.get(f.rule), GapRule)]
     found = [change for each in changes.values() for change in each]
     overall = answer.data["bump"] = bump(found)
     bumps = answer.data["bumps"] = {name: bump(each) for name, each in changes.items()}

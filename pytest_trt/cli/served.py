@@ -7,7 +7,6 @@ from collections import defaultdict
 from pathlib import Path
 
 from pytest_trt.cli.sides import Side
-from pytest_trt.consumers.source import ConfigError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files.git import Ref
 from pytest_trt.gate.against.configs import Served, compare_nvinfer, compare_triton
@@ -54,10 +53,8 @@ class _Projects:
         ]
 
     def _is_foreign(self, path: Path) -> bool:
-        try:
-            return Model(self.tree, path).document.config.is_for_another_backend
-        except ConfigError:  # As for a template. No setting says that it is this model's.
-            return True
+        model = Model(self.tree, path)
+        return not model.is_readable or model.document.config.is_for_another_backend
 
 
 def _project_at(ref: Ref, folder: Path) -> Project:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -18,13 +19,14 @@ SAVE_PLAINLY = "Save the file with Unix line ends, and without a byte-order mark
 def read_lines(path: Path) -> list[str]:
     """Return a label file's lines, or raise a ValueError that says why not."""
     try:
-        text = read_bounded(path, MAX_MIB).decode(errors="backslashreplace")
+        data = read_bounded(path, MAX_MIB)
     except OSError as error:
         raise ValueError(f"it cannot be read: {error.strerror}") from None
+    text = data.decode(errors="backslashreplace")
     if text.startswith(LFS_POINTER):
         raise ValueError("it is a Git LFS pointer")
-    if "\0" in text:
-        raise ValueError("it is binary or UTF-16")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError("it is UTF-16")
     if max(text.count("\n"), text.count(";")) > MAX_CLASSES:
         raise ValueError(f"it has over {MAX_CLASSES:,} classes, which is the limit")
     return text.split("\n")

@@ -37,7 +37,7 @@ def check(pytester, command):
 def test_exit_status(check):
     assert (check(CONFIG).status, check(CONFIG).rules()) == (0, [])
     assert check(CONFIG, "--no-auto-complete").status == 1
-    assert check(CONFIG.replace("[ 3 ]", "[ -1 ]")).status == 0
+    assert check(CONFIG.replace("[ 3 ]", "[ -1 ]")).errors == ["triton-requests-fail"]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ PUBLIC = {
     "bert-profile": (same("1 8 | 1..4 8"), []),
     "brace-style-cpu-instance": (batch(8, ADD), ["triton-setting-refused"]),
     "non-linear-format-io": (batch(8, ADD), ["triton-type-mismatch"]),
-    "profiles-only": (same("1..2 8 | 1..4 8 | 1..8 8"), []),
+    "profiles-only": (same("1..2..8 8 | 1..4..8 8 | 1..8 8"), []),
     "ragged-batch-input": (
         engine(
             *(tensor(name, "1..32") for name in RAGGED),
@@ -199,6 +199,24 @@ def test_other_peoples_configs(check, name):
         assert "TYPE_#DTYPE" in text.split("\n")[verdict.data["findings"][0]["line"] - 1]
     elif "input" in text:
         assert "triton-name-mismatch" in check(text, contract=same("1..8 3")).errors
+
+
+def test_an_instance_that_cannot_take_a_whole_batch(check):
+    text = public("triton/profiles-only.pbtxt").read_text()
+    assert check(text, contract=same("1..2 8 | 1..4 8 | 1..8 8")).errors == ["triton-requests-fail"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "promised", "errors", "gaps"),
+    [(64, 32, 0, 0), (64, 16, 1, 0), (48, 24, 0, 1), (48, 99, 1, 0), (-1, 32, 1, 0)],
+)
+def test_an_output_whose_size_follows_a_fixed_input(check, sent, promised, errors, gaps):
+    contract = engine(tensor("x", "1..8 16..32..64"), output("y", "1..8 8..16..32"))
+    text = CONFIG.replace("[ 3 ]", f"[ {sent} ]")
+    text += f'output {{ name: "y" data_type: TYPE_FP32 dims: {promised} }}'
+    verdict = check(text, contract=contract)
+    assert verdict.errors == ["triton-requests-fail"] * errors
+    assert len(verdict.gaps) == gaps
 
 
 def test_generate(pytester, command):

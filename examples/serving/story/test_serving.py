@@ -36,7 +36,7 @@ def test_serving(tmp_path):
     assert ("triton-rtx-plan" in output) == plan.read_bytes().startswith(b"vtrt")
     plan.unlink()
 
-    # A renamed output breaks both consumers, and updating the snapshot does not fix Triton.
+    # A renamed output breaks both consumers, and updating the snapshot fixes neither.
     python("export.py logits")
     output = gate().stdout
     assert "It breaks Triton" in output
@@ -44,5 +44,7 @@ def test_serving(tmp_path):
     updated = gate("--trt --trt-update")
     assert updated.returncode == 1
     assert 'Write name: "logits"' in updated.stdout
-    config.write_text(config.read_text().replace("scores", "logits"))
+    assert "Write output-blob-names=logits" in updated.stdout
+    for path in (config, folder / "deepstream/detector.txt"):
+        path.write_text(path.read_text().replace("scores", "logits"))
     assert gate().returncode == 0

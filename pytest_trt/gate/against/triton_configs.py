@@ -39,6 +39,14 @@ class Model:
         return Document(Config(), Source(self.tree.label(self.path)))
 
     @property
+    def is_readable(self) -> bool:
+        """An old config that cannot be read served nobody. A new one fails the `triton` check."""
+        try:
+            return self.tree.has(self.path) and bool(self.document)
+        except ConfigError:
+            return False
+
+    @property
     def name(self) -> str | None:
         return self.document.config.name or self.folder_name
 
@@ -130,7 +138,7 @@ def _first_steps(was: Model, now: Model, judged: list[str]) -> Iterator[Finding]
     for step in was.document.config.steps:
         fed = {inner for inner, outer in step.input_map.items() if outer in given}
         pair = was.beside(step.model_name), now.beside(step.model_name)
-        if not fed or step.model_name in judged or not all(m.tree.has(m.path) for m in pair):
+        if not fed or step.model_name in judged or not all(m.is_readable for m in pair):
             continue
         if pair[0].document.config != pair[1].document.config:
             found = compare_views(*(model.view(auto_complete=False) for model in pair))
@@ -150,7 +158,6 @@ _committed_ensembles = lru_cache(maxsize=16)(_ensembles_in)  # Each of its model
 
 
 def _is_ensemble(model: Model) -> bool:
-    """One that cannot be read served nobody."""
     if not model.tree.has(model.path):
         return False
     try:

@@ -36,7 +36,12 @@ def test_the_engines_path(pytester, pipeline):
     assert verdict.errors == ["deepstream-engine-differs"]
     assert "model-engine-file=../m.engine" in verdict.output
     for path in ("m.engine", "../m.engine ", ""):
-        assert pipeline(path).rules("warning") == ["deepstream-engine-differs"]
+        assert pipeline(path).errors == ["deepstream-engine-differs"]
+        assert "nvinfer does not start" in pipeline(path, "onnx-file=absent.onnx").output
+    zoo.relu().save(pytester.path / "app/m.onnx")
+    verdict = pipeline("absent.engine", "onnx-file=m.onnx")
+    assert verdict.rules("warning") == ["deepstream-engine-differs"]
+    assert verdict.status == 0
     assert "/models/m.engine" in pipeline("/models/m.engine").gaps["m.engine::deepstream"]
 
 
@@ -95,7 +100,9 @@ class TestOnnxModel:
         export("app/copy.onnx"), export("app/older.onnx", seed=1)
         for path in ("../m.onnx", "copy.onnx"):
             assert pipeline(f"onnx-file={path}").rules() == []
-        assert pipeline("onnx-file=m.onnx").rules("warning") == [self.DIFFERS]
+        assert pipeline("onnx-file=m.onnx").errors == [self.DIFFERS]
+        deployed = pipeline("onnx-file=m.onnx\nmodel-engine-file=/models/m.engine")
+        assert deployed.rules("warning") == [self.DIFFERS]
         assert "/models/m.onnx" in pipeline("onnx-file=/models/m.onnx").gaps["m.onnx::deepstream"]
         for path in ("absent.onnx", "older.onnx"):
             verdict = pipeline(f"onnx-file={path}")
@@ -124,3 +131,4 @@ class TestOnnxModel:
         assert pipeline(settings).rules() == []
         (pytester.path / "app/m.engine").write_bytes(b"")
         assert pipeline(settings).rules("warning") == ["deepstream-engine-differs"]
+        assert pipeline("model-engine-file=m.engine").errors == ["deepstream-engine-differs"]

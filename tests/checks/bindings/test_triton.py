@@ -234,7 +234,9 @@ def test_the_other_end_of_an_ensembles_tensor(lay_out, serve):
     lay_out(PIPELINE, m=PLATFORM, pre=PYTHON.replace("FP32", "UINT8"), all=ENSEMBLE)
     assert "ready is TYPE_UINT8 as output y of pre, and TYPE_FP32" in serve().output
     lay_out(pre='backend: "python"')
-    assert "output y of pre" in serve().gaps["r/m/1/model.plan::triton"]
+    verdict = serve()
+    assert set(verdict.errors) == {"triton-ensemble-unverified"}
+    assert "dims of output y of pre" in verdict.output
     lay_out("pre/1/model.plan", pre=PLATFORM)
     assert serve().data["verdict"] == "passed"
     lay_out(all=ENSEMBLE + "}")
@@ -311,8 +313,8 @@ def judge_m(request, command, gate):
 
 def test_a_fresh_checkouts_ensemble_is_judged_from_the_snapshots(checkout, judge_m):
     verdict = judge_m()
-    assert verdict.status == 0
-    assert "pre" in "".join(verdict.gaps.values())
+    assert verdict.errors == ["triton-ensemble-unverified"]
+    assert "an ensemble runs pre, which has no snapshot" in verdict.output
     saved(same("1..4 3"), checkout)
     verdict = judge_m()
     assert (verdict.status, verdict.rules()) == (0, [])
@@ -340,13 +342,32 @@ def test_a_fault_in_a_fresh_checkout(checkout, lay_out, judge_m, configs, rule):
     assert set(judge_m().errors) == {rule}
 
 
-def test_what_may_come_with_the_plans_is_not_verified(checkout, lay_out, command):
-    labelled = IO.replace('"y"', '"y" label_filename: "labels.txt"')
-    lay_out(m=labelled + 'model_repository_agents { agents { name: "sum" } }', all=ENSEMBLE)
+def test_what_only_the_server_can_show_is_not_verified(checkout, lay_out, command):
+    saved(same("1..4 3"), checkout)
+    lay_out(m=IO + 'model_repository_agents { agents { name: "sum" } }', all=ENSEMBLE)
     verdict = command("triton", "check", "r/m", "trt-snapshots/m.json")
     reasons = "".join(gap["reason"] for gap in verdict.data["not_verified"])
     assert verdict.status == 0
-    assert all(part in reasons for part in ("m/labels.txt", "agent sum", "version 1 of m"))
+    assert "agent sum" in reasons
+    assert "version 1 of m" in reasons
+
+
+def test_a_label_file_that_a_fresh_checkout_lacks(checkout, lay_out, judge_m):
+    saved(same("1..4 3"), checkout)
+    lay_out(m=IO.replace('"y"', '"y" label_filename: "labels.txt"'))
+    assert judge_m().errors == ["consumer-file-unverified"]
+
+
+def test_a_neighbour_that_cannot_be_read_may_be_an_ensemble(pytester, checkout, judge_m):
+    (pytester.path / "r/all/config.pbtxt").write_text(ENSEMBLE, "utf-16")
+    assert judge_m().errors == ["triton-ensemble-unverified"]
+
+
+def test_accepting_failed_requests_hides_no_ensemble(pytester, lay_out, serve):
+    broken = ENSEMBLE.replace("key: 'x'", "key: 'z'")
+    lay_out(PIPELINE, m=IO.replace("dims: 3", "dims: -1", 1), pre=PYTHON, all=broken)
+    (pytester.path / "pytest-trt.toml").write_text('rules.triton-requests-fail = "info"')
+    assert serve().errors == ["triton-ensemble-mismatch"]
 
 
 def test_a_fault_of_a_checked_member_is_its_own(lay_out, serve):

@@ -6,6 +6,8 @@ import pytest
 from support.contracts import engine, output, saved, tensor
 from support.plans import public
 
+from pytest_trt.consumers.deepstream.keys import PARSERS
+
 
 def image(sizes="1..8 3 32 64", *more, **keywords):
     return engine(tensor("x", sizes, **keywords), *more, output("y:0", "1 10"))
@@ -55,6 +57,15 @@ CASES = [
     (PLANAR, "num-detected-classes=3", "output-missing", "parse-bbox-func-name"),
     (PLANAR, "num-detected-classes=3 parse-bbox-func-name=P", "output-missing", "path=LIB.so"),
     (PLANAR, "network_type=1", "field-unknown", "network-type"),
+    (PLANAR, "net-scale-facter=0.5", "field-unknown", "net-scale-factor"),
+    (PLANAR, "process_mode=2", "field-unknown", "process-mode"),
+    (PLANAR, "networkMode=2", "field-unknown", "network-mode"),
+    (PLANAR, "nms-iou-threshold=0.5", "field-unknown", "class-attrs-all"),
+    (PLANAR, "network_mode=0", "setting-misleading", "Take it out"),
+    (PLANAR, "batch_size=8 batch-size=8", "setting-misleading", "Take it out"),
+    (PLANAR, "key-of-a-later-release=1", None, None),
+    (PLANAR, "network-type=3", "output-missing", "parse-bbox-instance-mask-func-name"),
+    (PLANAR, "network-type=1 parse-classifier-func-name=P", "output-missing", "path=LIB.so"),
     (image("3 32 64"), "", "cannot-serve", "batch axis"),
     (image(dtype="HALF"), "", "cannot-serve", "FP32"),
     (image(format="CHW4"), "", "cannot-serve", "linear"),
@@ -79,6 +90,7 @@ def test_rules(check, contract, settings, rule, remedy, name):
     verdict = check(text, contract, name)
     assert [found.partition("-")[2] for found in verdict.rules()] == [rule] * bool(rule)
     assert rule is None or remedy in verdict.data["findings"][0]["remedy"]
+    assert bool(verdict.errors) == (rule not in (None, "setting-misleading"))
     assert verdict.status == (2 if rule == "config-invalid" else bool(verdict.errors))
 
 
@@ -110,6 +122,35 @@ def test_a_setting_outside_its_group(check, name, text):
     verdict = check(text, name=name)
     assert verdict.rules() == ["consumer-field-unknown"]
     assert verdict.data["findings"][0]["line"] == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("[class-attrs-all]\npre-cluster-treshold=0.5", "Write pre-cluster-threshold."),
+        ("[class-attr-all]\ntopk=5", "Call it class-attrs-all"),
+        ("[class-attrs-all]\ntopk=5\n[class-attrs-0]\ntop-k=-1", "Write topk."),
+    ],
+)
+def test_a_misspelt_setting_of_the_classes(check, text, remedy):
+    verdict = check(BASE + text)
+    assert verdict.errors == ["consumer-field-unknown"]
+    assert remedy in verdict.output
+
+
+@pytest.mark.parametrize(("kind", "key"), PARSERS.items())
+def test_a_custom_parser_is_not_verified(check, kind, key):
+    verdict = check(f"{BASE}network-type={kind}\n{key}=Parse\ncustom-lib-path=a.so")
+    assert verdict.status == 0
+    assert "custom parser Parse" in verdict.gaps["deepstream check"]
+
+
+def test_a_label_file_that_is_not_there(pytester, check):
+    text = BASE + "labelfile-path=labels.txt\n"
+    assert "labels.txt is there where" in check(text).gaps["deepstream check"]
+    (pytester.path / "m.onnx").touch()
+    assert check(text).errors == ["consumer-file-unverified"]
+    assert check(text + "network-type=100").errors == []
 
 
 @pytest.mark.parametrize("blank", ["\n", " \r\n"])

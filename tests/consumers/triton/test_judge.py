@@ -8,6 +8,7 @@ from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.consumers.triton.parse import parse
 from pytest_trt.consumers.triton.settings import judge_settings
 from pytest_trt.facts.base import UNKNOWN
+from pytest_trt.facts.findings import Finding
 
 BATCHED = same("1..8 3")
 OPEN = same("1..8 2..16")
@@ -276,6 +277,7 @@ def test_no_config_raises_with_another_cases_engine():
         for document in documents
         for auto_complete in (True, False)
         for finding in judge_engine(document, contract, auto_complete=auto_complete)
+        if isinstance(finding, Finding)
     }
     assert len(rules) == 11
 

@@ -153,7 +153,7 @@ def test_a_consumers_label_file(history, key):
     history.engine(), history.write("served.txt", texts[key])
     history.write("pytest-trt.toml", f'models.m.{key} = "served.txt"')
     history.write("labels.txt", "cat\ndog\n"), history.release()
-    history.write("labels.txt", "cat\r\ndog")
+    history.write("labels.txt", "cat\ndog")
     assert changes(history.judge()) == []
     history.write("labels.txt", "dog\ncat\n")
     assert changes(history.judge()) == ["labels, 0: cat -> dog, 1: dog -> cat"]
@@ -209,9 +209,12 @@ def test_the_key_is_pointed_to_another_config(history):
     assert history.judge().errors == [RULE]
 
 
-def test_a_config_that_git_lacks_is_not_verified(history, change):
+def test_a_config_that_git_lacks_has_to_be_committed(history, change):
     history.write(".gitignore", "models/")
-    verdict = change(config(), config(2))
+    assert change(config(), config(2)).errors == ["served-contract-unverified"]
+    history.write(".gitignore", "*.plan"), history.git.commit()
+    verdict = history.run(SELECT, "--trt-against=HEAD~")
+    assert verdict.status == 0
     assert "the ref has no such file" in verdict.gaps["models/m/1/model.plan::contract"]
 
 
