@@ -16,6 +16,7 @@ from pytest_trt.facts.text import names, quote
 Group = dict[str, tuple[int, str | None]]
 _Groups = dict[str, Group]
 _ABOUT_A_MODEL = re.compile(r"(model|onnx|uff|tlt|gie|net|network|infer|input|batch|output-blob)-")
+MAX_KEYS = 1000  # Of different names. Each is compared with all that nvinfer knows.
 _ESCAPES = {"s": " ", "n": "\n", "t": "\t", "r": "\r", "\\": "\\", ";": ";"}
 
 
@@ -110,6 +111,8 @@ def read(path: Path, label: str) -> Properties:
     groups = _yaml(text, label) if yaml else _key_file(text, label)
     if "property" not in groups:
         raise _another_kind(groups, label)
+    if len({key for group in groups.values() for key in group}) > MAX_KEYS:
+        raise ConfigError(label, None, f"it has over {MAX_KEYS:,} different keys, the limit.")
     entries = groups["property"]
     remedy = "Name the file of nvinfer's config-file-path."
     if "target-unique-ids" in entries or "network-input-shape" in entries:

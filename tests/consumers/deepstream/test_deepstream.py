@@ -197,8 +197,9 @@ def test_only_a_key_file_has_input_dims(check):
         ("a.yml", "[" * 5000, None, "nested"),
         ("a.txt", "; a comment\n" + BASE, 1, "# comment"),
         ("a.yml", "property:\n  gpu-id: 0\n  batch-size=1\n\n  onnx-file: m", 3, "not YAML"),
+        ("a.txt", BASE + "".join(f"key-{n}=1\n" for n in range(1000)), None, "1,000 different"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_what_is_no_nvinfer_config(check, name, text, line, said):
     verdict = check(text, name=name)
