@@ -17,7 +17,7 @@ from pytest_trt.rules.accuracy.samples import Pieces, first_misfit, join
 from pytest_trt.rules.accuracy.verdict import invalid
 from pytest_trt.session import ModelSession
 from pytest_trt.session.executor import WrongResult
-from pytest_trt.session.onnx_model import Refused
+from pytest_trt.session.onnx_model import InputsRefused
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def gather(
 def _answers(file: DataFile, model: Answerer, wanted: Collection[str]) -> Arrays:
     try:
         return file.answers(model.bindings, model.run, wanted)
-    except (WrongResult, Refused) as blocked:
+    except (WrongResult, InputsRefused) as blocked:
         where = f"\nThe inputs are those of {quote(file.name)}."
         findings = (replace(each, message=each.message + where) for each in blocked.findings)
         raise type(blocked)(*findings) from None
