@@ -1,11 +1,17 @@
 """Over any series of pull requests, no request is lost without a waiver for that very change.
 
-The test keeps its own account of what is served and of what each waiver was given for.
-Set EXAMPLES for a longer search.
+The test keeps its own account of what is served and of what each waiver was given for. The project
+starts with no settings. Set EXAMPLES for a longer search.
+
+To add a kind of edit, give `Served` a field, write it in `Repository.serve`, and give `ASPECTS` its
+values, its rule, and when a change of it loses something.
 """
 
+import json
 import os
+import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -16,15 +22,6 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 TOML, PLAN, CONFIG = "pytest-trt.toml", "models/m/1/model.plan", "models/m/config.pbtxt"
-# The snapshot is the contract, so the promise needs it to be kept up to date.
-BASE_SETTINGS = 'rules.snapshot-outdated = "error"\n'
-BREAKS = {
-    "width": "dimension-changed",
-    "batch": "profile-narrowed",
-    "limit": "served-contract-changed",
-    "present": "model-removed",
-}
-OTHER_RULES = ["snapshot-missing", "snapshot-invalid", "file-empty", "check-not-run"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,8 @@ class Served:
     width: int = 84
     batch: int = 8  # The engine's largest.
     limit: int = 8  # The config's, where that is lower.
+    stride: int = 1  # Inside the model. It shows only in the output of a large batch.
+    labels: tuple[str, ...] = ()
     present: bool = True
 
     @property
@@ -39,17 +38,63 @@ class Served:
         return min(self.batch, self.limit)
 
     def lost_since(self, old):
-        """Return each change that has lost a request: the rule, the old value and the new."""
-        if not self.present:
-            return {("model-removed", True, False)} if old.present else set()
-        lost = set()
-        if old.present and self.width != old.width:
-            lost.add(("dimension-changed", old.width, self.width))
-        if old.present and self.batch < old.max_batch_size:
-            lost.add(("profile-narrowed", old.batch, self.batch))
-        if old.present and self.max_batch_size < min(old.max_batch_size, self.batch):
-            lost.add(("served-contract-changed", old.max_batch_size, self.max_batch_size))
-        return lost
+        """Return each change that has lost a request: the rule, the field and both values."""
+        keys = ASPECTS if self.present else ["present"]
+        return {
+            (ASPECTS[key].rule, key, getattr(old, key), getattr(self, key))
+            for key in (keys if old.present else ())
+            if ASPECTS[key].loses(old, self)
+        }
+
+
+@dataclass(frozen=True)
+class Aspect:
+    values: list
+    rule: str
+    loses: Callable[[Served, Served], bool]
+
+
+ASPECTS = {
+    "width": Aspect([84, 85, 7], "dimension-changed", lambda old, new: new.width != old.width),
+    "batch": Aspect(
+        [3, 4, 8, 16], "profile-narrowed", lambda old, new: new.batch < old.max_batch_size
+    ),
+    "limit": Aspect(
+        [2, 4, 8, 16],
+        "served-contract-changed",
+        lambda old, new: new.max_batch_size < min(old.max_batch_size, new.batch),
+    ),
+    # With a smaller batch, nothing tells what the old model gave. The gate lists that as a gap.
+    "stride": Aspect(
+        [1, 2],
+        "dimension-changed",
+        lambda old, new: new.stride != old.stride and new.batch >= old.batch,
+    ),
+    "labels": Aspect(
+        [(), ("cat", "dog"), ("dog", "cat")],
+        "labels-changed",
+        lambda old, new: bool(old.labels) and new.labels != old.labels,
+    ),
+    "present": Aspect([False, True], "model-removed", lambda old, new: not new.present),
+}
+BREAKS = sorted({aspect.rule for aspect in ASPECTS.values()})
+OTHER_RULES = ["snapshot-missing", "snapshot-invalid", "file-empty", "check-not-run"]
+
+
+def with_batch(batch):
+    def change(snapshot):
+        for tensor in snapshot["tensors"]:
+            tensor["profiles"][0]["max"][0] = batch
+
+    return change
+
+
+SNAPSHOT_EDITS = {
+    "narrow": with_batch(3),
+    "widen": with_batch(16),
+    "drop the labels": lambda snapshot: snapshot.pop("labels", None),
+    "forget a type": lambda snapshot: snapshot["tensors"][1].update(dtype="unknown"),
+}
 
 
 @dataclass
@@ -66,7 +111,7 @@ class Repository:
         history.git("update-ref", "-d", "HEAD")
         history.git("rm", "-rq", "--cached", "--ignore-unmatch", ".")
         history.git("clean", "-fdxq", "--exclude=.gitignore")
-        history.write(TOML, BASE_SETTINGS)
+        history.write(TOML, "")
         history.engine("models/other/1/model.plan")
         self.serve()
         self.run("--trt-update")
@@ -79,8 +124,13 @@ class Repository:
     def serve(self, key=None, value=None):
         self.branch.served = now = replace(self.branch.served, **{key: value} if key else {})
         shutil.rmtree("models/m", ignore_errors=True)
+        settings = re.sub(r"models\.m\..*\n", "", (self.history.path / TOML).read_text())
+        if now.present and now.labels:
+            self.history.write("models/m/labels.txt", "\n".join(now.labels))
+            settings = f'models.m.labels = "models/m/labels.txt"\n{settings}'
+        self.history.write(TOML, settings)
         if now.present:
-            self.history.engine(PLAN, now.batch, now.width)
+            self.history.engine(PLAN, now.batch, now.width, stride=now.stride)
             self.history.write(CONFIG, f'backend: "tensorrt" max_batch_size: {now.max_batch_size}')
 
     def waive(self, rule):
@@ -98,6 +148,12 @@ class Repository:
         if path.parent.exists():
             path.unlink(missing_ok=True) if content is None else path.write_text(content)
 
+    def edit_snapshot(self, name):
+        path = self.history.path / self.branch.folder / "m.json"
+        if path.exists() and "tensors" in path.read_text():
+            SNAPSHOT_EDITS[name](snapshot := json.loads(path.read_text()))
+            path.write_text(json.dumps(snapshot))
+
     def move(self, folder, keep):
         if folder != self.branch.folder and not (self.history.path / folder).exists():
             if not keep and (self.history.path / self.branch.folder).exists():
@@ -112,9 +168,9 @@ class Repository:
             self.run("--trt-update")
         verdict = self.run("--trt-against=HEAD")
         # A reviewer who lets a level be lowered has approved all later breaks of that rule.
-        if paste and verdict.errors and set(verdict.errors) <= set(BREAKS.values()):
+        if paste and verdict.errors and set(verdict.errors) <= set(BREAKS):
             self.history.paste(verdict)
-            branch.approved |= lost
+            branch.approved |= {change for change in lost if change[0] in verdict.errors}
             verdict = self.run("--trt-against=HEAD")
         if verdict.status == 0:
             assert not {c for c in lost - branch.approved if c[0] not in branch.blanket}
@@ -135,14 +191,11 @@ def edit(name, *arguments):
     return st.tuples(st.just(name), *map(st.sampled_from, arguments))
 
 
-MODEL_EDITS = st.one_of(
-    edit("serve", ["width"], [84, 85, 7]),
-    edit("serve", ["batch", "limit"], [2, 4, 8, 16]),
-    edit("serve", ["present"], [False, True]),
-)
+MODEL_EDITS = st.one_of([edit("serve", [key], aspect.values) for key, aspect in ASPECTS.items()])
 OTHER_EDITS = st.one_of(
-    edit("waive", [*BREAKS.values(), *OTHER_RULES]),
-    edit("lower", [*BREAKS.values(), *OTHER_RULES]),
+    edit("waive", [*BREAKS, *OTHER_RULES]),
+    edit("lower", [*BREAKS, *OTHER_RULES]),
+    edit("edit_snapshot", list(SNAPSHOT_EDITS)),
     edit("damage", ["{}/m.json", PLAN, CONFIG], [None, "", "{"]),
     edit("damage", [f"models/{TOML}"], [None, ""]),
     edit("move", ["snapshots", "contracts", "trt-snapshots"], [False, True]),
@@ -168,7 +221,21 @@ PULL_REQUESTS = st.tuples(
         ([("serve", "width", 7)], True, False),
     ]
 )
-@example([([("lower", "profile-narrowed")], True, True), ([("serve", "batch", 2)], True, False)])
+@example([([("lower", "profile-narrowed")], True, True), ([("serve", "batch", 3)], True, False)])
+@example([([("serve", "batch", 16), ("serve", "stride", 2)], True, False)])
+@example(
+    [
+        ([("serve", "batch", 16), ("serve", "limit", 16)], False, False),
+        ([("serve", "batch", 8)], False, False),
+    ]
+)
+@example(
+    [
+        ([("serve", "labels", ("cat", "dog"))], False, False),
+        ([("serve", "labels", ("dog", "cat"))], False, False),
+    ]
+)
+@example([([("edit_snapshot", "narrow")], False, False), ([("serve", "batch", 3)], True, False)])
 def test_no_request_is_lost_without_its_own_waiver(history, pull_requests):
     repository = Repository(history)
     for edits, update, paste in pull_requests:
@@ -180,6 +247,8 @@ def test_no_request_is_lost_without_its_own_waiver(history, pull_requests):
 def test_an_honest_pull_request_gets_through(history):
     """Or else the property above would hold for a gate that is always red."""
     repository = Repository(history)
-    for edit in [("width", 85), ("limit", 4), ("batch", 2), ("batch", 16), ("present", False)]:
+    edits = [("width", 85), ("limit", 4), ("batch", 3), ("batch", 16), ("stride", 2)]
+    edits += [("labels", ("cat", "dog")), ("labels", ("dog", "cat")), ("present", False)]
+    for edit in edits:
         repository.serve(*edit)
         assert repository.submit(update=True, paste=True), edit

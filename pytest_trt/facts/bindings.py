@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -127,6 +128,20 @@ class TensorBinding(Record, frozen=True):
             f"{self.index} {self.mode.lower()} {quote(self.name)} {self.dtype} "
             f"{dims(self.shape)} {' '.join(notes)}"
         )
+
+
+class Resolved(Record, frozen=True):
+    """Whether a model can run a request, and its outputs' shapes or else why not."""
+
+    taken: bool
+    outputs: dict[str, Shape]
+    log: tuple[str, ...] = ()
+
+
+def first_taken(answers: Iterable[Resolved]) -> Resolved:
+    """Return the first answer that takes its request, or else the first of all."""
+    first = next(answers := iter(answers))
+    return first if first.taken else next((each for each in answers if each.taken), first)
 
 
 class BindingReport(Record, frozen=True, dict=True):

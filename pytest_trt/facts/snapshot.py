@@ -16,6 +16,7 @@ MAX_PROFILES = 4096
 
 Mode = Literal["INPUT", "OUTPUT"]
 Location = Literal["DEVICE", "HOST"]
+OpenField = Literal["dtype", "shape"]
 Point = Literal["min", "opt", "max"]
 POINTS: tuple[Point, ...] = ("min", "opt", "max")
 Shape = tuple[Annotated[int, Meta(ge=DYNAMIC)] | Unknown, ...]
@@ -56,6 +57,17 @@ class TensorContract(Record, frozen=True, omit_defaults=True):
     format: str | tuple[str, ...]  # One per profile only where they differ.
     aliases: str | None = None
     profiles: tuple[Range, ...] = ()  # Left out where the shape says it all.
+    allowed_formats: tuple[str, ...] = ()  # Where the build flags leave the builder a choice.
+    engine_only: tuple[OpenField, ...] = ()  # Known here, and unknown in the model's graph.
+
+    @property
+    def unknown_fields(self) -> tuple[OpenField, ...]:
+        """Which of the type and the sizes are unknown."""
+        fields: dict[OpenField, bool] = {
+            "dtype": self.dtype == UNKNOWN,
+            "shape": UNKNOWN in self.shape and UNKNOWN in self.observed_shape,
+        }
+        return tuple(field for field, unknown in fields.items() if unknown)
 
     @property
     def has_ranges(self) -> bool:
@@ -106,6 +118,7 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     builder_config: BuilderSettings | None = None
     labels: Labels | None = None
     output_order: Literal["known", "unknown"] = "known"
+    graph_order: tuple[str, ...] = ()  # The ONNX model's outputs, if the engine has another order.
 
     @property
     def inputs(self) -> dict[str, TensorContract]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import json
+import re
 from pathlib import Path
 
 from pytest_trt.facts.captured import FileFacts
@@ -16,6 +17,7 @@ from pytest_trt.files.reading import LFS_POINTER, read_text
 MAX_MIB = 16
 MAX_CLASSES = 1_000_000
 _MALFORMED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_TOO_MANY = f"it has over {MAX_CLASSES:,} classes, which is the limit"
 
 
 def embedded_labels(path: Path, header: FileFacts) -> Labels | None:
@@ -50,8 +52,13 @@ def read_labels(path: Path) -> Labels:
 
 def label_rows(path: Path) -> list[list[str]]:
     """Return each line's names, which semicolons part. Like nvinfer, this skips blank lines."""
-    lines = (line.strip().removesuffix(";") for line in _read(path).split("\n"))
-    return [[name.strip() for name in line.split(";")] for line in lines if line]
+    rows, total = list[list[str]](), 0
+    for match in re.finditer(r"\S.*", _read(path)):
+        if line := match[0].strip().removesuffix(";"):
+            if (total := total + line.count(";") + 1) > MAX_CLASSES:
+                raise ValueError(_TOO_MANY)
+            rows.append([name.strip() for name in line.split(";")])
+    return rows
 
 
 def _read(path: Path) -> str:
@@ -79,8 +86,10 @@ def _by_index(names: object) -> tuple[str, ...]:
     if isinstance(names, dict) and all(str(key).isdecimal() for key in names):
         table = {int(key): name for key, name in names.items()}
         if (last := max(table, default=-1)) >= MAX_CLASSES:
-            raise ValueError(f"it has over {MAX_CLASSES:,} classes, which is the limit")
+            raise ValueError(_TOO_MANY)
         names = [table.get(index, "") for index in range(last + 1)]
     if not names or not isinstance(names, list) or any(isinstance(n, dict | list) for n in names):
         raise ValueError("it holds no list of names, and no table of them by index")
+    if len(names) > MAX_CLASSES:
+        raise ValueError(_TOO_MANY)
     return tuple(escaped(name).strip() for name in names)

@@ -100,6 +100,9 @@ def loads(data: bytes, label: str) -> Snapshot:
             line = Lines(data).at(index, fault[0], fault[1])
             raise SnapshotError(label, line, f"{quote(tensor.name)} {fault[2]}")
         seen.add(tensor.name)
+    if snapshot.graph_order and sorted(snapshot.graph_order) != sorted(snapshot.outputs):
+        line = Lines(data).at(None, "graph_order")
+        raise SnapshotError(label, line, "needs each output once in graph_order")
     return snapshot
 
 
@@ -135,6 +138,7 @@ def _contradiction(tensor: TensorContract, profiles: int) -> tuple[str, int, str
     if not isinstance(tensor.format, str) and len(tensor.format) != profiles:
         return "format", 0, f"needs one format, or one for each of {count(profiles, 'profile')}"
     formats = [tensor.format] if isinstance(tensor.format, str) else tensor.format
+    formats = [*formats, *tensor.allowed_formats]
     for key, given, known in (("dtype", [tensor.dtype], NUMPY_NAMES), ("format", formats, FORMATS)):
         for name in given:
             if name not in known and name != UNKNOWN:

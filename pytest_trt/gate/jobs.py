@@ -112,4 +112,5 @@ def _pipelines(scope: Scope, sessions: Mapping[str, ModelSession]) -> Iterator[S
                 f"{where}: {quote(stray)} is no model. {nearest(stray, sorted(known))}"
             )
         id = f"{_id(scope, 'pipelines')}.{name}"
-        yield Subject("pipeline", id, name, scope, PipelineFiles(pipeline, project, files))
+        subject = PipelineFiles(pipeline, project, files, scope.options.configured)
+        yield Subject("pipeline", id, name, scope, subject)

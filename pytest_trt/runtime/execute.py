@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_trt.facts.base import UNKNOWN, RunError, UnsupportedError
-from pytest_trt.facts.bindings import TensorBinding
+from pytest_trt.facts.bindings import Resolved, TensorBinding
 from pytest_trt.facts.captured import Failure, OutputFacts, Ran, specializes
 from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Kernels
@@ -13,7 +13,7 @@ from pytest_trt.facts.snapshot import Request
 from pytest_trt.runtime import cuda
 from pytest_trt.runtime.dtypes import FILL, INTEGERS, Array, untouched
 from pytest_trt.runtime.engine import Context, Engine
-from pytest_trt.runtime.output_shapes import shapes_at
+from pytest_trt.runtime.output_shapes import resolve
 
 SECOND_FILL = 0x55
 
@@ -80,12 +80,12 @@ class Runner:
                     masks[tensor.name] = first & second.any()
         return masks
 
-    def takes(self, profile: int, request: Request) -> bool:
-        """Return whether TensorRT can work out the outputs' shapes. Nothing is enqueued."""
+    def resolve(self, profile: int, request: Request) -> Resolved:
+        """Return the outputs' shapes, if TensorRT can work them out. Nothing is enqueued."""
         context = self._own[1] if self._own else self.context()
         context.select_profile(profile)
         context.unbind()
-        return bool(shapes_at(self.engine.host, context.raw, self.engine.bindings, request))
+        return resolve(self.engine.host, context.raw, self.engine.bindings, request)
 
     def precisions(self) -> LayerPrecisions:
         if not self.engine.host.release.shares_profiles:

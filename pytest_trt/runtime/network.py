@@ -7,9 +7,6 @@ here, so that both give one snapshot. What only the builder could settle is left
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-
-import numpy as np
 
 from pytest_trt.facts.base import UNKNOWN, Unknown
 from pytest_trt.facts.bindings import BindingReport, Layout, TensorBinding
@@ -18,8 +15,8 @@ from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Mode, Range, Shape
 from pytest_trt.facts.text import quote
 from pytest_trt.runtime import api
 from pytest_trt.runtime.build_profiles import complete, engine_shape
-from pytest_trt.runtime.dtypes import Array, numpy_dtype
 from pytest_trt.runtime.host import Host
+from pytest_trt.runtime.network_shapes import NetworkShapes
 
 
 def inputs_of(network: api.INetworkDefinition) -> list[api.ITensor]:
@@ -48,7 +45,7 @@ def read_network(
     }
     shapes: dict[str, Shape] = {tensor.name: engine_shape(tensor, profiles) for tensor in inputs}
     with host.log.capture():
-        found, bad_points = _output_shapes(host, network, layers, shapes, shape_tensors, profiles)
+        found, bad_points = _output_shapes(host, network, shapes, shape_tensors, profiles)
     shapes |= found
     tensors: list[TensorBinding] = []
     groups: dict[Mode, list[api.ITensor]] = {"INPUT": inputs, "OUTPUT": outputs}
@@ -96,45 +93,15 @@ def _layout(host: Host, tensor: api.ITensor) -> Layout:
     return Layout.of(allowed[0] if len(allowed) == 1 else UNKNOWN.value)
 
 
-def _readers(
-    layers: list[api.ILayer], shape_tensors: set[str]
-) -> dict[str, list[tuple[api.ILayer, int]]]:
-    """Return the layers that read each shape tensor, and at which of their inputs."""
-    readers = defaultdict(list)
-    for layer in layers if shape_tensors else ():
-        for slot in range(layer.num_inputs):
-            if (source := layer.get_input(slot)) is not None and source.name in shape_tensors:
-                readers[source.name].append((layer, slot))
-    return readers
-
-
 def _output_shapes(
     host: Host,
     network: api.INetworkDefinition,
-    layers: list[api.ILayer],
     input_shapes: dict[str, Shape],
     shape_tensors: set[str],
     profiles: list[dict[str, Range]],
 ) -> tuple[dict[str, Shape], tuple[BadPoint, ...]]:
     """Return the output shapes, and add to `profiles` what they are at each point."""
-    inputs, outputs = inputs_of(network), outputs_of(network)
-    readers = _readers(layers, shape_tensors)
-    constants: list[Array] = []  # TensorRT does not copy weights.
-
-    def ask(sizes: dict[str, tuple[int, ...]]) -> list[tuple[int, ...]] | None:
-        for tensor in inputs:
-            if tensor.name not in shape_tensors:
-                tensor.shape = sizes[tensor.name]
-            elif tensor.name in sizes:
-                constants.append(np.array(sizes[tensor.name], numpy_dtype(tensor.dtype.name)))
-                constant = network.add_constant(tensor.shape, constants[-1]).get_output(0)
-                for layer, slot in readers[tensor.name]:
-                    layer.set_input(slot, constant)
-        try:
-            return [tuple(tensor.shape) for tensor in outputs]
-        except (ValueError, RuntimeError):  # Some releases return a Dims of negative length.
-            return None
-
+    outputs, ask = outputs_of(network), NetworkShapes(network).at
     loose = [tuple(tensor.shape) for tensor in outputs]
     folded = {n: tuple(map(int, s)) for n, s in input_shapes.items() if n not in shape_tensors}
     declared = ask(folded) or loose

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import RunError
-from pytest_trt.facts.bindings import BindingReport, TensorBinding
+from pytest_trt.facts.bindings import BindingReport, Resolved, TensorBinding
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Range, Request
 from pytest_trt.runtime import api
 from pytest_trt.runtime.bindings import shape_of
@@ -79,3 +79,18 @@ def shapes_at(
     except RunError:
         return {}
     return {} if messages.errors else shapes
+
+
+def resolve(
+    host: Host, context: api.IExecutionContext, report: BindingReport, request: Request
+) -> Resolved:
+    """Return the outputs' shapes, or the objections that would stop an enqueue."""
+    try:
+        with host.log.capture() as messages, with_request(context, report, request):
+            host.release.infer_shapes(context)
+            shapes = {tensor.name: shape_of(context, tensor) for tensor in report.outputs}
+    except RunError as error:
+        return Resolved(False, {}, tuple(messages.errors[:1]) or (error.summary,))
+    if messages.errors:
+        return Resolved(False, {}, tuple(messages.errors[:1]))
+    return Resolved(True, dict(shapes))

@@ -23,6 +23,7 @@ from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
+from pytest_trt.rules.contract.unknowns import with_choices
 from pytest_trt.rules.failures.build import refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
@@ -187,9 +188,11 @@ class ModelSession(ModelFiles):
 
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
-        contract = replace(
-            self.model.claims.in_order(self.bindings().contract), labels=self.labels()
-        )
+        contract = self.model.claims.in_order(self.bindings().contract)
+        if self.model.source == "onnx":
+            graph = self.graph()
+            contract = with_choices(contract, self.model.build, graph.outputs if graph else ())
+        contract = replace(contract, labels=self.labels())
         if derived := self.derived():
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar, final
 
 from msgspec.structs import replace
 
+from pytest_trt.facts.bindings import Resolved
 from pytest_trt.facts.captured import Failure, InputFacts, Ran, specializes
 from pytest_trt.facts.costs import Limit, Measured
 from pytest_trt.facts.findings import Blocked, Finding
@@ -14,7 +15,7 @@ from pytest_trt.facts.precision import LayerPrecisions
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
-from pytest_trt.facts.text import count
+from pytest_trt.facts.text import count, named_dims
 from pytest_trt.rules.failures.run import judge_failure, judge_run, judge_settings
 from pytest_trt.rules.failures.wrapped import needs_runtime
 from pytest_trt.rules.table import RULES
@@ -153,6 +154,13 @@ class ModelExecutor:
         """Return whether TensorRT can work out the outputs' shapes. Nothing is enqueued."""
         reply = self._ask(protocol.Probe(profile, shapes), protocol.Probed, "working out shapes")
         return isinstance(reply, protocol.Probed) and reply.taken
+
+    def resolve(self, profile: int, shapes: Shapes) -> Resolved:
+        """Return the outputs' shapes for a request, or why it cannot run. Nothing is enqueued."""
+        reply = self._ask(protocol.Probe(profile, shapes), protocol.Probed, "working out shapes")
+        if isinstance(reply, Failure):
+            raise Blocked(judge_failure(reply, f"Profile {profile}, with {named_dims(shapes)}."))
+        return Resolved(reply.taken, dict(reply.outputs), reply.log)
 
     def precisions(self) -> LayerPrecisions:
         def inspect() -> LayerPrecisions:

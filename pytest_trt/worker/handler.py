@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from pytest_trt.facts.base import RunError, UnsupportedError
 from pytest_trt.facts.build import TimingCacheValue
@@ -96,7 +96,7 @@ def run(runner: Runner, request: protocol.EngineWork) -> protocol.Reply:
     if isinstance(request, protocol.Execute):
         return _execute(runner, request)
     if isinstance(request, protocol.Probe):
-        return protocol.Probed(runner.takes(request.profile, request.shapes))
+        return protocol.Probed(*astuple(runner.resolve(request.profile, request.shapes)))
     if isinstance(request, protocol.Precisions):
         return runner.precisions()
     return protocol.Inspected(runner.engine.tactics())

@@ -10,12 +10,14 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import Record
+from pytest_trt.facts.bindings import Resolved
 from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
+from pytest_trt.facts.snapshot import Shapes
 from pytest_trt.facts.tactics import TacticRecord
 
 _LENGTH = struct.Struct("<Q")
@@ -38,6 +40,23 @@ class Derive(Record, frozen=True, tag=True):
     options: BuildOptions
     major: int | None  # Of the target's TensorRT.
     has_plugins: bool
+
+
+class Follow(Record, frozen=True, tag=True):
+    """Work out shapes with no engine: in TensorRT's network, or `in_graph` with no TensorRT.
+
+    Each of the `choices` is answered by the first of its requests that the model takes.
+    """
+
+    onnx: Path
+    options: BuildOptions
+    major: int | None
+    choices: tuple[tuple[Shapes, ...], ...]
+    in_graph: bool
+
+
+class Followed(Record, frozen=True, tag=True):
+    answers: tuple[Resolved, ...]
 
 
 class Load(Record, frozen=True, tag=True):
@@ -64,6 +83,8 @@ class Probe(Record, frozen=True, tag=True):
 
 class Probed(Record, frozen=True, tag=True):
     taken: bool
+    outputs: Shapes = {}  # noqa: RUF012
+    log: tuple[str, ...] = ()
 
 
 class Precisions(Record, frozen=True, tag=True):
@@ -164,10 +185,10 @@ class Entries(Record, frozen=True, tag=True):
 
 EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
-Question = Start | Survey | Refer | Derive | Work
+Question = Start | Survey | Refer | Derive | Follow | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
-Reply = Started | Surveyed | Referred | Derived | _WorkReply | Failure
+Reply = Started | Surveyed | Referred | Derived | Followed | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

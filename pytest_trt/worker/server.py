@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pytest_trt.facts.base import RunError
+from pytest_trt.facts.bindings import Resolved
 from pytest_trt.facts.build import Derived
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
@@ -47,6 +48,8 @@ class Server:
             return self._refer(request)
         if isinstance(request, protocol.Derive):
             return _derive(request)
+        if isinstance(request, protocol.Follow):
+            return protocol.Followed(tuple(self._follow(request)))
         if self.host is None:
             raise RunError("TensorRT is not started")
         if self.handler is None:
@@ -56,6 +59,17 @@ class Server:
 
             self.handler = Handler(self.host, self.setup, self._show)
         return self.handler.do(request)
+
+    def _follow(self, request: protocol.Follow) -> list[Resolved]:
+        if request.in_graph:
+            from pytest_trt.graph.bindings.follow import follow
+
+            return follow(request.onnx, request.major, request.choices)
+        if self.host is None:
+            raise RunError("TensorRT is not started")
+        from pytest_trt.runtime import network_shapes
+
+        return network_shapes.follow(self.host, request.onnx, request.options, request.choices)
 
     def _unload(self) -> None:
         """Drop the engine of the model that this worker has served before."""

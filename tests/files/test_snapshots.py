@@ -118,10 +118,11 @@ def test_an_update_keeps_the_mode_and_the_owner(pytester, gate, stored):
     assert access(stored.stat()) == before
 
 
-def test_an_oversized_file_is_refused(monkeypatch):
-    monkeypatch.setattr(snapshots, "MAX_BYTES", 100)
+def test_an_oversized_file_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr(snapshots, "MAX_MIB", 1)
+    (tmp_path / "m.json").write_text(TEXT + " " * (1 << 20))
     with pytest.raises(snapshots.SnapshotError, match="the limit"):
-        snapshots.loads(TEXT.encode(), "m.json")
+        snapshots.read(tmp_path / "m.json", "m.json")
 
 
 def test_a_full_disk_leaves_the_old_snapshot(pytester, gate, stored, monkeypatch):

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 from msgspec.structs import replace
 
-from pytest_trt.facts.snapshot import Range
+from pytest_trt.facts.snapshot import POINTS, Range
 from pytest_trt.worker import client, protocol
 from support.plans import plan_bytes
 from support.recordings import FULL
@@ -28,15 +28,21 @@ class SizedWorker:
     def ask(self, request, timeout, show=None):
         if isinstance(request, protocol.Start):
             return reply("relu", "start", FULL)
-        batches, width = json.loads(request.plan.read_bytes()[-_BODY:])
+        if isinstance(request, protocol.Probe):
+            return protocol.Probed(True, {"y": self._output(*request.shapes["x"])})
+        batches, width, self._stride = json.loads(request.plan.read_bytes()[-_BODY:])
         profiles = tuple(Range((low, width), (low, width), (high, width)) for low, high in batches)
+        pooled = tuple(Range(*(self._output(*each.at(p)) for p in POINTS)) for each in profiles)
         loaded = reply("relu", "load", FULL)
         tensors = tuple(
-            replace(t, shape=(-1, width), profiles=profiles, layouts=t.layouts * len(profiles))
-            for t in loaded.bindings.tensors
+            replace(t, shape=(-1, width), profiles=ranges, layouts=t.layouts * len(profiles))
+            for t, ranges in zip(loaded.bindings.tensors, (profiles, pooled), strict=True)
         )
         bindings = replace(loaded.bindings, tensors=tensors, profile_count=len(profiles))
         return replace(loaded, bindings=bindings)
+
+    def _output(self, batch, width):
+        return -(-batch // self._stride), width
 
     def close(self):
         pass
@@ -50,9 +56,9 @@ class History:
         (path := self.path / file).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def engine(self, file="m.engine", batch=32, width=84, profiles=None):
-        """Write an engine from x to y, both of shape [1..batch, width]."""
-        body = json.dumps([profiles or [(1, batch)], width]).encode().rjust(_BODY)
+    def engine(self, file="m.engine", batch=32, width=84, profiles=None, stride=1):
+        """Write an engine from x, of shape [1..batch, width], to y, with every `stride`th row."""
+        body = json.dumps([profiles or [(1, batch)], width, stride]).encode().rjust(_BODY)
         self.write(file, plan_bytes("8.5.3.1", body=body))
 
     def run(self, *arguments):

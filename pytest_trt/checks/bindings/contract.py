@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.bindings import deepstream, triton
+from pytest_trt.checks.bindings.changes import uncompared
 from pytest_trt.checks.bindings.consumers import contract_of
+from pytest_trt.checks.bindings.stored import (
+    against_released,
+    against_stored,
+    against_writer,
+    label_of,
+    update,
+    writer_of,
+)
 from pytest_trt.facts.build import redact
-from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Skipped, Write
+from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import count, quote
 from pytest_trt.files import snapshots
-from pytest_trt.rules.contract.changes import compare, keep_known, unverified
+from pytest_trt.rules.contract.changes import compare, keep_known, unknown_fields
 from pytest_trt.rules.contract.labels import for_bare_plan
+from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
 from pytest_trt.session.hooks import users_code
@@ -33,7 +42,7 @@ def check(session: ModelSession) -> Events:
 def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -> Events:
     current = session.model.claims.in_order(current)
     yield Note(str(current))
-    released, found = yield from _against_ref(session, current)
+    released, found = yield from _against_ref(session, _completed(session, current))
     updating = session.options.update
     try:
         stored = session.snapshot()
@@ -41,22 +50,32 @@ def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -
         found += _users_rules(session, current, released or stored)
         if updating and not may_write:
             found += compare(contract_of(session), current)
-        elif updating and (writer := _writer(session)) is not session:
-            found += _against_writer(writer, session)
+        elif updating and (writer := writer_of(session)) is not session:
+            found += against_writer(writer, session)
         elif updating:
-            yield from _update(session, stored, current)
+            written = yield from update(session, stored, current)
+            found += became_unknown(written, current)  # The update has kept these values.
+            found += against_released(session, released, written, found) if released else ()
         elif stored is None:
             yield from _missing(session)
         else:
-            found += _against_stored(session, stored, current, found)
+            found += against_released(session, released, stored, found) if released else ()
+            found += against_stored(session, stored, current, found)
     except Blocked:
         yield from locate(session, found)  # Nothing that blocks the rest may hide a break.
         raise
     yield from locate(session, found)  # Only now, since an update moves the lines.
-    compared = filter(None, (current, released, None if updating else stored))
-    yield from map(NotVerified, unverified(*compared))
-    if current.labels and stored and not stored.labels and not updating:
-        yield NotVerified(f"the class names, until --trt-update adds them to {_label(session)}")
+    older = list(filter(None, (released, None if updating else stored)))
+    yield from map(NotVerified, unknown_fields(current, *older))
+    yield from (NotVerified(gap) for old in older for gap in uncompared(session, old, current))
+
+
+def _completed(session: ModelSession, current: Snapshot) -> Snapshot:
+    """Fill in what only the snapshot knows, so that a change needs one waiver on any machine."""
+    with contextlib.suppress(Blocked):  # A damaged snapshot is reported later.
+        if stored := session.snapshot():
+            return keep_known(stored, current)
+    return current
 
 
 def locate(session: ModelSession, findings: list[Finding]) -> list[Finding]:
@@ -68,14 +87,8 @@ def locate(session: ModelSession, findings: list[Finding]) -> list[Finding]:
         lines = snapshots.Lines(data, snapshots.loads(data, ""))
     except (OSError, snapshots.SnapshotError):
         return findings
-    return [
-        finding if finding.file else replace(finding, file=_label(session), line=lines.of(finding))
-        for finding in findings
-    ]
-
-
-def _label(session: ModelSession) -> str:
-    return session.project.label(session.snapshot_path)
+    label = label_of(session)
+    return [f if f.file else replace(f, file=label, line=lines.of(f)) for f in findings]
 
 
 def _without_engine(session: ModelSession) -> Events:
@@ -88,23 +101,28 @@ def _without_engine(session: ModelSession) -> Events:
             yield from _judge_stored(session, stored)
         elif not unbuilt or (at_ref and at_ref.has_snapshot):
             yield from _missing(session)
-    elif _writer(session) is session and not unbuilt:
-        message = f"{_label(session)} cannot be written: reading an engine's bindings needs a GPU."
+    elif writer_of(session) is session and not unbuilt:
+        message = (
+            f"{label_of(session)} cannot be written: reading an engine's bindings needs a GPU."
+        )
         remedy = "Run the update on a GPU machine, or from the ONNX model with --trt-onnx."
         raise Blocked(RULES["snapshot-not-written"].finding(message, remedy=remedy))
 
 
 def _judge_stored(session: ModelSession, stored: Snapshot) -> Events:
-    _, found = yield from _against_ref(session, stored)
+    released, found = yield from _against_ref(session, stored)
+    if released:
+        found += against_released(session, released, stored, found)
+        yield from map(NotVerified, uncompared(session, released, stored))
     if session.settings.labels or not session.model.unbuilt:  # The names need no GPU.
         current = for_bare_plan(replace(stored, labels=session.labels()), stored)
-        found += _against_stored(session, stored, current, found)
+        found += against_stored(session, stored, current, found)
     yield from locate(session, found)
 
 
 def _missing(session: ModelSession) -> Events:
     kept = (redact(word) for word in session.options.arguments if word != "--trt-require-all")
-    message = f"There is no {_label(session)} to compare the bindings with."
+    message = f"There is no {label_of(session)} to compare the bindings with."
     remedy = f"Write it, and commit it:\n  {shlex.join(['pytest', *kept, '--trt-update'])}"
     finding = RULES["snapshot-missing"].finding(message, remedy=remedy)
     if session.at_ref and session.at_ref.has_snapshot:
@@ -112,64 +130,10 @@ def _missing(session: ModelSession) -> Events:
     yield from (finding, Skipped(message))
 
 
-def changes_of(session: ModelSession, old: Snapshot, new: Snapshot) -> list[Finding]:
-    """Return the changes, each with the consumers that it breaks."""
-    changes = compare(old, new)
-    if not changes or session.model.consumer is None:
-        return changes
-    from pytest_trt.consumers.blame import name_broken
-
-    consumers = filter(None, (triton.consumer(session), deepstream.consumer(session)))
-    return name_broken(consumers, old, new, changes)
-
-
 def _against_ref(session: ModelSession, current: Snapshot) -> Judging:
     if session.at_ref is None:
         return None, []
     return (yield from session.at_ref.judge(session, current))
-
-
-def _against_stored(
-    session: ModelSession, stored: Snapshot, current: Snapshot, known: list[Finding]
-) -> list[Finding]:
-    def explain(finding: Finding) -> Finding:
-        remedy = f"{finding.remedy.removesuffix('.')}, or accept the change with --trt-update."
-        return finding if finding.level == "info" else replace(finding, remedy=remedy)
-
-    if not (changes := changes_of(session, stored, current)):
-        return []
-    said = {(finding.rule, finding.message) for finding in known}
-    found = [explain(change) for change in changes if (change.rule, change.message) not in said]
-    message = f"The engine has {count(len(changes), 'change')} that {_label(session)} lacks."
-    return [*found, RULES["snapshot-outdated"].finding(message)]
-
-
-def _writer(session: ModelSession) -> ModelSession:
-    """Return the file that the snapshot is written from. ONNX tells more than its engine does."""
-    files = sorted(session.files_of(session.name), key=lambda file: file.model.source != "onnx")
-    return next((file for file in files if not triton.for_another_gpu(file)), files[0])
-
-
-def _against_writer(writer: ModelSession, session: ModelSession) -> list[Finding]:
-    remedy = (
-        f"This file shares its snapshot with {quote(writer.model.id)}, which was taken as the "
-        "contract. Make them agree, or give each a name with NAME=PATH."
-    )
-    written = writer.contract()
-    current = for_bare_plan(session.contract(), written)
-    return [replace(change, remedy=remedy) for change in compare(written, current)]
-
-
-def _update(session: ModelSession, stored: Snapshot | None, current: Snapshot) -> Events:
-    merged = current if stored is None else keep_known(stored, current)
-    if merged == stored:
-        return
-    try:
-        data = snapshots.encode(merged, _label(session))
-    except snapshots.SnapshotError as error:
-        message = f"{_label(session)} cannot be written: {error}."
-        raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
-    yield Write(session.snapshot_path, data, tuple(compare(stored, merged)) if stored else ())
 
 
 def _users_rules(

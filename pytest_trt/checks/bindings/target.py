@@ -9,26 +9,24 @@ from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.rules.contract import needs
 from pytest_trt.rules.failures.load import same_release
+from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.session import ModelSession
 
 
 def check(session: ModelSession) -> Events:
     for finding in filter(None, _judge(session)):
-        if finding.rule == "target-unverified":
-            yield Skipped(finding.headline)
-            # The user has accepted that a machine with no GPU cannot stand for the target.
-            if session.options.gpu_optional and not session.environment().device:
-                continue
-        yield finding
+        allowed = finding.rule == "target-unverified" and _is_for_lack_of_a_gpu(session)
+        yield Skipped(finding.headline) if allowed else finding
+
+
+def _is_for_lack_of_a_gpu(session: ModelSession) -> bool:
+    """Return whether the user allows for no GPU, and the target's builder needs one."""
+    without = session.options.gpu_optional and not session.environment().device
+    return without and session.settings.target.major != RTX_MAJOR
 
 
 def _judge(session: ModelSession) -> Iterator[Finding | None]:
     target = session.settings.target
-    if target.tensorrt and session.built():
-        yield needs.judge_builder_version(target.tensorrt, session.environment())
-    elif target.tensorrt:
-        mismatch = needs.judge_plan_version(target.tensorrt, session.file())
-        yield None if mismatch and _loads_with(session, target.tensorrt) else mismatch
     gpu, claims = target.compute_capability, session.model.claims
     # What a wrapper or a flag says needs no GPU, and so comes first.
     refused = None
@@ -37,6 +35,11 @@ def _judge(session: ModelSession) -> Iterator[Finding | None]:
     stated = _stated_platform(session)
     if target.platform and stated:
         yield needs.judge_stated_platform(target.platform, *stated)
+    if target.tensorrt and session.built():
+        yield needs.judge_builder_version(target.tensorrt, session.environment())
+    elif target.tensorrt:
+        mismatch = needs.judge_plan_version(target.tensorrt, session.file())
+        yield None if mismatch and _loads_with(session, target.tensorrt) else mismatch
     if gpu and not refused:
         loaded, here = session.loaded(), session.built() is not None
         yield needs.judge_compute_capability(gpu, session.environment(), loaded, built_here=here)

@@ -7,28 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_trt.checks.bindings.triton import for_another_gpu
-from pytest_trt.facts.events import (
-    Event,
-    Events,
-)
-from pytest_trt.facts.events import Note as Note
-from pytest_trt.facts.events import NotVerified as NotVerified
-from pytest_trt.facts.events import Skipped as Skipped
-from pytest_trt.facts.findings import Blocked
-from pytest_trt.facts.findings import Finding as Finding
+from pytest_trt.facts.events import Event, Events, NotVerified
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.pipelines import Pipeline
-from pytest_trt.facts.pipelines import PipelineLink as PipelineLink
-from pytest_trt.facts.snapshot import Point as Point
-from pytest_trt.facts.snapshot import Snapshot as Snapshot
-from pytest_trt.facts.text import named_dims as named_dims
-from pytest_trt.facts.text import names as names
-from pytest_trt.facts.text import quote as quote
-from pytest_trt.files import snapshots as snapshots
-from pytest_trt.rules.contract.link_names import resolve as resolve
-from pytest_trt.rules.table import RULES as RULES
+from pytest_trt.facts.text import quote
+from pytest_trt.rules.table import RULES
 from pytest_trt.session import ModelSession
-from pytest_trt.session.executor import ModelExecutor as ModelExecutor
-from pytest_trt.session.executor import WrongResult as WrongResult
 from pytest_trt.settings.project import Project
 
 
@@ -39,6 +23,14 @@ class PipelineFiles:
     pipeline: Pipeline
     project: Project
     files: Mapping[str, Sequence[ModelSession]]
+    everything: bool = False  # Whether the run is meant to check every model.
+
+    def unselected(self, model: str, reason: str) -> Finding | NotVerified:
+        """Return the gap that a model with no file leaves. Only a selection by name allows it."""
+        if self.everything:
+            remedy = f"Give {quote(model)} an `engine` or an `onnx` in its settings."
+            return RULES["pipeline-unverified"].finding(reason, remedy=remedy)
+        return NotVerified(reason)
 
     def served(self, model: str) -> Sequence[ModelSession]:
         """Return a model's files, without those that Triton keeps for other GPUs."""

@@ -76,8 +76,10 @@ def _run(
             yield RULES["link-broken"].finding(message, witness=given)
             return None
         if (feed := feed_with(executor, linked, point)) is None:
-            yield Skipped(
-                f"no other inputs of {quote(session.name)} were found to suit {named_dims(given)}"
+            yield RULES["pipeline-unverified"].finding(
+                f"No other inputs of {quote(session.name)} were found to suit {named_dims(given)}.",
+                remedy="Link its other inputs too, or widen their profile so that they suit it.",
+                witness=given,
             )
             return None
         try:

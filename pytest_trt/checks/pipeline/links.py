@@ -39,11 +39,14 @@ def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, lis
             found.append(session.bindings().contract)
     if found and not stored:
         return list(dict.fromkeys(found))
-    why = "there is no GPU" if stored else "it is not selected"
-    if not (stored := stored or stored_snapshot(subject.project, model)):
+    instead = f"so {label} was judged in its place"
+    if stored:
+        yield NotVerified(f"{quote(model)} itself: there is no GPU, {instead}")
+        return [stored]
+    if not (stored := stored_snapshot(subject.project, model)):
         message = f"{quote(model)} is not selected, and there is no {label} to judge instead."
         raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
-    yield NotVerified(f"{quote(model)} itself: {why}, so {label} was judged in its place")
+    yield subject.unselected(model, f"{quote(model)} itself: it is not selected, {instead}")
     return [stored]
 
 

@@ -7,7 +7,7 @@ from typing import final
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.bindings.contract import changes_of
+from pytest_trt.checks.bindings.changes import changes_of
 from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot

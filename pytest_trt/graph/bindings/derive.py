@@ -39,7 +39,7 @@ def derive(path: Path, options: BuildOptions, major: int | None, *, has_plugins:
         name, code = tensor.name, tensor.declared.dtype
         binding = TensorBinding.predicted(
             index=len(tensors),
-            name=f"__{name}" if name in model.outputs else name,  # As the parser renames it.
+            name=model.name_in_engine(name),
             mode="INPUT",
             dtype=types.dtype(name, code, code, asked),
             shape=build_profiles.engine_shape(tensor, profiles),

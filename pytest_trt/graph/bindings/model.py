@@ -69,6 +69,10 @@ class BareModel:
         versions = (o.version for o in self.proto.opset_import if o.domain in ("", "ai.onnx"))
         return int(next(versions, onnx.defs.onnx_opset_version()))
 
+    def name_in_engine(self, input: str) -> str:
+        """The parser renames an input that is an output too."""
+        return f"__{input}" if input in self.outputs else input
+
     @property
     def plugins(self) -> list[onnx.NodeProto]:
         """The nodes that are no operators of ONNX."""

@@ -10,7 +10,7 @@ import onnx
 
 from pytest_trt.facts.base import UNKNOWN, RunError, Unknown
 from pytest_trt.facts.build import BadPoint
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Range, Shape
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Range, Shape, Shapes
 from pytest_trt.facts.text import quote
 from pytest_trt.graph.bindings.inputs import Input
 from pytest_trt.graph.bindings.model import BareModel, Size, Tensor
@@ -21,14 +21,34 @@ from pytest_trt.runtime.build_profiles import engine_shape
 _Answer = dict[str, Tensor]
 
 
+class Follower:
+    """A graph's outputs for any request."""
+
+    def __init__(self, model: BareModel, inputs: Sequence[Input]) -> None:
+        self._inputs, self._tracer = inputs, Tracer(model)
+        # Behind a plugin that we do not know, the exporter's word is all that there is.
+        self._trusting = any(stock_outputs(node, Tensor()) is None for node in model.plugins)
+
+    def at(self, sizes: Shapes) -> _Answer:
+        """Return the outputs, or raise `Refused`."""
+        found = self._tracer.outputs({t.name: t.holding(sizes[t.name]) for t in self._inputs})
+        return {name: self._filled(name, tensor) for name, tensor in found.items()}
+
+    def _filled(self, name: str, found: Tensor) -> Tensor:
+        """Take the rank from the exporter where the graph lacks it, and sizes if we trust them."""
+        declared = self._tracer.as_declared(name).shape
+        if declared is None or (found.shape is not None and len(found.shape) != len(declared)):
+            return found
+        pairs = zip(found.shape or [None] * len(declared), declared, strict=True)
+        sizes = (stated if size is None and self._trusting else size for size, stated in pairs)
+        return replace(found, shape=tuple(sizes))
+
+
 class Outputs:
     def __init__(
         self, model: BareModel, inputs: Sequence[Input], profiles: Sequence[Mapping[str, Range]]
     ) -> None:
-        self._model, self._inputs, self._profiles = model, inputs, profiles
-        # Behind a plugin that we do not know, the exporter's word is all that there is.
-        self._trusting = any(stock_outputs(node, Tensor()) is None for node in model.plugins)
-        self._tracer = Tracer(model)
+        self._profiles, self._ask = profiles, Follower(model, inputs).at
         self._by_request: dict[object, _Answer] = {}
         self.bad_points: list[BadPoint] = []
         self._at_points = [self._at(i, point) for i in range(len(profiles)) for point in POINTS]
@@ -65,23 +85,11 @@ class Outputs:
         sizes = {name: allowed.at(point) for name, allowed in self._profiles[profile].items()}
         if (key := tuple(sizes.values())) not in self._by_request:
             try:
-                found = self._tracer.outputs(
-                    {t.name: t.holding(sizes[t.name]) for t in self._inputs}
-                )
+                self._by_request[key] = self._ask(sizes)
             except Refused as refusal:
                 self.bad_points.append(BadPoint(profile, point, sizes, (refusal.summary,)))
                 return None
-            self._by_request[key] = {name: self._filled(name, found[name]) for name in found}
         return self._by_request[key]
-
-    def _filled(self, name: str, found: Tensor) -> Tensor:
-        """Take the rank from the exporter where the graph lacks it, and sizes if we trust them."""
-        declared = self._tracer.as_declared(name).shape
-        if declared is None or (found.shape is not None and len(found.shape) != len(declared)):
-            return found
-        pairs = zip(found.shape or [None] * len(declared), declared, strict=True)
-        sizes = (stated if size is None and self._trusting else size for size, stated in pairs)
-        return replace(found, shape=tuple(sizes))
 
 
 def _declared(sizes: set[Size], proven: Size) -> int | Unknown:

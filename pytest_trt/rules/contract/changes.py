@@ -7,6 +7,7 @@ position and sizes buffers once.
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Point, Range, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, names, quote
 from pytest_trt.rules.contract.labels import compare_labels
-from pytest_trt.rules.contract.pairing import pair_tensors
+from pytest_trt.rules.contract.points import Answers, OldPoints
 from pytest_trt.rules.contract.shapes import judge_shapes
 from pytest_trt.rules.failures.build import compare_settings
 from pytest_trt.rules.table import RULES
@@ -24,17 +25,21 @@ from pytest_trt.rules.table import RULES
 Bump = Literal["major", "minor", "patch", "none"]
 
 
-def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
-    """Return every change from `old` to `new`. A field that either side lacks is skipped."""
+def compare(old: Snapshot, new: Snapshot, answers: Answers | None = None) -> list[Finding]:
+    """Return every change from `old` to `new`. A field that either side lacks is skipped.
+
+    `answers` are what the new model has said at the old points that its contract does not list.
+    """
     if old == new:
         return []
-    pairs = pair_tensors(old, new)
+    points = OldPoints(old, new, answers)
+    pairs = points.pairs
     shared = range(min(old.profile_count, new.profile_count))
     findings = [*_membership(old, new, pairs), *_order(old, new, pairs)]
     for was in old.tensors:
         if was.name in pairs:
             findings += _properties(was, pairs[was.name], pairs, shared)
-    findings += judge_shapes(old, new, pairs)
+    findings += judge_shapes(old, new, points)
     findings += compare_labels(old.labels, new.labels)
     if old.builder_config is not None and new.builder_config is not None:
         findings += compare_settings(old.builder_config, new.builder_config)
@@ -79,11 +84,25 @@ def _order(old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]) ->
     before = [pairs[tensor.name].name for tensor in ordered if tensor.name in pairs]
     kept = set(before)
     after = [tensor.name for tensor in new.tensors if tensor.name in kept]
+    # TensorRT 8 chooses the outputs' order, and may choose another once the graph has another.
+    from_onnx = new.output_order == "unknown" or new.builder_config is not None
+    if old.output_order == "unknown" and from_onnx:
+        had, has = graph_orders(old, new, pairs)
+        before, after = before + had, after + has
     if moved := [(was, now) for was, now in zip(before, after, strict=True) if was != now]:
         was, now = zip(*moved, strict=True)
         message = f"the order was {names(was)}; it is {names(now)}"
         change = f"{names(was, len(was))} -> {names(now, len(now))}"
         yield _change("tensor-reordered", None, message, "tensors", change)
+
+
+def graph_orders(
+    old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]
+) -> tuple[list[str], list[str]]:
+    """Return the outputs that both have, by their new names, in the order of each one's graph."""
+    before = [pairs[name].name for name in old.graph_order or old.outputs if name in pairs]
+    kept = set(before)
+    return before, [name for name in new.graph_order or new.outputs if name in kept]
 
 
 def _properties(
@@ -100,9 +119,9 @@ def _properties(
         yield changed("shape-tensor-changed", "shape_tensor", *kinds)
     elif was.location != now.location:
         yield changed("location-changed", "location", was.location, now.location)
-    for profile in shared if was.format != now.format else ():
-        formats = was.format_in(profile), now.format_in(profile)
-        if formats[0] != formats[1] and UNKNOWN not in formats:
+    same_formats = (was.format, was.allowed_formats) == (now.format, now.allowed_formats)
+    for profile in () if same_formats else shared:
+        if formats := _changed_formats(was, now, profile):
             everywhere = isinstance(was.format, str) and isinstance(now.format, str)
             where = "" if everywhere else f", profile {profile}"
             finding = changed("format-changed", "format", *formats, where)
@@ -117,7 +136,28 @@ def _properties(
         yield changed("alias-changed", "aliases", *homes)
 
 
+def _changed_formats(
+    was: TensorContract, now: TensorContract, profile: int
+) -> tuple[str, str] | None:
+    """Return the old and the new format, or the builder's choices, unless the format can stay."""
+    formats = [tensor.format_in(profile) for tensor in (was, now)]
+    before, after = (
+        set(tensor.allowed_formats) if format == UNKNOWN else {format}
+        for tensor, format in zip((was, now), formats, strict=True)
+    )
+    same = before == after if formats == [UNKNOWN, UNKNOWN] else before & after
+    if same or not before or not after:
+        return None
+    return " or ".join(sorted(before)), " or ".join(sorted(after))
+
+
 def unverified(*snapshots: Snapshot) -> list[str]:
+    """Return what cannot be compared from these snapshots alone. The oldest comes first."""
+    unlisted = (gap for pair in pairwise(snapshots) for gap in OldPoints(*pair).uncompared())
+    return [*unknown_fields(*snapshots), *unlisted]
+
+
+def unknown_fields(*snapshots: Snapshot) -> list[str]:
     """Return the fields that a comparison of these snapshots has to skip."""
     gaps: dict[str, None] = {}
     for tensor in (tensor for snapshot in snapshots for tensor in snapshot.tensors):
@@ -142,7 +182,10 @@ def unverified(*snapshots: Snapshot) -> list[str]:
 def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
     """Return `new`, with what `old` knows in place of what `new` does not."""
     before = {(tensor.mode, tensor.name): tensor for tensor in old.tensors}
-    same_inputs = old.inputs == new.inputs
+    same_inputs = [(t.name, t.shape, t.profiles) for t in old.inputs.values()] == [
+        (t.name, t.shape, t.profiles) for t in new.inputs.values()
+    ]
+    bare = new.builder_config is None  # A plan does not tell what its builder could choose from.
 
     def merge(now: TensorContract) -> TensorContract:
         was = before.get((now.mode, now.name))
@@ -155,22 +198,39 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
             shape = tuple(a if b is UNKNOWN and had == has else b for a, b, had, has in sizes)
             now = replace(now, shape=shape)
             now = now if now.has_ranges else replace(now, profiles=())
-        formats = tuple(
-            was.format_in(index)
-            if now.format_in(index) == UNKNOWN and index < old.profile_count
-            else now.format_in(index)
-            for index in range(new.profile_count)
-        )
-        dtype = was.dtype if now.dtype == UNKNOWN else now.dtype
-        return replace(now, dtype=dtype, format=formats[0] if len(set(formats)) == 1 else formats)
+        now = replace(now, dtype=was.dtype if now.dtype == UNKNOWN else now.dtype)
+        marks = {*was.engine_only, *was.unknown_fields}.difference(now.unknown_fields)
+        now = replace(now, engine_only=tuple(sorted(marks)))
+        return _with_old_formats(was, now, old.profile_count, new.profile_count, bare=bare)
 
     settings = old.builder_config if new.builder_config is None else new.builder_config
     merged = replace(new, tensors=tuple(map(merge, new.tensors)), builder_config=settings)
-    if new.output_order == "unknown" and old.outputs.keys() == new.outputs.keys():
+    if old.outputs.keys() != new.outputs.keys():
+        return merged
+    if new.output_order == "unknown" != old.output_order:
         outputs = map(merged.outputs.__getitem__, old.outputs)
         tensors = (*merged.inputs.values(), *outputs)
-        merged = replace(merged, tensors=tensors, output_order=old.output_order)
+        return replace(merged, tensors=tensors, output_order="known", graph_order=old.graph_order)
+    order = old.graph_order or (tuple(old.outputs) if old.output_order == "unknown" else ())
+    if bare and new.output_order == "known" and order != tuple(new.outputs):
+        return replace(merged, graph_order=new.graph_order or order)
     return merged
+
+
+def _with_old_formats(
+    was: TensorContract, now: TensorContract, had: int, has: int, *, bare: bool
+) -> TensorContract:
+    """Fill in unknown formats, unless the flags rule the old ones out. Profiles are counted."""
+    formats, allowed = [now.format_in(index) for index in range(has)], now.allowed_formats
+    if bare and not allowed:
+        allowed = was.allowed_formats if set(formats) <= set(was.allowed_formats) else ()
+    for index in range(min(had, has)):
+        known = was.format_in(index)
+        if formats[index] == UNKNOWN != known and known in (now.allowed_formats or (known,)):
+            # No engine has shown that the format stays with other choices, so the old ones stay.
+            formats[index], allowed = known, was.allowed_formats
+    format = formats[0] if len(set(formats)) == 1 else tuple(formats)
+    return replace(now, format=format, allowed_formats=allowed)
 
 
 def _with_old_sizes(was: TensorContract, now: TensorContract) -> TensorContract:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pytest_trt.facts.captured import Environment, FileFacts, Loaded
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Request, Snapshot
-from pytest_trt.facts.text import named_dims
+from pytest_trt.facts.text import named_dims, names
 from pytest_trt.facts.wrapped import Claims
 from pytest_trt.rules.failures.load import same_release, version_parts
 from pytest_trt.rules.table import RULES
@@ -34,6 +34,23 @@ def judge_accepts(contract: Snapshot, requests: Sequence[Request]) -> list[Findi
         )
         findings.append(finding)
     return findings
+
+
+def cannot_run(contract: Snapshot, request: Request, log: Sequence[str]) -> Finding:
+    """Return the finding for a request that is inside a profile, and does not fit the layers."""
+    message = f"A profile takes {named_dims(request)}, but the model's layers cannot run it."
+    remedy = "Pad such requests to a size that the model takes, and correct `accepts`."
+    if free := [n for n, t in contract.inputs.items() if t.has_ranges and n not in request]:
+        message += f"\nNo sizes of {names(free)} were found to suit it."
+        remedy = f"Add the sizes of {names(free)} to the request. If it still fails: {remedy}"
+    return RULES["shape-not-accepted"].finding(
+        message,
+        tensor=next(iter(request)),
+        remedy=remedy,
+        log=log,
+        witness={name: tuple(sizes) for name, sizes in request.items()},
+        field="shape",
+    )
 
 
 def judge_plan_version(target: str, file: FileFacts) -> Finding | None:

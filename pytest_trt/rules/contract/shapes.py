@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Point, Range, Snapshot, TensorContract
+from pytest_trt.facts.snapshot import DYNAMIC, Point, Range, Snapshot, TensorContract
 from pytest_trt.facts.text import count, dims, names, quote
+from pytest_trt.rules.contract.grouping import pattern_of
+from pytest_trt.rules.contract.points import OldPoints
 from pytest_trt.rules.contract.witness import Alternatives, lost_request, refused, shape_flag
 from pytest_trt.rules.table import RULES
 
 _Changes = dict[str, list[int]]  # The axes of one tensor, by the rule that they break.
+_LISTED = 4
 
 
-def judge_shapes(
-    old: Snapshot, new: Snapshot, pairs: Mapping[str, TensorContract]
-) -> list[Finding]:
+def judge_shapes(old: Snapshot, new: Snapshot, points: OldPoints) -> list[Finding]:
+    pairs = points.pairs
     others = Alternatives(old, new, pairs)
     shared = range(min(old.profile_count, new.profile_count))
-    inputs = [(was, pairs[name]) for name, was in old.inputs.items() if name in pairs]
-    same_requests = [
-        (profile, point)
-        for profile in (shared if len(inputs) == len(old.inputs) == len(new.inputs) else ())
-        for point in reversed(POINTS)
-        if all(was.range(profile).at(point) == now.range(profile).at(point) for was, now in inputs)
-    ]
     findings: list[Finding] = []
     # An input's finding, by the kind of change in an output that it explains.
     causes: dict[object, int] = {}
@@ -39,26 +35,47 @@ def judge_shapes(
         if len(was.shape) != len(now.shape):
             findings.append(_rank_changed(was, now))
             continue
+        declared = was, now
         if was.mode == "OUTPUT" and was.profiles != now.profiles:
             was, now = _as_observed(was, now)
         changes = _axis_changes(was, now)
-        if was.mode == "OUTPUT" and not changes:
-            findings += _resized(was, now, old, same_requests)
+        judged = [*changes.get("dimension-changed", ())]
         for rule, axes in changes.items():
             kinds = [_kind(rule, was, now, axis) for axis in axes]
             if was.mode == "INPUT":
-                causes = dict.fromkeys(kinds, len(findings)) | causes
+                for kind in kinds:
+                    causes.setdefault(kind, len(findings))
             elif all(kind in causes for kind in kinds):
                 followers.setdefault(causes[kinds[0]], []).append(was.name)
                 continue
+            judged += axes
             findings.append(_axes_changed(rule, was, now, axes, old.profile_count))
-        if was.mode == "INPUT" and was.shape_tensor == now.shape_tensor:
+        if was.mode == "OUTPUT":
+            findings += filter(None, [points.resized(*declared, judged)])
+        elif was.shape_tensor == now.shape_tensor:
             findings += _profile_changes(was, now, changes, shared, others)
-    for index, outputs in followers.items():
-        message = f"{findings[index].message}\nOutputs that changed with it: {names(outputs)}."
-        change = f"{findings[index].change}, with {names(outputs, len(outputs))}"
-        findings[index] = replace(findings[index], message=message, change=change)
-    return findings + list(_profile_count_changes(old, new, others))
+    findings = _with_followers(findings, followers, old.inputs)
+    return [*findings, *filter(None, [points.refused()]), *_profile_count_changes(old, new, others)]
+
+
+def _with_followers(
+    findings: list[Finding], followers: Mapping[int, list[str]], inputs: Container[str]
+) -> list[Finding]:
+    """Name the outputs that changed with an input, in the finding of each input that changed so."""
+    led = {(findings[i].rule, findings[i].change): outputs for i, outputs in followers.items()}
+    keys = [(each.rule, each.change) if each.tensor in inputs else None for each in findings]
+    leaders, endings = Counter(keys), dict[object, tuple[str, str]]()
+    for key, outputs in led.items():
+        listed = names(outputs, len(outputs))
+        if leaders[key] > 1 and len(outputs) > _LISTED:
+            listed = f"{count(len(outputs), 'output')} {pattern_of(outputs)}"
+        endings[key] = f"\nOutputs that changed with it: {names(outputs)}.", f", with {listed}"
+    return [
+        replace(each, message=each.message + ending[0], change=f"{each.change}{ending[1]}")
+        if (ending := endings.get(key))
+        else each
+        for each, key in zip(findings, keys, strict=True)
+    ]
 
 
 def _as_observed(was: TensorContract, now: TensorContract) -> tuple[TensorContract, TensorContract]:
@@ -71,27 +88,6 @@ def _as_observed(was: TensorContract, now: TensorContract) -> tuple[TensorContra
     return replace(was, shape=tuple(a for a, _ in sizes)), replace(
         now, shape=tuple(b for _, b in sizes)
     )
-
-
-def _resized(
-    was: TensorContract, now: TensorContract, old: Snapshot, requests: list[tuple[int, Point]]
-) -> list[Finding]:
-    """Return a finding if a request that both engines list gives a dynamic output another shape."""
-    for profile, point in requests if was.profiles and now.profiles else ():
-        before, after = was.profiles[profile].at(point), now.profiles[profile].at(point)
-        if any(a != b and DYNAMIC not in (a, b) for a, b in zip(before, after, strict=True)):
-            rule = RULES["dimension-changed"]
-            where = f"{quote(was.name)}, at profile {profile}'s {point}"
-            finding = rule.finding(
-                f"{where}: was {dims(before)}, is {dims(after)}\n{rule.why}",
-                tensor=was.name,
-                witness=old.request_at(profile, point),
-                field=point,
-                profile=profile,
-                change=f"profile {profile} at {point}: {dims(before)} -> {dims(after)}",
-            )
-            return [finding]
-    return []
 
 
 def _axis_changes(was: TensorContract, now: TensorContract) -> _Changes:
@@ -238,17 +234,18 @@ def _narrowed(
 def _profile_count_changes(old: Snapshot, new: Snapshot, others: Alternatives) -> Iterator[Finding]:
     counts = f"the engine had {count(old.profile_count, 'profile')}, and has {new.profile_count}"
     change = f"{count(old.profile_count, 'profile')} -> {new.profile_count}"
-    for profile in range(old.profile_count, new.profile_count):
-        message = f"profile {profile} is new: {counts}"
+    first, last = sorted((old.profile_count, new.profile_count))
+    which = f"profile {first} is" if last == first + 1 else f"profiles {first} to {last - 1} are"
+    if new.profile_count > old.profile_count:
+        message = f"{which} new: {counts}"
         yield RULES["profile-added"].finding(message, field="profile_count", change=change)
-    ranged = [tensor for tensor in old.inputs.values() if tensor.has_ranges]
-    for profile in range(new.profile_count, old.profile_count):
-        lost = {tensor.name: tensor.range(profile).max for tensor in ranged}
-        message = f"profile {profile} is gone: {counts}"
+    elif new.profile_count < old.profile_count:
+        ranged = [tensor for tensor in old.inputs.values() if tensor.has_ranges]
+        lost = {tensor.name: tensor.range(first).max for tensor in ranged}
+        message = f"{which} gone: {counts}"
         if ranged:
-            first = ranged[0]
-            message += f"\n{quote(first.name)}: {refused(first, lost[first.name])}"
-            message += others.note(profile, at_max=True)
+            message += f"\n{quote(ranged[0].name)}: {refused(ranged[0], lost[ranged[0].name])}"
+            message += others.note(first, at_max=True)
         yield RULES["profile-removed"].finding(
             message, witness=lost or None, field="profile_count", change=change
         )

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pytest_trt.facts.snapshot import Range, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, trtexec_shape
 
+_SEARCHES = 32
+
 
 def lost_request(was: Range, now: Range, axes: Sequence[int]) -> tuple[int, ...] | None:
     """Return sizes that `was` takes and `now` refuses along one of `axes`, or None.
@@ -43,7 +45,8 @@ class Alternatives:
 
     def note(self, profile: int, *, at_max: bool) -> str:
         """Return a sentence on who takes old `profile`'s max or min, of all inputs at once."""
-        if (profile, at_max) not in self._known:
+        # Each search goes through all profiles, so only the first few findings get the hint.
+        if (profile, at_max) not in self._known and len(self._known) < _SEARCHES:
             request = [
                 (now, was.range(profile).max if at_max else was.range(profile).min)
                 for was, now in self._inputs
@@ -56,4 +59,4 @@ class Alternatives:
             taker = next(takers, None)
             note = f" Profile {taker} takes it, but callers select profiles by index."
             self._known[profile, at_max] = "" if taker is None else note
-        return self._known[profile, at_max]
+        return self._known.get((profile, at_max), "")

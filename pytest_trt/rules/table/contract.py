@@ -1,6 +1,6 @@
 """The rules about contracts, snapshots and declared needs."""
 
-from pytest_trt.facts.findings import Rule
+from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 CONTRACT = [
@@ -86,14 +86,17 @@ SNAPSHOTS = [
     Rule("snapshot-not-written", "error", "--trt-update could not write a snapshot.",
          "The file on disk is as it was.",
          "Make the folder writable, free some space, or choose another --trt-snapshot-dir."),
-    Rule("snapshot-outdated", "warning",
-         "The engine differs from its snapshot, and nothing blocks it.",
+    Rule("snapshot-outdated", "error",
+         "The snapshot lacks a change, or something that this run knows.",
          "What the snapshot lacks is not protected: a later change could take it away unnoticed.",
          "Run pytest with --trt-update, and commit the snapshot."),
+    GapRule("contract-unverified", "error", "A value that the snapshot knows has become unknown.",
+            "It may have changed, and nothing would notice a later change.",
+            "Or run --trt-update on a GPU machine, with the ONNX model selected."),
 ]
 
 NEEDS = [
-    Rule("shape-not-accepted", "error", "No profile takes a request listed in `accepts`.",
+    Rule("shape-not-accepted", "error", "A request in `accepts` cannot run.",
          "Production sends that shape, and the engine would refuse it.",
          "Rebuild with a profile that holds it, or correct `accepts`."),
     Rule("link-broken", "error", "A model does not take what the model before it gives.",
@@ -102,10 +105,13 @@ NEEDS = [
     Rule("loop-limited", "info", "An output that is fed back into its model grows with each step.",
          "After so many steps, it no longer fits the input.",
          "If you need more, widen that input. Set the pipeline's `steps` to insist on a number."),
-    Rule("target-unverified", "error",
-         "This runner cannot establish that the engine suits `target`.",
-         "A plan's header names no GPU, and an engine built here says nothing of one "
-         "built elsewhere.",
-         'Run on a machine like the target, or set rules = { target-unverified = "warning" }.'),
+    GapRule("pipeline-unverified", "error", "A part of a pipeline could not be judged or run.",
+            "The pipeline can fail, though its other parts fit.",
+            "Give each of the pipeline's models an `engine` or an `onnx` in its settings."),
+    GapRule("target-unverified", "error",
+            "This runner cannot establish that the engine suits `target`.",
+            "A plan's header names no GPU, and an engine built here says nothing of one "
+            "built elsewhere.",
+            'Run on a machine like the target, or set rules = { target-unverified = "warning" }.'),
 ]
 # fmt: on

@@ -1,6 +1,7 @@
 """The `target` check."""
 
 import pytest
+from support.machine import needs_rtx
 
 UPDATE = ("--trt-engine=m.engine", "--trt-update")
 
@@ -27,6 +28,24 @@ def test_a_target_that_is_not_established_never_passes(check_engine):
     settings = 'rules.target-unverified = "info"\nmodels.m.target.compute-capability = "8.6"'
     verdict = check_engine("relu", "--trt-update", settings=settings)
     assert (verdict.data["verdict"], list(verdict.gaps)) == ("incomplete", ["m.engine::target"])
+
+
+@needs_rtx
+@pytest.mark.parametrize(
+    ("flags", "target", "errors"),
+    [
+        ("", 'tensorrt = "10.3"', []),
+        ("", 'tensorrt = "1.99"', ["target-unverified"]),
+        (
+            "--runtimePlatform=WindowsAMD64",
+            'tensorrt = "8.5", platform = "linux-x86_64"',
+            ["device-mismatch"],
+        ),
+    ],
+)
+def test_no_gpu_excuses_only_what_one_would_show(pytester, check_onnx, flags, target, errors):
+    (pytester.path / "pytest-trt.toml").write_text(f"models.m.target = {{ {target} }}")
+    assert check_onnx(flags, "-k", "target").errors == errors
 
 
 @pytest.mark.gpu

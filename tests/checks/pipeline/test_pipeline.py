@@ -45,6 +45,15 @@ def test_one_model_is_judged_against_the_others_snapshot(pytester, engine_pair, 
     assert LINKS not in gate("--trt-engine=c.engine", replay=True).outcomes
 
 
+def test_a_model_that_no_setting_selects_is_an_error(pytester, engine_pair, gate):
+    engine_pair(models='models.a.engine = "a.engine"\n')
+    saved(same("1..4 3"), pytester.path / "trt-snapshots/b.json")
+    verdict = gate("--trt", "-k", "links", replay=True)
+    assert verdict.errors == ["pipeline-unverified"]
+    assert "Give b an `engine`" in verdict.finding("pipeline-unverified")["remedy"]
+    assert gate("--trt-model=a", "-k", "links", replay=True).errors == []
+
+
 def test_with_no_gpu_the_snapshots_are_judged(pytester, engine_pair, gate):
     engine_pair()
     for name, sizes in (("a", "1..8 3"), ("b", "1..4 3")):

@@ -15,7 +15,7 @@ from pytest_trt.settings.project import MAX_MIB
 
 def test_levels_come_from_the_ref(replayed, configure_branch, git):
     configure_branch('rules.dimension-frozen = "info"')
-    assert replayed(ENGINE).rules("warning") == ["snapshot-outdated"]
+    assert replayed(ENGINE).errors == ["snapshot-outdated"]
     verdict = replayed(*AGAINST)
     assert (verdict.errors, verdict.rules("warning")) == (
         ["dimension-frozen", "gate-weakened"],

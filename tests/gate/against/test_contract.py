@@ -32,7 +32,7 @@ class TestABlockedContract:
         (pytester.path / TOML).write_text(waiver("build-failed"))
         verdict = gate("--trt-onnx=m.onnx", "--trt-gpu=optional")
         assert verdict.errors == ["check-not-run"]
-        assert "because of build-failed" in verdict.output
+        assert "stopped by build-failed" in verdict.output
 
     def test_a_damaged_snapshot(self, released):
         history = released(waiver("snapshot-invalid"))

@@ -11,7 +11,7 @@ from support.plans import with_prefix
 from support.replay import stand_in
 
 from pytest_trt.facts.snapshot import Labels
-from pytest_trt.files.labels import read_labels
+from pytest_trt.files.labels import MAX_CLASSES, read_labels
 
 NAMES = ("person", "traffic light", "vélo")
 SWAPPED = (NAMES[1], NAMES[0], NAMES[2])
@@ -44,13 +44,15 @@ def test_onnx_metadata(pytester, gate, export):
         assert gate(*ONNX).errors == ["labels-changed"]
 
 
-def test_an_older_snapshot_stays_valid(pytester, gate, export):
+def test_new_names_make_the_snapshot_outdated(gate, export):
     export(())
     gate(*ONNX, "--trt-update")
     export(NAMES)
     verdict = gate(*ONNX)
-    assert verdict.rules() == []
-    assert "until --trt-update adds them" in verdict.gaps["m.onnx::contract"]
+    assert verdict.errors == ["snapshot-outdated"]
+    assert "the class names" in verdict.finding("snapshot-outdated")["message"]
+    gate(*ONNX, "--trt-update")
+    assert gate(*ONNX).rules() == []
 
 
 def test_an_update_cannot_approve_a_swap(gate, git, export):
@@ -103,6 +105,13 @@ class TestFile:
         (pytester.path / "labels.txt").unlink()
         assert gate(*ONNX).errors == ["labels-invalid"]
 
+    def test_one_with_other_words_has_to_be_stored(self, pytester, gate, export):
+        export(NAMES)
+        gate(*ONNX, "--trt-update")
+        (pytester.path / "labels.txt").write_text("Human\nSignal\nBicycle")
+        (pytester.path / "pytest-trt.toml").write_text('models.m.labels = "labels.txt"')
+        assert gate(*ONNX).errors == ["snapshot-outdated"]
+
     def test_it_does_not_hide_a_swap_in_the_model(self, gate, export, write):
         export(NAMES), write(NAMES)
         assert gate(*ONNX, "--trt-update").status == 0
@@ -139,6 +148,9 @@ class TestFile:
             ("a.yaml", b"names: [a]", "YAML"),
             ("a.json", b"[", "not JSON"),
             ("a.json", b'{"99999999999": "a"}', "the limit"),
+            ("a.txt", b"a\n" * (MAX_CLASSES + 1), "the limit"),
+            ("a.txt", b"a;" * (MAX_CLASSES + 1), "the limit"),
+            ("a.json", b"[" + b"1," * MAX_CLASSES + b"1]", "the limit"),
         ],
     )
     def test_a_bad_one(self, tmp_path, file, data, words):

@@ -1,8 +1,8 @@
-"""The inputs of a model that other models feed."""
+"""The inputs of a model that a request leaves out."""
 
 from support.contracts import engine, output, tensor
 
-from pytest_trt.checks.pipeline.feeding import requests_around
+from pytest_trt.rules.contract.requests import requests_around
 
 
 def test_the_other_inputs_follow_the_linked_ones():
