@@ -28,8 +28,7 @@ class Fact(Generic[_T]):
             except OSError as error:
                 self.blocked = Blocked(judge_disk(str(error)))
         if self.blocked is not None:
-            # Or else each raise would add to the traceback, which keeps its frames' locals alive.
-            raise self.blocked.with_traceback(None)
+            raise self.blocked
         return self._captured[0]
 
     @property
