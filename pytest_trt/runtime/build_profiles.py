@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Range
+from pytest_trt.facts.snapshot import DYNAMIC, MAX_PROFILES, POINTS, Range
 from pytest_trt.facts.text import dims, matching_key, nearest, quote
 from pytest_trt.runtime import api
 
@@ -34,6 +34,10 @@ def resolve(
 
     This refuses what trtexec would skip or guess: it builds a missing shape as all ones.
     """
+    if len(profiles) > MAX_PROFILES:
+        raise UsageError(
+            f"There are {len(profiles):,} profiles, and {MAX_PROFILES:,} is the limit."
+        )
     listed = "The inputs are " + ", ".join(f"{quote(t.name)} {dims(t.shape)}" for t in inputs) + "."
     known = [tensor.name for tensor in inputs]
     resolved = []

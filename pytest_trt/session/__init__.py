@@ -94,6 +94,7 @@ class ModelSession(ModelFiles):
         self._environment = Fact(lambda: self.connection.start())
         self._plan = Fact(self._build)
         self._loaded = Fact(self.load)
+        self._reported: Loaded | Built | Derived | None = None
         self._shared: dict[object, Fact[Any]] = {}
 
     def once(self, key: object, capture: Callable[[], _T]) -> _T:
@@ -257,19 +258,23 @@ class ModelSession(ModelFiles):
         return ModelSession(model, dataclasses.replace(self.options, library=None))
 
     def report(self) -> ModelReport:
-        """Return what is known so far."""
+        """Return what is known so far. Bindings that an earlier report had are left out.
+
+        They grow with the profiles, and so does the number of checks, each of which sends a report.
+        """
         environment = self._environment.known or Environment(None, None)
         built = plan.entry.built if (plan := self._plan.known) else None
         unbuilt = self._plan.blocked
         derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
         described = self._loaded.known or built or derived
+        is_news, self._reported = described is not self._reported, described
         return ModelReport(
             id=self.model.id,
             name=self.model.title,
             file=self._header.known,
             library=None if derived else environment.library,
             device=environment.device,
-            bindings=described.bindings if described else None,
+            bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
         )
 

@@ -6,8 +6,10 @@ from support import replay, zoo
 from support.machine import needs_rtx
 from support.plans import plan_bytes
 
+from pytest_trt.facts.snapshot import MAX_PROFILES
 from pytest_trt.files import snapshots
 from pytest_trt.rules.contract.changes import compare, keep_known
+from pytest_trt.session import ModelSession
 
 ONNX = ("--trt-onnx=m.onnx", "--trt-gpu=optional", "--trt-update")
 
@@ -133,3 +135,18 @@ class TestOnnx:
         pytester.mkdir("tensorrt")
         pytester.syspathinsert()
         assert "tensorrt_rtx" in command("doctor").data["environment"]
+
+
+def test_the_bindings_are_sent_once_and_not_with_each_check(exported, monkeypatch):
+    sent, report = [], ModelSession.report
+    monkeypatch.setattr(ModelSession, "report", lambda self: sent.append(report(self)) or sent[-1])
+    exported.export(zoo.relu().graph, f"{zoo.BATCH} --fp16", "accepts = [{ x = [1, 3] }]")
+    verdict = exported.run("--trt-update")
+    assert [part.bindings is not None for part in sent] == [True, False]
+    assert verdict.data["models"][0]["bindings"]["source"] == "graph"
+
+
+def test_more_profiles_than_a_snapshot_holds_are_refused_before_the_build(pytester, command):
+    flags = zoo.profiles(*[zoo.BATCH] * (MAX_PROFILES + 1))
+    verdict = command("snapshot", zoo.relu().save(pytester.path / "m.onnx"), "--build", flags)
+    assert "4,096 is the limit" in verdict.finding("build-options-invalid")["message"]

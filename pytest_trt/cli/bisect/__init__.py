@@ -54,9 +54,10 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
     answer.checked &= not has_error(f for f in answer.findings if f.rule not in _VERDICTS)
     answer.after += [inert(note)] if note else []
     answer.data["note"] = note
+    report = _report(session, answer, note)
     for output in arguments.output:
         try:
-            write_report(output, _report(session, answer, note))
+            write_report(output, report)
         except OSError as error:
             raise UsageError(f"{output} cannot be written: {error.strerror}.") from None
 
