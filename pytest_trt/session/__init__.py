@@ -24,6 +24,7 @@ from pytest_trt.facts.text import nearest, quote
 from pytest_trt.facts.values import Choice
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
+from pytest_trt.rules.contract.unknowns import with_choices
 from pytest_trt.rules.failures.build import refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
@@ -94,6 +95,7 @@ class ModelSession(ModelFiles):
         self._environment = Fact(lambda: self.connection.start())
         self._plan = Fact(self._build)
         self._loaded = Fact(self.load)
+        self._reported: Loaded | Built | Derived | None = None
         self._shared: dict[object, Fact[Any]] = {}
 
     def once(self, key: object, capture: Callable[[], _T]) -> _T:
@@ -188,9 +190,11 @@ class ModelSession(ModelFiles):
 
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
-        contract = replace(
-            self.model.claims.in_order(self.bindings().contract), labels=self.labels()
-        )
+        contract = self.model.claims.in_order(self.bindings().contract)
+        if self.model.source == "onnx":
+            graph = self.graph()
+            contract = with_choices(contract, self.model.build, graph.outputs if graph else ())
+        contract = replace(contract, labels=self.labels())
         if derived := self.derived():
             return replace(contract, output_order="known" if derived.ordered else "unknown")
         built = self.built()
@@ -263,19 +267,23 @@ class ModelSession(ModelFiles):
         return ModelSession(model, dataclasses.replace(self.options, library=None))
 
     def report(self) -> ModelReport:
-        """Return what is known so far."""
+        """Return what is known so far. Bindings that an earlier report had are left out.
+
+        They grow with the profiles, and so does the number of checks, each of which sends a report.
+        """
         environment = self._environment.known or Environment(None, None)
         built = plan.entry.built if (plan := self._plan.known) else None
         unbuilt = self._plan.blocked
         derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
         described = self._loaded.known or built or derived
+        is_news, self._reported = described is not self._reported, described
         return ModelReport(
             id=self.model.id,
             name=self.model.title,
             file=self._header.known,
             library=None if derived else environment.library,
             device=environment.device,
-            bindings=described.bindings if described else None,
+            bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
         )
 

@@ -10,12 +10,14 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import Record
+from pytest_trt.facts.bindings import Resolved
 from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Precision, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
+from pytest_trt.facts.snapshot import Shapes
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.values import Use
 
@@ -39,6 +41,23 @@ class Derive(Record, frozen=True, tag=True):
     options: BuildOptions
     major: int | None  # Of the target's TensorRT.
     has_plugins: bool
+
+
+class Follow(Record, frozen=True, tag=True):
+    """Work out shapes with no engine: in TensorRT's network, or `in_graph` with no TensorRT.
+
+    Each of the `choices` is answered by the first of its requests that the model takes.
+    """
+
+    onnx: Path
+    options: BuildOptions
+    major: int | None
+    choices: tuple[tuple[Shapes, ...], ...]
+    in_graph: bool
+
+
+class Followed(Record, frozen=True, tag=True):
+    answers: tuple[Resolved, ...]
 
 
 class Load(Record, frozen=True, tag=True):
@@ -65,6 +84,8 @@ class Probe(Record, frozen=True, tag=True):
 
 class Probed(Record, frozen=True, tag=True):
     taken: bool
+    outputs: Shapes = {}  # noqa: RUF012
+    log: tuple[str, ...] = ()
 
 
 class Precisions(Record, frozen=True, tag=True):
@@ -220,11 +241,11 @@ EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
 SourceWork = LoadSource | CallSource
 CpuWork = Refer | Trace | Derive | Unquantize | SourceWork
-Question = Start | Survey | CpuWork | Work
+Question = Start | Survey | CpuWork | Follow | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
 _CpuReply = Referred | Traced | Derived | Unquantized | SourceLoaded | SourceCalled
-Reply = Started | Surveyed | _CpuReply | _WorkReply | Failure
+Reply = Started | Surveyed | _CpuReply | Followed | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_trt.facts.base import RunError
+from pytest_trt.facts.bindings import Resolved
 from pytest_trt.facts.build import Derived
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.requests import Setup
@@ -48,6 +49,8 @@ class Server:
             return protocol.Surveyed(cuda.visible_devices())
         if isinstance(request, protocol.CpuWork):
             return self._on_the_cpu(request)
+        if isinstance(request, protocol.Follow):
+            return protocol.Followed(tuple(self._follow(request)))
         if self.host is None:
             raise RunError("TensorRT is not started")
         if self.handler is None:
@@ -76,6 +79,17 @@ class Server:
             return protocol.SourceLoaded()
         assert self._source is not None
         return self._source.answer(request)
+
+    def _follow(self, request: protocol.Follow) -> list[Resolved]:
+        if request.in_graph:
+            from pytest_trt.graph.bindings.follow import follow
+
+            return follow(request.onnx, request.major, request.choices)
+        if self.host is None:
+            raise RunError("TensorRT is not started")
+        from pytest_trt.runtime import network_shapes
+
+        return network_shapes.follow(self.host, request.onnx, request.options, request.choices)
 
     def _unload(self) -> None:
         """Drop the engine of the model that this worker has served before."""
