@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN, Record, Unknown, UsageError
 from pytest_trt.facts.bindings import BindingReport
@@ -24,6 +25,13 @@ PRECISION_FLAGS = (
 def redact(text: str) -> str:
     """Return `text` with the credentials and the query of any URL in it taken out."""
     return re.sub(r"(://[^\s?]*)\?\S+", r"\1?***", re.sub(r"://\S*@", "://***@", text))
+
+
+def redact_value(value: str) -> str:
+    """Return a value that may hold credentials without them. Only of a URL is anything left."""
+    if "://" not in value:
+        return value and "***"
+    return re.sub(r"(?s)\?.*", "?***", re.sub(r"(?s)://.*@", "://***@", value))
 
 
 class IOFormat(Record, frozen=True):
@@ -83,6 +91,13 @@ class BuildOptions(Record, frozen=True, kw_only=True):
         return [flag for flag in PRECISION_FLAGS if self.flags.get(flag)] + given
 
     @property
+    def implied_precision_flags(self) -> tuple[str, ...]:
+        """The flags that trtexec adds for a DLA, which has no FP32."""
+        if self.dla_core is None:
+            return ()
+        return "PREFER_PRECISION_CONSTRAINTS", "INT8" if self.flags.get("INT8") else "FP16"
+
+    @property
     def embeds_host_code(self) -> bool:
         return bool(self.flags.get("VERSION_COMPATIBLE") or self.plugins_to_serialize)
 
@@ -95,13 +110,14 @@ class BuildOptions(Record, frozen=True, kw_only=True):
         return [entries[index % len(entries)] if entries else None for index in range(tensors)]
 
     def __repr__(self) -> str:
-        default = BuildOptions()
+        default, remote = BuildOptions(), self.remote_auto_tuning_config
+        shown = replace(self, remote_auto_tuning_config=remote and redact_value(remote))
         given = (
-            f"{n}={getattr(self, n)!r}"
+            f"{n}={getattr(shown, n)!r}"
             for n in self.__struct_fields__
             if getattr(self, n) != getattr(default, n)
         )
-        return redact(f"BuildOptions({', '.join(given)})")
+        return f"BuildOptions({', '.join(given)})"
 
 
 class BuilderConfigSummary(Record, frozen=True):
@@ -145,7 +161,7 @@ class BuilderConfig(Record, frozen=True):
     has_progress_monitor: bool
     has_timing_cache: bool
     is_profile_stream_set: bool
-    # What shapes the engine and differs from this TensorRT's defaults. A snapshot stores this.
+    # What shapes the engine and differs from the defaults. A snapshot stores this.
     settings: BuilderSettings
     diagnostics: tuple[str, ...]
 

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from pytest_trt.facts.base import UNKNOWN, UsageError
-from pytest_trt.facts.build import PRECISION_FLAGS, BuilderConfig, BuildOptions, redact
-from pytest_trt.facts.snapshot import BuilderSettings
+from pytest_trt.facts.build import PRECISION_FLAGS, BuilderConfig, BuildOptions, redact_value
+from pytest_trt.facts.build_settings import settings_of
 from pytest_trt.runtime import api
 from pytest_trt.runtime.host import Host
 from pytest_trt.runtime.releases import CONFIG_PROPERTIES, Release
 
 __tracebackhide__ = True
 
-# These say how a build is carried out, and leave the engine as it is.
-_PROCEDURAL = ("ERROR_ON_TIMING_CACHE_MISS", "EDITABLE_TIMING_CACHE", "MONITOR_MEMORY")
 _TRTEXEC_TIMING_ITERATIONS = 8  # The builder's own default is 1.
-_SETS = ("flags", "tactic_sources", "preview_features")
 
 
 def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions) -> None:
@@ -34,7 +30,8 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
             release.set_config(config, "average_timing_iterations", _TRTEXEC_TIMING_ITERATIONS)
         for field in CONFIG_PROPERTIES:
             if (value := getattr(options, field)) is not None:
-                require(release.set_config(config, field, value), f"{field} = {value}", field)
+                shown = redact_value(value) if field == "remote_auto_tuning_config" else value
+                require(release.set_config(config, field, value), f"{field} = {shown}", field)
         flags = {name: on for name, on in options.flags.items() if name not in PRECISION_FLAGS}
         for flag, on in members(trt.BuilderFlag, flags, "builder flag"):
             (config.set_flag if on else config.clear_flag)(flag)
@@ -62,7 +59,7 @@ def apply_options(host: Host, config: api.IBuilderConfig, options: BuildOptions)
 
 def _require(release: Release, honoured: bool, what: str, name: str = "") -> None:
     if not honoured:
-        raise UsageError(f"{release.library} cannot honour {redact(what)}. {release.needs(name)}")
+        raise UsageError(f"{release.library} cannot honour {what}. {release.needs(name)}")
 
 
 def _members(
@@ -114,29 +111,21 @@ def read_config(
     for pool, size in values["memory_pools"].items():
         if size == defaults["memory_pools"][pool] and pool not in options.memory_pools:
             values["memory_pools"][pool] = "default"
-    if values["l2_limit_for_tiling"] == defaults["l2_limit_for_tiling"] != UNKNOWN:
-        defaults["l2_limit_for_tiling"] = "default"
-        if options.l2_limit_for_tiling is None:
-            values["l2_limit_for_tiling"] = "default"
-    if options.average_timing_iterations is None:
-        defaults["average_timing_iterations"] = values["average_timing_iterations"]
-    remote = values["remote_auto_tuning_config"]
-    if remote not in ("", UNKNOWN):
-        values["remote_auto_tuning_config"] = redact(remote) if "://" in remote else "***"
-    plugins = host.release.serialized_plugins(config)
-    # The snapshot has the precisions that were asked for, so that it is the same for a stand-in,
-    # and for --best on every GPU.
-    meant = [flag for flag in PRECISION_FLAGS if options.flags.get(flag)]
+    as_ever = values["l2_limit_for_tiling"] == defaults["l2_limit_for_tiling"] != UNKNOWN
+    if as_ever and options.l2_limit_for_tiling is None:
+        values["l2_limit_for_tiling"] = "default"
+    if (remote := values["remote_auto_tuning_config"]) != UNKNOWN:
+        values["remote_auto_tuning_config"] = redact_value(remote)
     document = values | {
         "line": str(host.release.library),
-        "plugins_to_serialize": plugins,
+        "plugins_to_serialize": host.release.serialized_plugins(config),
         "optimization_profile_count": config.num_optimization_profiles,
         "has_calibration_profile": host.release.has_calibration_profile(config),
         "has_progress_monitor": host.release.has_progress_monitor,
         "has_timing_cache": host.release.has_timing_caches
         and config.get_timing_cache() is not None,
         "is_profile_stream_set": bool(config.profile_stream),
-        "settings": _settings(values | {"flags": values["flags"] + meant}, defaults, plugins),
+        "settings": settings_of(options),
         "diagnostics": [
             f"{field}: {host.release.library} has no such setting"
             for field in CONFIG_PROPERTIES
@@ -144,22 +133,3 @@ def read_config(
         ],
     }
     return msgspec.convert(document, BuilderConfig)
-
-
-def _settings(
-    values: dict[str, Any], defaults: dict[str, Any], plugins: list[str]
-) -> BuilderSettings:
-    settings: BuilderSettings = {}
-    for field in _SETS:
-        now, usually = set(values[field]), set(defaults[field])
-        if changed := sorted((now ^ usually).difference(_PROCEDURAL)):
-            settings[field] = tuple(f"{'+' if name in now else '-'}{name}" for name in changed)
-    for pool, size in values["memory_pools"].items():
-        if size != "default":
-            settings[f"{pool.lower()}_limit"] = size
-    settings |= {
-        field: values[field] for field in CONFIG_PROPERTIES if values[field] != defaults[field]
-    }
-    if plugins:
-        settings["plugins_to_serialize"] = tuple(Path(plugin).name for plugin in plugins)
-    return settings

@@ -294,9 +294,7 @@ class Release:
             flags.discard("BF16")
         if options.best and capability == "10.3":
             flags.discard("INT8")
-        if options.dla_core is not None:  # A DLA has no FP32.
-            flags |= {"PREFER_PRECISION_CONSTRAINTS", "INT8" if "INT8" in flags else "FP16"}
-        return sorted(flags)
+        return sorted(flags.union(options.implied_precision_flags))
 
     def precision_not_applied(
         self, options: BuildOptions, *, may_stand_in: bool

@@ -1,12 +1,21 @@
 """The rules about how an engine is built and saved."""
 
-from pytest_trt.facts.findings import Rule
+from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 BUILDS = [
+    Rule("precision-changed", "error", "The model is built for another precision.",
+         "The bindings may be the same, and yet the outputs differ.",
+         "Restore the build flags."),
+    Rule("capability-lost", "error", "The engine is built without something that it could do.",
+         "Whoever refits it, or loads it on another GPU or in another way, will fail.",
+         "Restore the build flags."),
     Rule("builder-config-changed", "warning", "The model is built with other settings.",
-         "The bindings may be the same, and yet precision, speed or portability differ.",
-         "Restore the build flags, or update the snapshot on a machine that has TensorRT."),
+         "Its precision is the same and it has lost no capability, but its speed may differ.",
+         "Restore the build flags."),
+    GapRule("builder-config-unverified", "error", "The snapshot lacks the builder's settings.",
+            "It was written from an engine file, or by an older pytest-trt.",
+            "Record them with --trt-update, which needs no GPU, and commit the snapshot."),
     Rule("precision-not-applied", "warning", "A stand-in was built without the precision flags.",
          "They leave the bindings as they are, so the contract is checked. Nothing else is.",
          "Run the other checks on a machine with TensorRT 10 and a GPU."),
