@@ -106,6 +106,8 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     builder_config: BuilderSettings | None = None
     labels: Labels | None = None
     output_order: Literal["known", "unknown"] = "known"
+    # Version 1 leaves out some settings, such as the precisions of layers.
+    builder_config_version: Literal[1, 2] = 1
 
     @property
     def inputs(self) -> dict[str, TensorContract]:

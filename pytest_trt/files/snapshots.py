@@ -50,7 +50,7 @@ def _render(value: Any, indent: str, key: str = "") -> str:
     if (
         isinstance(value, list)
         and value
-        and (isinstance(value[0], dict) or key in ("names", "own"))
+        and (isinstance(value[0], dict) or key in ("names", "own") or key.startswith("layer_"))
     ):
         return "[\n" + ",\n".join(inner + _render(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False)

@@ -14,6 +14,7 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.files import snapshots
+from pytest_trt.rules.build_settings import judge_unrecorded
 from pytest_trt.rules.contract.changes import compare, keep_known, unverified
 from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.table import RULES
@@ -49,6 +50,7 @@ def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -
             yield from _missing(session)
         else:
             found += _against_stored(session, stored, current, found)
+            found += judge_unrecorded(stored, current, _label(session))
     except Blocked:
         yield from locate(session, found)  # Nothing that blocks the rest may hide a break.
         raise

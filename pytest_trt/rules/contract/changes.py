@@ -15,10 +15,10 @@ from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Point, Range, Snapshot, TensorContract
 from pytest_trt.facts.text import dims, names, quote
+from pytest_trt.rules.build_settings import compare_builds, keep_settings, uncompared_settings
 from pytest_trt.rules.contract.labels import compare_labels
 from pytest_trt.rules.contract.pairing import pair_tensors
 from pytest_trt.rules.contract.shapes import judge_shapes
-from pytest_trt.rules.failures.build import compare_settings
 from pytest_trt.rules.table import RULES
 
 Bump = Literal["major", "minor", "patch", "none"]
@@ -36,8 +36,7 @@ def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
             findings += _properties(was, pairs[was.name], pairs, shared)
     findings += judge_shapes(old, new, pairs)
     findings += compare_labels(old.labels, new.labels)
-    if old.builder_config is not None and new.builder_config is not None:
-        findings += compare_settings(old.builder_config, new.builder_config)
+    findings += compare_builds(old, new)
     return findings
 
 
@@ -134,9 +133,7 @@ def unverified(*snapshots: Snapshot) -> list[str]:
             gaps[f"the data type of {name} is unknown"] = None
     if any(snapshot.output_order == "unknown" for snapshot in snapshots):
         gaps["the order of the outputs, which TensorRT 8 chooses itself"] = None
-    if len({snapshot.builder_config is None for snapshot in snapshots}) > 1:
-        gaps["the builder's settings, since TensorRT built only one side from ONNX"] = None
-    return list(gaps)
+    return [*gaps, *uncompared_settings(*snapshots)]
 
 
 def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
@@ -164,8 +161,7 @@ def keep_known(old: Snapshot, new: Snapshot) -> Snapshot:
         dtype = was.dtype if now.dtype == UNKNOWN else now.dtype
         return replace(now, dtype=dtype, format=formats[0] if len(set(formats)) == 1 else formats)
 
-    settings = old.builder_config if new.builder_config is None else new.builder_config
-    merged = replace(new, tensors=tuple(map(merge, new.tensors)), builder_config=settings)
+    merged = keep_settings(old, replace(new, tensors=tuple(map(merge, new.tensors))))
     if new.output_order == "unknown" and old.outputs.keys() == new.outputs.keys():
         outputs = map(merged.outputs.__getitem__, old.outputs)
         tensors = (*merged.inputs.values(), *outputs)
