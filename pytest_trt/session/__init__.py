@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
+from pytest_trt.facts.build_settings import settings_of
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
@@ -190,10 +191,12 @@ class ModelSession(ModelFiles):
         contract = replace(
             self.model.claims.in_order(self.bindings().contract), labels=self.labels()
         )
+        if self.model.source == "onnx":
+            settings = settings_of(self.model.build)
+            contract = replace(contract, builder_config=settings, builder_config_version=2)
         if derived := self.derived():
             return replace(contract, output_order="known" if derived.ordered else "unknown")
-        built = self.built()
-        return replace(contract, builder_config=built and built.config.settings)
+        return contract
 
     def lacks_gpu_for(self, fact: Callable[[], object]) -> bool:
         """Return whether a fact cannot be had for lack of a GPU, and the user allows for that."""

@@ -13,16 +13,16 @@ pytestmark = needs_rtx
 
 
 class TestConfiguration:
-    def test_drift_is_a_warning_until_the_update(self, pytester, check_onnx):
+    def test_other_settings_are_reported_until_the_update(self, pytester, check_onnx):
         flags = "--noTF32 --memPoolSize=workspace:64G"  # Which RTX has by default with no GPU.
         verdict = check_onnx(flags)
-        assert (verdict.status, verdict.rules()) == (
-            0,
-            ["builder-config-changed", "snapshot-outdated"],
-        )
-        assert verdict.finding("builder-config-changed")["message"].splitlines() == [
-            "flags: was the default, is -TF32",
-            "workspace_limit: was the default, is 68719476736",
+        assert [(f["rule"], f["level"], f["message"]) for f in verdict.data["findings"]] == [
+            ("precision-changed", "error", "flags: was the default, is -TF32"),
+            (
+                "builder-config-changed",
+                "warning",
+                f"workspace_limit: was the default, is {64 << 30}",
+            ),
         ]
         check_onnx(flags, "--trt-update")
         assert check_onnx(flags).rules() == []

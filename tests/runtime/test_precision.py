@@ -44,7 +44,7 @@ class TestFp16:
         flags = snapshot(repo)["builder_config"]["flags"]
         assert flags == ["+FP16", "+OBEY_PRECISION_CONSTRAINTS"]
         verdict = repo.build("filter")
-        assert verdict.rules() == ["builder-config-changed", "snapshot-outdated", "budget-exceeded"]
+        assert verdict.rules() == ["precision-changed", "budget-exceeded"]
         assert share(verdict, "FP32") == 100
 
 

@@ -9,7 +9,7 @@ from pytest_trt.facts.build import BadPoint, Built, Derived, NanWeights
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Finding
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS, BuilderSettings, Snapshot
+from pytest_trt.facts.snapshot import DYNAMIC, POINTS, Snapshot
 from pytest_trt.facts.tactics import Tactic, TacticRecord
 from pytest_trt.facts.text import count, dims, named_dims, names, quote
 from pytest_trt.files.onnx_graph import Graph
@@ -104,22 +104,6 @@ def refuse_stand_in(built: Built) -> Finding:
         "would not test the one that you ship.",
         remedy="Check it with TensorRT 10, or select only the contract with -k contract.",
     )
-
-
-def compare_settings(old: BuilderSettings, new: BuilderSettings) -> list[Finding]:
-    def show(settings: BuilderSettings, name: str) -> str:
-        value = settings.get(name, "the default")
-        return " ".join(value) if isinstance(value, tuple) else str(value)
-
-    changed = [
-        (quote(name), show(old, name), show(new, name))
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
-    message = "\n".join(f"{name}: was {was}, is {now}" for name, was, now in changed)
-    change = "; ".join(f"{name}: {was} -> {now}" for name, was, now in changed)
-    rule = RULES["builder-config-changed"]
-    return [rule.finding(message, field="builder_config", change=change)] if changed else []
 
 
 def _differ(was: Tactic, now: Tactic) -> bool:
