@@ -20,7 +20,6 @@ def options_of(config: pytest.Config) -> Options:
     path = partial(absolute, start)
     return Options(
         start=start,
-        arguments=tuple(map(str, config.invocation_params.args)),
         patterns=(
             *(("engine", value) for value in option.trt_engine or ()),
             *(("onnx", value) for value in option.trt_onnx or ()),

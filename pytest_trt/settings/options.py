@@ -36,7 +36,6 @@ class Options:
     """Most fields are named after a `--trt-` option. Paths are absolute."""
 
     start: Path = field(default_factory=Path.cwd)  # The working folder.
-    arguments: tuple[str, ...] = ()  # pytest's own, for a remedy that repeats the command.
     patterns: tuple[tuple[Selector, str], ...] = ()
     configured: bool = False  # --trt, with no --trt-model.
     models: tuple[str, ...] = ()

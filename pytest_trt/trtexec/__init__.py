@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.build import BuildOptions, redact_value
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.trtexec import flags
 from pytest_trt.trtexec.shapes import Profiles
@@ -25,6 +27,9 @@ _KNOWN = (
     *flags.IGNORED,
     *flags.REFUSED,
 )
+_REMOTE = "--remoteAutoTuningConfig"
+# What an error may repeat of a word that is no flag. Anything longer or odder may be a secret.
+_PLAIN_WORD = re.compile(r"--[A-Za-z][\w-]*|-[A-Za-z]|[a-z]{1,12}(?:\d{1,2}|\.[a-z]+)?$")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,32 @@ def parse_flags(text: str, base: Path | None = None, model: Path | None = None) 
 
 def parse_line(text: str, base: Path | None = None, model: Path | None = None) -> Line:
     """Read one pasted command for `model`, with paths taken from `base`."""
+    return parse_words(_arguments(text), base or Path.cwd(), model)
+
+
+def public_flags(text: str) -> str:
+    """Return the flags of a pasted command that decide the engine, for a report to show.
+
+    The rest of it may hold secrets: its variables, its comments and the commands around it.
+    """
+    try:
+        words = _arguments(text)
+    except UsageError:
+        return ""
+    left_out = {*flags.IGNORED, *flags.REFUSED, "--saveEngine"}
+    shown = set(_KNOWN) - left_out
+    return shlex.join(without_secrets(word) for word in words if word.partition("=")[0] in shown)
+
+
+def without_secrets(word: str) -> str:
+    """Return an argument of trtexec's, with any value that may be a credential hidden."""
+    flag, equals, value = word.partition("=")
+    if equals and (flag == _REMOTE or flag not in _KNOWN or "://" in value):
+        return f"{flag}={redact_value(value)}"
+    return word
+
+
+def _arguments(text: str) -> list[str]:
     found = [(command, arguments_of_trtexec(command)) for command in split_commands(text)]
     given = [
         command if arguments is None else arguments
@@ -49,8 +80,7 @@ def parse_line(text: str, base: Path | None = None, model: Path | None = None) -
     if len(given) > 1:
         raise UsageError("Several commands have build flags. Give one trtexec command.")
     first, arguments = found[0]
-    words = given[0] if given else first if arguments is None else arguments
-    return parse_words(words, base or Path.cwd(), model)
+    return given[0] if given else first if arguments is None else arguments
 
 
 def parse_words(words: Sequence[str], base: Path, model: Path | None = None) -> Line:
@@ -63,10 +93,11 @@ def parse_words(words: Sequence[str], base: Path, model: Path | None = None) -> 
         try:
             _merge(fields, _read(word, flag in given, profiles, base))
         except UsageError:
-            _refuse_variables(word)
+            if flag != _REMOTE:
+                _refuse_variables(word if flag in _KNOWN else flag)
             raise
         given[flag] = value
-    named = PureWindowsPath(given.get("--onnx", "")).name
+    named = PureWindowsPath(given.get("--onnx", "").partition("?")[0]).name
     if model is not None and "save_engine" in fields and named not in ("", model.name):
         _refuse_variables(f"--onnx={named}")
         raise UsageError(
@@ -88,7 +119,9 @@ def _read(word: str, repeated: bool, profiles: Profiles, base: Path) -> flags.Fi
         raise UsageError(f"The build flag {flag} is not supported. {flags.REFUSED[flag]}")
     if flag not in _KNOWN:
         hint = nearest(flag, _KNOWN) if flag.startswith("-") else "Write each as --flag=VALUE."
-        raise UsageError(f"{quote(flag)} is not a flag of trtexec. {hint}")
+        plain = _PLAIN_WORD.match(flag)
+        shown = quote(plain[0]) if plain else f"The word that starts with {flag[:3]!r}"
+        raise UsageError(f"{shown} is not a flag of trtexec. {hint}")
     if flag in flags.SWITCHES:
         if has_value:
             raise UsageError(f"The build flag {flag} takes no value.")
@@ -111,8 +144,8 @@ def _read(word: str, repeated: bool, profiles: Profiles, base: Path) -> flags.Fi
 def _refuse_variables(word: str) -> None:
     if variable := VARIABLE.search(word):
         raise UsageError(
-            f"{quote(word)} holds the shell variable {variable[0]}, and no shell reads these "
-            "flags. Write its value in its place."
+            f"{quote(without_secrets(word))} holds the shell variable {variable[0]}, and no "
+            "shell reads these flags. Write its value in its place."
         ) from None
 
 
@@ -132,7 +165,8 @@ def _conflicts(given: dict[str, str]) -> Iterator[str]:
         if flag in given and needed not in given:
             yield f"{flag} needs {needed}."
     for one, other in flags.EXCLUSIVE:
-        if one in given and other in given:
+        # A strongly typed build turns the precision flags off before trtexec compares them.
+        if one in given and other in given and not (one == "--fp8" and "--stronglyTyped" in given):
             yield f"{one} and {other} cannot be given together."
     sources = given.get("--tacticSources", "").upper().split(",")
     for source in (each[1:] for each in sources if each[:1] == "+" and f"-{each[1:]}" in sources):

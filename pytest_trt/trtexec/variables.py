@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 MAX_VALUE = 1 << 14
+_CHANGING = ("RANDOM", "SECONDS", "PWD", "OLDPWD", "REPLY")
 _MAKE = re.compile(r"^(?:export )?(\w+) *(?:[:?]?=) *([^#]*?)\s*(?:#.*)?$")
 _SHELL = re.compile(r"""(?<![^\s;])(\w+)=("[^"]*"|'[^']*'|\([^()]*\)|[^\s"';&|]*)(?![^\s;&])""")
 _DOCKER = re.compile(r"^ENV +(\w+) +(.*?)\s*$")
@@ -56,6 +57,16 @@ class Variables:
                     bare = value if of_make else re.sub(r"""^["'(](.*)["')]$""", r"\1", value)
                     self._values[name] = self.filled(bare)
                 self._assigned[name] = 2
+
+    def is_constant(self, text: str) -> bool:
+        """Return whether what `filled` has left open is the same all through the script."""
+
+        def without_inherited(use: re.Match[str]) -> str:
+            name = use[1] or use[2] or use[3] or use[5]
+            inherited = name.isupper() and not self._assigned[name] and name not in _CHANGING
+            return "" if inherited else use[0]
+
+        return not re.search(r"[$%`]", _USE.sub(without_inherited, text))
 
     def filled(self, text: str) -> str:
         def value(use: re.Match[str]) -> str:

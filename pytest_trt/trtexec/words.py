@@ -20,7 +20,7 @@ _PIECE = re.compile(
         | (?<=\s)[\\^`](?!\S) | [\\^`]\s*\Z  # Likewise, where lines were joined or cut off.
         | \xa0  # A web page's space.
     )
-    | (?P<end> (?<!\S)\d> | &?> | && | \|[|&]? | [;&](?!\S) )
+    | (?P<end> (?<!\S)\d> | &?> | && | \|[|&]? | (?:;;?|&)(?!\S) )
     | (?P<separator> \\(?=[\w.]) )  # Of a Windows path. No shell user escapes a letter.
     | '[^']*' | "(?:[^"\\]|\\[\s\S])*" | \\.\#?  # What is quoted stays as it is.
     """,

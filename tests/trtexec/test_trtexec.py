@@ -12,7 +12,7 @@ from pytest_trt.facts.build import BuildOptions, IOFormat
 from pytest_trt.facts.snapshot import Range
 from pytest_trt.facts.text import trtexec_shape
 from pytest_trt.rules.contract.witness import shape_flag
-from pytest_trt.trtexec import flags, parse_flags, parse_line
+from pytest_trt.trtexec import flags, parse_flags, parse_line, public_flags
 from pytest_trt.trtexec.shapes import parse_shapes
 
 
@@ -181,6 +181,7 @@ def test_what_trtexec_itself_refuses():
         *("--dumpKernelText", "--fp8", "--tacticSources")
     ]
     assert parse_line("--dumpKernelText --safe --int8").conflicts == ()
+    assert parse_line("--stronglyTyped --fp8 --int8").conflicts == ()
 
 
 def test_any_trtexec_line_is_read_or_refused():
@@ -229,3 +230,23 @@ def test_any_trtexec_line_is_read_or_refused():
 def protocol_safe(options):
     """What is read has to reach the worker as it is."""
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(options), type=type(options)) == options
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        *("--hub-token=S3cr3t", "--hub-token=ab$S3cr3t", "--hub-token S3cr3t", "--token:S3cr3t"),
+        *("hf_S3cr3t", "-pS3cr3t", "https://me:S3cr3t@hub/m.onnx", "TOKEN=S3cr3t"),
+        "--onnx=https://hub/other.onnx?S3cr3t --saveEngine=m.engine",
+        "--remoteAutoTuningConfig=a --remoteAutoTuningConfig=ssh://me:$S3cr3t@board",
+    ],
+)
+def test_an_error_repeats_no_secret(tmp_path, word):
+    with pytest.raises(UsageError) as error:
+        parse_flags(f"--fp16 {word}", tmp_path, tmp_path / "m.onnx")
+    assert "S3cr3t" not in str(error.value)
+
+
+def test_only_what_decides_the_engine_is_public():
+    line = "K=1 trtexec --onnx=m --fp16 --remoteAutoTuningConfig=pw '--shapes=a b:1' | tee log # x"
+    assert public_flags(line) == "--fp16 '--remoteAutoTuningConfig=***' '--shapes=a b:1'"

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
-
 from msgspec.structs import replace
 
 from pytest_trt.checks.bindings import deepstream, triton
 from pytest_trt.checks.bindings.consumers import contract_of
-from pytest_trt.facts.build import redact
 from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Skipped, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
@@ -20,6 +17,7 @@ from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
 from pytest_trt.session.hooks import users_code
+from pytest_trt.settings.command import update_command
 
 
 def check(session: ModelSession) -> Events:
@@ -105,9 +103,8 @@ def _judge_stored(session: ModelSession, stored: Snapshot) -> Events:
 
 
 def _missing(session: ModelSession) -> Events:
-    kept = (redact(word) for word in session.options.arguments if word != "--trt-require-all")
     message = f"There is no {_label(session)} to compare the bindings with."
-    remedy = f"Write it, and commit it:\n  {shlex.join(['pytest', *kept, '--trt-update'])}"
+    remedy = f"Write it, and commit it:\n  {update_command(session.options)}"
     finding = RULES["snapshot-missing"].finding(message, remedy=remedy)
     if session.at_ref and session.at_ref.has_snapshot:
         raise Blocked(finding)  # There is a contract, and the next change would not be held to it.

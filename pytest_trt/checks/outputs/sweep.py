@@ -14,7 +14,6 @@ from pytest_trt.checks.outputs.comparison import on_all_kernels, require_none
 from pytest_trt.checks.outputs.expected import ReferenceModel
 from pytest_trt.checks.outputs.shape_space import Choice, ShapeSpace, shrink
 from pytest_trt.facts.base import InputError
-from pytest_trt.facts.build import redact
 from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped
 from pytest_trt.facts.expectations import Sweep
 from pytest_trt.facts.findings import Blocked, Finding
@@ -25,6 +24,7 @@ from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
 from pytest_trt.session.executor import ModelExecutor, WrongResult
 from pytest_trt.session.feeds import feed_of
+from pytest_trt.settings.command import loading_words
 from pytest_trt.settings.options import absolute
 
 MAX_SHRINK_RUNS = 100
@@ -76,9 +76,7 @@ def _command(session: ModelSession, shapes: Shapes) -> str:
     inside = model.path.is_relative_to(options.start)
     path = model.path.relative_to(options.start) if inside else model.path
     words = ["pytest", f"--trt-{model.source}={model.whole}={path}{model.fragment}"]
-    words += [f"--trt-build={redact(options.build)}"] if options.build else []
-    words += [f"--trt-plugin={plugin}" for plugin in options.plugins]
-    words += ["--trt-allow-host-code"] if options.allow_host_code else []
+    words += loading_words(options)
     listed = ",".join(trtexec_shape(name, sizes) for name, sizes in shapes.items())
     words += ["--trt-only", "-k", "sweep", f"--trt-shapes={listed}"]
     return f"Replay it with: {shlex.join(words)}"
