@@ -240,6 +240,17 @@ def test_workflows_have_least_privilege_and_keep_forks_off_the_gpu():
             assert list(workflow[True]) == ["push"]  # YAML reads `on` as true.
 
 
+def test_no_engine_goes_into_the_actions_cache(tmp_path):
+    jobs = (job for workflow in workflows().values() for job in workflow["jobs"].values())
+    assert [s for job in jobs for s in job["steps"] if "actions/cache" in s.get("uses", "")] == []
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    (cache,) = (step for step in steps if "actions/cache" in step.get("uses", ""))
+    assert cache["if"] == "inputs.reuse == 'true'"
+    assert cache["with"]["path"] == "${{ steps.store.outputs.path }}"
+    store = next(step for step in steps if step.get("id") == "store")
+    assert run_step(store, {}, tmp_path)[1]["path"].endswith("/facts")
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_actionlint(pytester, git):
     """With the action in the repository, actionlint checks it and the inputs that it is given."""

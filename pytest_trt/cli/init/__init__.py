@@ -78,7 +78,7 @@ class _Setup:
     def configure(self, models: list[Found]) -> None:
         project, tables = self._project, texts.tables(models)
         if project.file is None:
-            self._write(project.root / OWN_FILE, texts.RULES + tables, count(len(models), "model"))
+            self._write(project.root / OWN_FILE, tables.lstrip("\n"), count(len(models), "model"))
             self._answer.before += map(inert, (f"    {line}" for line in tables.split("\n")))
             self._project = project if self._dry_run else load_project(project.root)
         elif models:

@@ -8,10 +8,6 @@ from collections.abc import Iterable
 from pytest_trt.cli.init.inventory import Found
 from pytest_trt.facts.text import toml_string
 
-RULES = """\
-# A snapshot has to be kept current, so that each later change is judged by what ships.
-rules = { snapshot-outdated = "error" }
-"""
 _COMMENTS = {
     "script": "The build flags are those of its trtexec line.",
     "accepts": "The largest batch that Triton serves.",
@@ -56,7 +52,9 @@ def tables(models: Iterable[Found]) -> str:
 
 
 def workflow(extras: Iterable[str], folder: str) -> str:
-    return _WORKFLOW.format(extras=",".join(extras), folder=_value(folder))
+    # GitHub evaluates an expression even in a quoted string. This one gives the characters back.
+    literal = folder.replace("${{", "${{ '${{' }}")
+    return _WORKFLOW.format(extras=",".join(extras), folder=_value(literal))
 
 
 def _key(name: str) -> str:

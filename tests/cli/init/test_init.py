@@ -174,13 +174,20 @@ def test_with_no_model_nothing_is_written(pytester, command):
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_workflow_of_a_project_in_a_monorepo(pytester, command, git, monkeypatch):
+@pytest.mark.parametrize(
+    ("folder", "written"), [("vision", "vision"), ("${{ nothing.x }}", "${{ '${{' }} nothing.x }}")]
+)
+def test_the_workflow_of_a_project_in_a_monorepo(
+    pytester, command, git, monkeypatch, folder, written
+):
     git("init"), shutil.copy(ROOT / "action.yml", ".")
-    zoo.HEALTHY["static"].save(Path("vision/m.onnx"))
-    monkeypatch.chdir("vision")
+    zoo.HEALTHY["static"].save(Path(folder, "m.onnx"))
+    monkeypatch.chdir(folder)
     command("init")
-    workflow = pytester.path / ".github/workflows/pytest-trt-vision.yml"
-    assert 'working-directory: "vision"' in workflow.read_text()
+    workflow = pytester.path / f".github/workflows/pytest-trt-{folder}.yml"
+    assert f'working-directory: "{written}"' in workflow.read_text()
+    assert "actions/cache" not in workflow.read_text()
+    assert list(msgspec.toml.decode(TOML.read_text())) == ["models"]
     workflow.write_text(workflow.read_text().replace("YOUR-ORG/pytest-trt@main", "./"))
     done = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")

@@ -40,12 +40,8 @@ jobs:
           python3 -m venv --clear --system-site-packages .venv
           .venv/bin/pip install -r requirements.txt
       - run: .venv/bin/python export.py
-      # Entries are keyed inside by engine, GPU and TensorRT, so any earlier cache is safe to restore.
-      - uses: actions/cache@v4
-        with:
-          path: ~/.cache/pytest-trt
-          key: pytest-trt-${{ runner.name }}-${{ github.run_id }}
-          restore-keys: pytest-trt-${{ runner.name }}-
+      # Built engines stay in the runner's own cache folder. They hold the model's weights, and any
+      # pull request could read them from the Actions cache.
       - uses: YOUR-ORG/pytest-trt@main
         with:
           python: .venv/bin/python
