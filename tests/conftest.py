@@ -13,6 +13,7 @@ from support.gates import (  # noqa: F401
     check_onnx,
     in_actions,
     run_users_test,
+    usual_umask,
 )
 from support.gpu import real_relu, whole_gpu  # noqa: F401
 from support.history import history, released  # noqa: F401

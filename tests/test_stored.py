@@ -18,6 +18,8 @@ STORED = ROOT / "tests/stored"
     ("file", "read"),
     [
         ("2b04185/snapshot.json", lambda path: snapshots.read(path, "")),
+        ("84a14fd/tuned.json", lambda path: snapshots.read(path, "")),
+        ("84a14fd/from-the-graph.json", lambda path: snapshots.read(path, "")),
         ("2b04185/budget.json", lambda path: read_costs(path, "")),
         ("2b04185/tactics.json", read_tactics),
         ("2b04185/report.json", read_report),

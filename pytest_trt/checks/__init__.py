@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, final
 
-from pytest_trt.checks import run
+from pytest_trt.checks import build, run
 from pytest_trt.checks.bindings import triton
 from pytest_trt.facts.events import Event, Events, Skipped
 from pytest_trt.facts.findings import Rule
@@ -48,7 +48,7 @@ def of_served_files(check: Check) -> Check:
         if reason := triton.for_another_gpu(session):
             yield Skipped(reason)
         else:
-            yield from check.run(session, *case)
+            yield from build.unless_it_failed(session, check.run(session, *case))
 
     return replace(check, run=run, applies=lambda s: not s.model.absent and check.applies(s))
 

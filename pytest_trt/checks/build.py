@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from pytest_trt.facts.events import Events, Note, NotVerified
+from collections.abc import Iterable
+
+from pytest_trt.facts.events import Event, Events, Note, NotVerified, Write
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import names
 from pytest_trt.rules.failures import build
+from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
+from pytest_trt.selection.destinations import judge_destination
 from pytest_trt.session import ModelSession
 
 
 def check(session: ModelSession) -> Events:
+    yield from judge_destination(session.model)
+    yield from _save_not_applied(session)
     yield from judge_model(session)
     session.plan()  # Where only the graph was read, this says why nothing was built.
 
@@ -17,9 +24,8 @@ def check(session: ModelSession) -> Events:
 def judge_model(session: ModelSession) -> Events:
     """Judge an ONNX model and its flags, by its build or else by its graph."""
     line = session.model.line
-    if line.run_flags:
-        message = f"Not applied, since they only affect trtexec's own run: {names(line.run_flags)}."
-        yield RULES["flag-not-applied"].finding(message)
+    yield from _flags_not_applied(session)
+    yield from map(RULES["trtexec-would-refuse"].finding, line.conflicts)
     if derived := session.derived():
         yield Note("read the graph")
         yield from build.judge_derived(derived)
@@ -32,11 +38,48 @@ def judge_model(session: ModelSession) -> Events:
         built = plan.entry.built
         yield Note(f"{'found in the cache' if plan.cached else 'built'}; {built.config}")
         yield from build.judge_built(built)
+        if built.not_applied:
+            yield NotVerified(f"whether the model builds with {names(built.not_applied)}")
         engine, nan = built.bindings.contract, built.nan_weights
     else:
         return
     yield from build.judge_weights(nan, session.settings.outputs)
-    yield from map(RULES["trtexec-would-refuse"].finding, line.conflicts)
     if graph := session.graph():
         yield from build.judge_batch_axes(graph, engine)
         yield from build.judge_static_shapes(graph, engine) if line.options.profiles else ()
+
+
+def unless_it_failed(session: ModelSession, events: Iterable[Event]) -> Events:
+    """Pass on another check's events, but no file to write if the model's build has an error."""
+    errors: list[Finding] = []
+    for event in events:
+        if not (isinstance(event, Write) and (errors := _errors(session))):
+            yield event
+    if errors:
+        raise Blocked(*errors)
+
+
+def _errors(session: ModelSession) -> list[Finding]:
+    """Return the findings of the build that the project has neither waived nor lowered."""
+    if session.model.source != "onnx":
+        return []
+    found = [event for event in judge_model(session) if isinstance(event, Finding)]
+    settings = session.project.settings
+    decided = Policy(settings.rules, settings.waivers).apply(session.name, found)
+    return [finding for finding, its in zip(found, decided, strict=True) if its.level == "error"]
+
+
+def _flags_not_applied(session: ModelSession) -> Events:
+    if flags := session.model.line.run_flags:
+        message = f"Not applied, since they only affect trtexec's own run: {names(flags)}."
+        yield RULES["flag-not-applied"].finding(message)
+
+
+def _save_not_applied(session: ModelSession) -> Events:
+    model, options = session.model, session.options
+    if len(model.save_paths(options)) < len(model.destinations(options)):
+        why = "it leads out of the repository" if options.save else "only --trt-save saves engines"
+        remedy = "To save the engine, name a folder with --trt-save=DIR."
+        yield RULES["flag-not-applied"].finding(
+            f"--saveEngine is not applied: {why}.", remedy=remedy
+        )

@@ -7,6 +7,8 @@ import filecmp
 from argparse import Namespace
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import TimingCacheError, UsageError
 from pytest_trt.facts.captured import Failure, FileFacts
@@ -70,7 +72,8 @@ def info(arguments: Namespace, answer: Answer) -> None:
         answer.data["entries"] = len(reply.caches[0])
         answer.before.append(f"{len(reply.caches[0]):,} entries, usable on this machine")
     elif reply.rule in ("unsupported", "tensorrt-missing"):
-        answer.gaps.append(Gap("cache info", f"its entries. {reply.headline}"))
+        remedy = "Run this where full TensorRT is installed, or pass --header-only."
+        answer.findings.append(replace(reply, remedy=remedy))
     else:
         answer.findings.append(reply)
 

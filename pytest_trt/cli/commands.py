@@ -14,7 +14,7 @@ from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind, judge_model
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Events, NotVerified
-from pytest_trt.facts.findings import Blocked, Gap
+from pytest_trt.facts.findings import Blocked, Gap, has_error
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.facts.wrapped import Claims
@@ -88,7 +88,7 @@ def snapshot(arguments: Namespace, answer: Answer) -> None:
     answer.findings_to_stderr = True
     files = Files("snapshot", arguments, answer, arguments.file)
     _, taken = files.contract(arguments.file, arguments.build)
-    if taken is None:
+    if taken is None or has_error(answer.findings):
         return
     output = arguments.output
     if output is None:

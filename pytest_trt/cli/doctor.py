@@ -44,7 +44,7 @@ def doctor(arguments: Namespace, answer: Answer) -> None:
         "Python": platform.python_version(),
         "configuration": str(project.file or "none"),
         "snapshots": str(project.snapshots),
-        "cache": str(cache_folder()),
+        "cache": str(cache_folder() or "none, since there is no HOME. Set PYTEST_TRT_CACHE_DIR."),
     }
     forced = modules.forced()
     with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:

@@ -22,11 +22,6 @@ PRECISION_FLAGS = (
 )
 
 
-def redact(text: str) -> str:
-    """Return `text` with the credentials and the query of any URL in it taken out."""
-    return re.sub(r"(://[^\s?]*)\?\S+", r"\1?***", re.sub(r"://\S*@", "://***@", text))
-
-
 def redact_value(value: str) -> str:
     """Return a value that may hold credentials without them. Only of a URL is anything left."""
     if "://" not in value:

@@ -7,8 +7,11 @@ import mmap
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+_PRIVATE = 0o600
 
 
 def real_path(path: Path) -> Path:
@@ -16,8 +19,14 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def write_atomically(path: Path, data: bytes | mmap.mmap) -> None:
-    """Replace `path`, or the file that it links to, with `data`. Its mode and owner stay."""
+def write_atomically(
+    path: Path, data: bytes | mmap.mmap, *, private: bool = False, sources: Sequence[Path] = ()
+) -> None:
+    """Replace `path`, or the file that it links to, with `data`. Its mode and owner stay.
+
+    A `private` file is for its owner alone. Any file is closed to whoever may not read one of the
+    `sources` that its data came from.
+    """
     try:
         old = path.stat()
     except FileNotFoundError:
@@ -29,19 +38,47 @@ def write_atomically(path: Path, data: bytes | mmap.mmap) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = _scratch(target)
     try:
-        with scratch.open("xb") as stream:
-            if old:
-                # Only root may give a file away, and some file systems have no modes.
-                with contextlib.suppress(OSError):
-                    os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
-                    os.fchown(stream.fileno(), -1, old.st_gid)
-                    os.fchown(stream.fileno(), old.st_uid, -1)
+        # Whoever opens a file keeps it open, so it must never be wider than it ends up.
+        mode = _PRIVATE if private or old else 0o666 & _allowed(sources, _new_group(target.parent))
+        with create(scratch, mode) as stream:
+            if old and not private:
+                _inherit(stream.fileno(), old, sources)
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _inherit(descriptor: int, old: os.stat_result, sources: Sequence[Path]) -> None:
+    # Only root may give a file away, and some file systems have no modes.
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, -1, old.st_gid)
+    with contextlib.suppress(OSError):
+        allowed = _allowed(sources, os.fstat(descriptor).st_gid)
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & allowed)
+        os.fchown(descriptor, old.st_uid, -1)
+
+
+def _new_group(folder: Path) -> int:
+    status = folder.stat()
+    return status.st_gid if status.st_mode & stat.S_ISGID else os.getegid()
+
+
+def _allowed(sources: Sequence[Path], group: int) -> int:
+    """Return the mask of the permissions that a file of `group` may have."""
+    allowed = 0o7777
+    for status in (source.stat() for source in sources if source.exists()):
+        if not status.st_mode & stat.S_IROTH:
+            shared = status.st_mode & stat.S_IRGRP and status.st_gid == group
+            allowed &= ~0o007 if shared else ~0o077
+    return allowed
+
+
+def create(path: Path, mode: int = _PRIVATE) -> BinaryIO:
+    """Open a new file for writing. By default, only its owner can read it."""
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
 
 
 def _scratch(beside: Path) -> Path:
@@ -63,6 +100,7 @@ class Undo:
         copy = _scratch(target)
         if target.is_file():
             self._copies.append(copy)
+            create(copy).close()  # It gets the old file's mode only when it is whole.
             shutil.copy2(target, copy)
         yield
         self._written.append((target, copy))

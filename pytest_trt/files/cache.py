@@ -16,10 +16,28 @@ from pytest_trt.files.atomic import write_atomically
 _CHECKSUM_BYTES = 16
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("PYTEST_TRT_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-trt"
+def cache_folder() -> Path | None:
+    """Return the cache folder, or None for a user who has named none and has no home folder."""
+    try:
+        if chosen := os.environ.get("PYTEST_TRT_CACHE_DIR"):
+            return Path(chosen).expanduser().absolute()
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-trt"
+    except RuntimeError:
+        return None
+
+
+def open_part(name: str) -> Path | None:
+    """Return a part of the cache folder, unless there can be none.
+
+    Entries hold a model's weights and outputs, so the part is closed to other users.
+    """
+    if (folder := cache_folder()) is None:
+        return None
+    with contextlib.suppress(OSError):  # One that is read-only, or another user's, may be of use.
+        (folder / name).mkdir(0o700, parents=True, exist_ok=True)
+        if (mode := (folder / name).stat().st_mode) & 0o077:
+            (folder / name).chmod(mode & 0o700)
+    return folder / name if os.path.isdir(folder / name) else None  # noqa: PTH112  (never raises)
 
 
 def machine_name(device: Device, library: Library) -> str:
@@ -60,11 +78,13 @@ class BlobCache:
     """
 
     def __init__(self, name: str, limit: int, entry_limit: int) -> None:
-        self._folder = cache_folder() / name
+        self._folder = open_part(name)
         self._limit, self._entry_limit = limit, entry_limit
         self._has_grown = False
 
     def find(self, key: bytes) -> bytes | None:
+        if self._folder is None:
+            return None
         path = self._folder / key.hex()
         try:
             with path.open("rb") as stream:
@@ -78,23 +98,24 @@ class BlobCache:
         return data
 
     def keep(self, key: bytes, data: bytes) -> None:
-        if len(data) > self._entry_limit:
+        if self._folder is None or len(data) > self._entry_limit:
             self.forget(key)
             return
         with contextlib.suppress(OSError):
-            write_atomically(self._folder / key.hex(), digest(key, data) + data)
+            write_atomically(self._folder / key.hex(), digest(key, data) + data, private=True)
             self._has_grown = True
 
     def forget(self, key: bytes) -> None:
         with contextlib.suppress(OSError):
-            (self._folder / key.hex()).unlink()
+            if self._folder:
+                (self._folder / key.hex()).unlink()
 
     def forget_all(self, prefix: bytes) -> None:
-        for path in self._folder.glob(f"{prefix.hex()}*"):
+        for path in self._folder.glob(f"{prefix.hex()}*") if self._folder else ():
             with contextlib.suppress(OSError):
                 path.unlink()
 
     def trim(self) -> None:
         """Drop the entries used longest ago, if the new ones have passed the limit."""
-        if self._has_grown:
+        if self._folder and self._has_grown:
             trim(self._folder, "*", self._limit)

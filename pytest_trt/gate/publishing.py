@@ -8,11 +8,27 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_trt.facts.findings import Blocked, Finding, Report, Saved, has_error
+from pytest_trt.facts.text import count
 from pytest_trt.files.atomic import Undo
 from pytest_trt.gate import Gate
+from pytest_trt.gate.jobs import Job
 from pytest_trt.gate.saving import PlanFile, not_saved, save_engine
 from pytest_trt.reports.formats import append_summary, remove_old, write_report
 from pytest_trt.rules.table import RULES
+from pytest_trt.selection.models import Model
+
+
+def _after_a_failure(target: Path, label: str) -> Finding:
+    """The failure is the one cause, and has its own error."""
+    return replace(not_saved(target, label, "the run failed"), level="warning")
+
+
+def _is_about(job: Job, model: Model) -> bool:
+    if job.subject.scope.project is not model.project:
+        return False
+    if job.subject.kind == "pipeline":
+        return model.name in model.project.settings.pipelines[job.subject.name or ""].models()
+    return job.file == model.id
 
 
 class Publisher:
@@ -21,6 +37,8 @@ class Publisher:
         self._engines: dict[Path, Saved | Finding] = {}
         self._failures: list[Finding] = []
         self._undo = Undo()
+        ended = {check.id for check in report.checks if check.outcome in ("passed", "skipped")}
+        self._absent = [job for job in gate.jobs if job.id not in ended]
 
     def publish(
         self,
@@ -57,19 +75,32 @@ class Publisher:
         for target, model in self._gate.save_paths.items():
             label = self._gate.project.label(target)
             if self._report.verdict == "failed":
-                done: Saved | Finding = not_saved(target, label, "the run failed")
+                done: Saved | Finding = _after_a_failure(target, label)
+            elif reason := self._left_unchecked(model):
+                done = not_saved(target, label, reason)
             else:
-                done = save_engine(model.name, plans.get(model.id, ()), target, label, self._undo)
+                done = save_engine(model, plans.get(model.id, ()), target, label, self._undo)
             self._engines[target] = done
         if self._current().verdict == "failed":
             self._fail([])
+
+    def _left_unchecked(self, model: Model) -> str | None:
+        """Return which of the model's checks the run has left out."""
+        if self._gate.options.shapes is not None:
+            return "--trt-shapes has narrowed the sweep to one shape"
+        absent = [job.id for job in self._absent if _is_about(job, model)]
+        return (
+            f"{count(len(absent), 'check')} did not run: {', '.join(absent[:12])}"
+            if absent
+            else None
+        )
 
     def _fail(self, failures: Iterable[Finding]) -> None:
         self._failures += failures
         self._undo.restore()
         for target, done in self._engines.items():
             if isinstance(done, Saved):
-                self._engines[target] = not_saved(target, done.file, "the run failed")
+                self._engines[target] = _after_a_failure(target, done.file)
 
     def _write(self, write: Callable[[Path, Report], None], paths: Iterable[Path]) -> list[Finding]:
         """Return what could not be written."""

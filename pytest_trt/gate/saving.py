@@ -30,7 +30,7 @@ def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
             if path in paths:
                 raise UsageError(
                     f"{paths[path].id} and {model.id} would both be saved as {path}. "
-                    "With --trt-save=DIR, each model gets its own file."
+                    "Give each model its own name and its own --saveEngine."
                 )
             if any(path == other.path for other in models):
                 raise UsageError(f"{model.id} would be saved over {path}, which this run checks.")
@@ -39,7 +39,7 @@ def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
 
 
 def save_engine(
-    model: str, plans: Sequence[PlanFile], target: Path, label: str, undo: Undo
+    model: Model, plans: Sequence[PlanFile], target: Path, label: str, undo: Undo
 ) -> Saved | Finding:
     """`plans` are what the model's checks used."""
     if not plans:
@@ -50,10 +50,10 @@ def save_engine(
         return not_saved(target, label, "xdist's workers checked different builds", "save-failed")
     try:
         with undo.writing(target):
-            save_plan(Path(plans[0].path), plans[0].sha256, target)
+            save_plan(Path(plans[0].path), plans[0].sha256, target, model.path)
     except OSError as error:
         return not_saved(target, label, f"{error.strerror}", "save-failed")
-    return Saved(model, label, plans[0].sha256)
+    return Saved(model.name, label, plans[0].sha256)
 
 
 def not_saved(target: Path, label: str, reason: str, rule: str = "engine-not-saved") -> Finding:

@@ -14,6 +14,8 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.text import escaped, quote
 from pytest_trt.facts.wrapped import NO_CLAIMS, Claims, Wrapped
+from pytest_trt.files.atomic import real_path
+from pytest_trt.files.git import work_tree
 from pytest_trt.selection import scripts, triton
 from pytest_trt.selection.patterns import expand_samples, no_match
 from pytest_trt.settings.options import Options, Selector, absolute
@@ -34,6 +36,7 @@ class Model:
     id: str = ""
     settings: ModelSettings = field(default_factory=ModelSettings)
     line: Line = field(default_factory=Line)
+    scripted: bool = False  # The line is the one in the model's `script`.
     plugins: tuple[Path, ...] = ()
     # By name: the files or, for an assertion, the arrays themselves.
     samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
@@ -68,12 +71,23 @@ class Model:
         """What reports call the model."""
         return self.prefix + self.name
 
-    def save_paths(self, options: Options) -> list[Path]:
-        """Return where the engine that is built from this file is to be saved."""
+    def destinations(self, options: Options) -> list[Path]:
+        """Return where the engine that is built from this file belongs, saved by us or not."""
         if self.source != "onnx":
             return []
         wanted = (options.save and options.save / f"{self.name}.engine", self.build.save_engine)
         return list(dict.fromkeys(absolute(options.start, path) for path in wanted if path))
+
+    def save_paths(self, options: Options) -> list[Path]:
+        """Return where this run saves the engine. A pasted line never leads out of the checkout."""
+        if options.save is None or self.source != "onnx":
+            return []
+        asked, *pasted = self.destinations(options)
+        homes = (work_tree(self.project.root) or self.project.root, options.save)
+        inside = (
+            p for p in pasted if any(real_path(p).is_relative_to(real_path(h)) for h in homes)
+        )
+        return [asked, *inside]
 
     @property
     def absent(self) -> bool:
@@ -116,6 +130,7 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
         model,
         settings=settings,
         line=replace(line, options=build),
+        scripted=model.source == "onnx" and options.build is None and settings.script is not None,
         plugins=plugins,
         samples=samples,
         allow_host_code=settings.allow_host_code or options.allow_host_code,

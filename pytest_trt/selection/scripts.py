@@ -52,26 +52,32 @@ def is_script(path: Path) -> bool:
     )
 
 
-def commands_in(script: Path) -> Iterator[Command]:
-    """Yield each command that builds from an ONNX file."""
-    try:
-        text = read_text(script, MAX_MIB, errors="replace")
-    except OSError as error:
-        raise UsageError(f"{script} cannot be read: {error.strerror}.") from None
-    name = script.name.lower()
-    of_make = name.startswith("makefile") or name.endswith(".mk")
-    if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.
-        text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)|\\[ \t]+\n", r"\\\n", text)
-    lines = dict(_lines(script, hide_arguments(text)))
-    variables = Variables(list(lines.values()), of_make=of_make)
-    automatic = {} if of_make else {'"$@"': ""}  # With no arguments, a script passes none on.
-    for number, written in lines.items():
-        line = variables.filled(written)
-        if of_make and (rule := _MAKE_RULE.match(line)):
-            automatic = {"$@": rule[1], "$<": rule[2]}
-        for use, value in automatic.items():
-            line = line.replace(use, value)
-        yield from _builds(line, number)
+class Script:
+    """`lines` has each command on one line, by the number of its first."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            text = read_text(path, MAX_MIB, errors="replace")
+        except OSError as error:
+            raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+        name = path.name.lower()
+        self._of_make = name.startswith("makefile") or name.endswith(".mk")
+        if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.
+            text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)|\\[ \t]+\n", r"\\\n", text)
+        self.lines = dict(_lines(path, hide_arguments(text)))
+        self.variables = Variables(list(self.lines.values()), of_make=self._of_make)
+
+    def commands(self) -> Iterator[Command]:
+        """Yield each command that builds from an ONNX file."""
+        # With no arguments, a script passes none on.
+        automatic = {} if self._of_make else {'"$@"': ""}
+        for number, written in self.lines.items():
+            line = self.variables.filled(written)
+            if self._of_make and (rule := _MAKE_RULE.match(line)):
+                automatic = {"$@": rule[1], "$<": rule[2]}
+            for use, value in automatic.items():
+                line = line.replace(use, value)
+            yield from _builds(line, number)
 
 
 def _lines(script: Path, text: str) -> Iterator[tuple[int, str]]:
@@ -142,7 +148,7 @@ def _likelier(written: Path, onnx: Path, *starts: Path) -> Path | None:
 
 def command_for(script: Path, onnx: Path, model: str) -> Command:
     """Return the script's command for an ONNX file. Of several, the engine's name picks one."""
-    scored = [(likeness(c.path("--onnx"), onnx), c) for c in commands_in(script)]
+    scored = [(likeness(c.path("--onnx"), onnx), c) for c in Script(script).commands()]
     best = max((score for score, _ in scored), default=0)
     found = [command for score, command in scored if score == best > 0]
     found = [command for command in found if command.path("--saveEngine").stem == model] or found

@@ -27,7 +27,7 @@ from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.failures.build import refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
-from pytest_trt.rules.failures.wrapped import needs_runtime
+from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
@@ -312,7 +312,7 @@ class ModelSession(ModelFiles):
         finding = judge_load(failure, None if self.plan() else self.file(), self.environment())
         wrapped, given = self.model.wrapped, self.setup().plugins or self.setup().preparers
         if wrapped and wrapped.runtime and finding.rule == "plugin-missing" and not given:
-            return needs_runtime(wrapped, "supply the plan's plugins")
+            return needs_plugins(wrapped)
         return finding
 
     def _require_gpu(self) -> Environment:

@@ -19,8 +19,8 @@ from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.build import Built, Recipe
 from pytest_trt.facts.captured import Environment
 from pytest_trt.facts.requests import Setup
-from pytest_trt.files.atomic import write_atomically
-from pytest_trt.files.cache import cache_folder, trim
+from pytest_trt.files.atomic import create, write_atomically
+from pytest_trt.files.cache import open_part, trim
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.onnx_graph import weight_files
 from pytest_trt.files.reading import file_digest
@@ -92,9 +92,10 @@ class Plan:
         name = hashlib.sha256(
             f"{key} {environment.library} {environment.device!r}".encode()
         ).hexdigest()
-        folder, limit = cache_folder() / "engines", _limit()
+        folder, limit = open_part("engines"), _limit()
+        if folder is None:
+            return cls.uncached(build)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
             lock = (folder / f"{name[:2]}.lock").open("wb")  # Few enough never to need deleting.
         except OSError:
             return cls.uncached(build)
@@ -130,20 +131,25 @@ class Plan:
     def _store(self, build: Callable[[Path], Built]) -> None:
         partial = self.path.with_suffix(".partial.plan")  # If we are killed, `trim` finds it.
         try:
-            fcntl.flock(self._resources.enter_context(partial.open("wb")), fcntl.LOCK_SH)
+            partial.unlink(missing_ok=True)
+            fcntl.flock(self._resources.enter_context(create(partial)), fcntl.LOCK_SH)
             self.entry = CacheEntry(build(partial), file_digest(partial))
             partial.replace(self.path)
         finally:
             partial.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # Then the next run builds again.
-            write_atomically(self.path.with_suffix(".json"), self.entry.to_json().encode())
+            entry = self.entry.to_json().encode()
+            write_atomically(self.path.with_suffix(".json"), entry, private=True)
 
     def close(self) -> None:
         self._resources.close()
 
 
-def save_plan(source: Path, sha256: str, target: Path) -> None:
-    """Copy the plan that was checked to `target`, over nothing but a plan of the same product."""
+def save_plan(source: Path, sha256: str, target: Path, onnx: Path | None) -> None:
+    """Copy the plan that was checked to `target`, over nothing but a plan of the same product.
+
+    Only those can read the copy who can read the `onnx` model that it was built from.
+    """
     if target.exists() and not target.is_file():
         raise OSError(0, "that is not a file")
     old = read_header(target) if target.exists() else None
@@ -155,4 +161,4 @@ def save_plan(source: Path, sha256: str, target: Path) -> None:
     ):
         if hashlib.sha256(data).hexdigest() != sha256:
             raise OSError(0, "the built engine has changed since it was checked")
-        write_atomically(target, data)
+        write_atomically(target, data, sources=(onnx, *weight_files(onnx)) if onnx else ())

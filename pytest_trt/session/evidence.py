@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pytest_trt.facts.build import redact
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import POINTS, Point
 from pytest_trt.facts.text import trtexec_shape
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.session import ModelSession
+from pytest_trt.trtexec import public_flags
 
 if TYPE_CHECKING:  # The default gate does without NumPy in pytest's own process.
     from pytest_trt.files.arrays import Arrays
@@ -33,7 +33,8 @@ def with_evidence(
     lines, inputs = [], None
     if (folder := session.options.artifacts) and arrays:
         try:
-            folder = _save(folder / session.model.id.replace("/", "-"), findings[0].rule, arrays)
+            place = folder / session.model.id.replace("/", "-")
+            folder = _save(place, findings[0].rule, arrays, session.sources())
             lines.append(f"The arrays are in {_typed(session, folder)}.")
             inputs = folder / "inputs.npz"
         except OSError as error:
@@ -45,7 +46,7 @@ def with_evidence(
     return [replace(each, remedy="\n".join((each.remedy, *lines))) for each in findings]
 
 
-def _save(place: Path, rule: str, files: dict[str, Arrays]) -> Path:
+def _save(place: Path, rule: str, files: dict[str, Arrays], sources: list[Path]) -> Path:
     import numpy as np
 
     from pytest_trt.files.arrays import digest, dump_npz, portable
@@ -54,7 +55,7 @@ def _save(place: Path, rule: str, files: dict[str, Arrays]) -> Path:
     for file, arrays in files.items():
         if file != "inputs":  # Those keep their exact types, as a sample has to.
             arrays = {name: portable(np.ma.getdata(array)) for name, array in arrays.items()}
-        write_atomically(folder / f"{file}.npz", dump_npz(arrays))
+        write_atomically(folder / f"{file}.npz", dump_npz(arrays), sources=sources)
     return folder
 
 
@@ -67,8 +68,9 @@ def _bisect_command(session: ModelSession, profile: int, inputs: Path | None) ->
     own, reference, options = session.own_onnx(), session.reference_onnx(), session.options
     model = own or reference
     words = ["pytest-trt", "bisect", str(_typed(session, model)) if model else "MODEL.onnx"]
-    flags = (options.build or session.settings.build) if own else _shape_flags(session, profile)
-    words += [f"--build={redact(flags)}"] if flags else []
+    pasted = options.build or session.settings.build
+    flags = public_flags(pasted) if own else _shape_flags(session, profile)
+    words += [f"--build={flags}"] if flags else []
     words += (
         [f"--reference={_typed(session, reference)}"] if reference and reference != model else []
     )

@@ -16,7 +16,7 @@ from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.facts.text import count
 from pytest_trt.rules.failures.run import judge_failure, judge_run, judge_settings
-from pytest_trt.rules.failures.wrapped import needs_runtime
+from pytest_trt.rules.failures.wrapped import needs_samples
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
@@ -66,7 +66,7 @@ class ModelExecutor:
         self.require_sound()
         wrapped = self.session.model.wrapped
         if wrapped and wrapped.runtime and not self.session.model.samples:
-            raise Blocked(needs_runtime(wrapped, "make the inputs of a model with no `samples`"))
+            raise Blocked(needs_samples(wrapped, contract))
         return contract
 
     def require_sound(self) -> None:

@@ -15,7 +15,7 @@ from pytest_trt.facts.text import quote
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
-from pytest_trt.files.onnx_graph import Graph, read_graph
+from pytest_trt.files.onnx_graph import Graph, read_graph, weight_files
 from pytest_trt.rules.contract.labels import judge_label_file
 from pytest_trt.rules.failures.file import judge_file, reading_snapshots
 from pytest_trt.rules.table import RULES
@@ -93,6 +93,16 @@ class ModelFiles:
         reference = self.settings.full_reference
         path = reference and absolute(self.project.root, reference.path)
         return path if path and selector_of(path) == "onnx" else None
+
+    def sources(self) -> list[Path]:
+        """Return the files that the model's inputs and outputs come from."""
+        models = [
+            path for path in (self.own_onnx(), self.reference_onnx()) if path and path.is_file()
+        ]
+        weights = (file for model in models for file in weight_files(model))
+        samples = (sample for sample in self.model.samples.values() if isinstance(sample, Path))
+        beside = self.model.wrapped.beside if self.model.wrapped else None
+        return [self.model.path, *filter(None, [beside]), *models, *weights, *samples]
 
     def _read_header(self) -> FileFacts:
         if self.model.unbuilt:

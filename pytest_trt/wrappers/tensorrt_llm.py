@@ -66,9 +66,10 @@ def read(path: Path) -> Wrapped | None:
     is_first = rank == min(ranks, default=0)
     if is_first or not ranks:  # This reads every rank's header.
         faults += _judge_ranks(folder, ranks, size)
-    gaps = [] if size or faults else [f"how many ranks there should be, with no {CONFIG} to say"]
-    if len(ranks) > 1:
-        gaps.append("that the ranks are of one build, beyond their version of TensorRT")
+    if not size and not faults:
+        message = f"{quote(folder.name)} has no {CONFIG} that says how many ranks there should be."
+        faults.append(RULES["ranks-unverified"].finding(message))
+    gaps = ["that the ranks are of one build, beyond their version of TensorRT"] * (len(ranks) > 1)
     return Wrapped(
         _WRAPPER,
         partial(_extract, path, None if ranks else next(iter(faults), None)),

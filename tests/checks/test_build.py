@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import pytest
 from support import zoo
+from support.branch import waiver
+from support.graphs import constant
 from support.machine import needs_rtx
 from support.replay import stand_in
 
-from pytest_trt.facts.build import BuildOptions, redact
+from pytest_trt.facts.build import BuildOptions, redact_value
 
 pytestmark = needs_rtx
 
@@ -38,12 +41,12 @@ class TestConfiguration:
 
     def test_secrets(self, pytester, check_onnx):
         url = "ssh://root:p@ss/word@board:22?remote_exec_path=/x&token=abc"
-        assert redact(f"--flag={url} next") == "--flag=ssh://***@board:22?*** next"
+        assert redact_value(url) == "ssh://***@board:22?***"
         assert "word" not in repr(BuildOptions(remote_auto_tuning_config=url))
         shutil.rmtree(pytester.path / "trt-snapshots")
         (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "1"')
         verdict = check_onnx(f"--remoteAutoTuningConfig={url}")
-        assert verdict.errors == ["build-options-invalid"]
+        assert verdict.errors == ["trtexec-would-refuse", "build-options-invalid"]
         assert "ss/word" not in verdict.output + json.dumps(verdict.data)
 
 
@@ -64,3 +67,56 @@ def test_a_timing_cache_on_rtx_is_not_pretended(pytester, check_onnx):
     assert check_onnx("--timingCacheFile=t --errorOnTimingCacheMiss").errors == [
         "build-options-invalid"
     ]
+
+
+class TestAFailedBuild:
+    REFUSED = "--noTF32 --weightStreamingBudget=5"
+
+    @pytest.mark.parametrize("selection", [(), ("-k", "contract")])
+    def test_it_updates_no_snapshot(self, pytester, check_onnx, selection):
+        before = (pytester.path / "trt-snapshots/m.json").read_bytes()
+        verdict = check_onnx(self.REFUSED, "--trt-update", *selection)
+        assert verdict.errors == ["trtexec-would-refuse"]
+        assert verdict.data["updates"] == []
+        assert (pytester.path / "trt-snapshots/m.json").read_bytes() == before
+
+    def test_a_waived_fault_does_not_stop_the_update(self, pytester, check_onnx):
+        (pytester.path / "pytest-trt.toml").write_text(waiver("trtexec-would-refuse"))
+        verdict = check_onnx(self.REFUSED, "--trt-update")
+        assert verdict.errors == []
+        assert [update["file"] for update in verdict.data["updates"]] == ["trt-snapshots/m.json"]
+
+    def test_the_command_writes_none_either(self, pytester, check_onnx, command):
+        assert command("snapshot", "m.onnx", f"--build={self.REFUSED}", "-o", "m.json").status == 1
+        assert not (pytester.path / "m.json").exists()
+
+
+def reshaped(inputs, output, *shape):
+    return f"({inputs}) => (float[{output}] y) {{ s = {constant(*shape)} y = Reshape(x, s) }}"
+
+
+def first_rows(name, rows):
+    bounds = f"a = {constant(0)} b = {constant(rows)} axis = {constant(0)}"
+    typed = f'float["{name}",4]'
+    return f"({typed} x) => ({typed} y) {{ {bounds} y = Slice(x, a, b, axis) }}"
+
+
+@pytest.mark.parametrize("flag", ["", "--fp16"])
+@pytest.mark.parametrize(
+    ("graph", "shapes", "levels"),
+    [
+        (reshaped("float[N,4] x", "N,K", 1, -1), ["x:4x4"] * 3, ["error"]),
+        (first_rows("batch_size", 2), ["x:2x4", "x:4x4", "x:8x4"], ["error"]),
+        (first_rows("boxes", 2), ["x:2x4", "x:4x4", "x:8x4"], ["warning"]),
+        (first_rows("?", 1), ["x:2x4", "x:4x4", "x:8x4"], []),
+        (reshaped("float[N,4] x", "N,2", -1, 2), ["x:4x4"] * 3, []),
+        (reshaped("float[D,D] x", "D,K", 1, -1), ["x:2x2", "x:4x4", "x:8x8"], []),
+        (reshaped("float[N,4] x", "N,N", -1, 4), ["x:2x4", "x:4x4", "x:8x4"], []),
+    ],
+)
+def test_only_a_name_that_means_the_batch_is_held_to_it(
+    pytester, check_onnx, graph, shapes, levels, flag
+):
+    zoo.Spec(graph).save(pytester.path / "m.onnx")
+    found = check_onnx(f"{zoo.shapes(*shapes)} {flag}", "-k", "build").data["findings"]
+    assert [(f["rule"], f["level"]) for f in found] == [("batch-baked-in", n) for n in levels]

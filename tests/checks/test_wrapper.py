@@ -11,6 +11,10 @@ from support.plans import plan_bytes
 from support.replay import ReplayWorker, stand_in
 from support.wrapping import engine_entries, ep_context, llm_folder, module_state, torchscript
 
+from pytest_trt.facts.snapshot import Snapshot, TensorContract
+from pytest_trt.rules.failures.wrapped import needs_samples
+from pytest_trt.wrappers import tensorrt_llm
+
 HERE = f"linux-{platform.machine()}"
 WRAPS = {
     "m.ts": lambda plan: torchscript(engine_entries(plan)),
@@ -272,17 +276,30 @@ class TestTensorRtLlm:
         for name in ("encoder", "decoder"):
             llm_folder(pytester.path / "engines" / name, {0: plan()})
         verdict = gate("--trt-engine=engines", "--trt-update", replay=True)
-        assert (verdict.data["verdict"], snapshots(pytester)) == (
-            "incomplete",
-            ["decoder", "encoder"],
-        )
+        assert snapshots(pytester) == ["decoder", "encoder"]
+        assert verdict.errors == ["needs-own-runtime"] * 2
+        assert "`samples`" in verdict.finding("needs-own-runtime")["remedy"]
+        write(pytester, "pytest-trt.toml", b'rules.needs-own-runtime = "info"')
+        verdict = gate("--trt-engine=engines", replay=True)
+        assert verdict.data["verdict"] == "incomplete"
         assert all("::run[" in id for id in verdict.gaps)
-        assert "Only TensorRT-LLM can make the inputs" in verdict.output
+
+    def test_no_sample_can_hold_an_address(self, pytester, plan):
+        llm_folder(pytester.path / "llm", {0: plan()})
+        wrapped = tensorrt_llm.read(pytester.path / "llm/rank0.engine")
+        pool = TensorContract(
+            "host_kv_cache_pool_pointers", "INPUT", "INT64", (1, 2), "HOST", False, "LINEAR"
+        )
+        assert needs_samples(wrapped, Snapshot(1, 1, (pool,))).level == "info"
+
+    def test_a_rank_with_no_config(self, pytester, gate, plan):
+        write(pytester, "llm/rank0.engine", plan())
+        assert gate("--trt-engine=llm", "--trt-update", replay=True).errors == ["ranks-unverified"]
 
     def test_a_released_snapshot_keeps_its_name(self, pytester, gate, plan):
         llm_folder(pytester.path / "llm", {0: plan()})
         gate("--trt-engine=rank0=llm", "--trt-update", replay=True)
-        verdict = gate("--trt-engine=llm", replay=True)
+        verdict = gate("--trt-engine=llm", "-k", "contract", replay=True)
         assert (verdict.status, verdict.data["models"][0]["name"]) == (0, "rank0")
 
     @pytest.mark.parametrize(
@@ -303,12 +320,12 @@ class TestTensorRtLlm:
         write(pytester, "pytest-trt.toml", b'rules.needs-own-runtime = "error"')
         assert gate("--trt-engine=llm").status == 1
 
-    def test_its_plugins_are_not_verified(self, pytester, repo, gate):
+    def test_its_plugins_have_to_be_named(self, pytester, repo, gate):
         llm_folder(pytester.path / "llm", {0: plan_of(repo, "detector-without-plugin")})
         assert gate("--trt-engine=llm").errors == ["plugin-missing"]  # A hook was to supply it.
         (pytester.path / "conftest.py").unlink()
         if repo.is_recorded:  # Without the hook, a real TensorRT has this plugin.
-            assert gate("--trt-engine=llm").rules() == ["needs-own-runtime"]
+            assert gate("--trt-engine=llm").errors == ["needs-own-runtime"]
 
     @pytest.mark.parametrize("pattern", ["llm", "llm/*.engine"])
     @pytest.mark.parametrize(

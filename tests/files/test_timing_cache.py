@@ -64,11 +64,9 @@ def test_real_caches_whole_and_cut(pytester, command, name):
     data, path = public(f"timing-caches/{name}").read_bytes(), pytester.path / "t.cache"
     path.write_bytes(data)
     verdict = command("cache", "info", path)
-    assert (verdict.status, verdict.data["entries"], len(verdict.data["not_verified"])) == (
-        0,
-        None,
-        1,
-    )
+    assert (verdict.status, verdict.data["entries"]) == (2, None)
+    assert "--header-only" in verdict.data["findings"][0]["remedy"]
+    assert command("cache", "info", "--header-only", path).status == 0
     assert name[3:6] in verdict.data["file"]["description"]
     assert command("cache", "diff", path, path).status == 0
     assert command("cache", "merge", path, "-o", "out.cache").status == 2

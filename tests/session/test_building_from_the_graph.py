@@ -139,14 +139,14 @@ def test_a_batch_that_the_export_has_baked_in(check, flag):
     graph = f"(float[N,4] x) => (float[N,K] y) {{ s = {constant(1, -1)} y = Reshape(x, s) }}"
     flags = f"{zoo.shapes('x:1x4', 'x:2x4', 'x:4x4')} {flag}"
     verdict = check(Spec(graph, flags), "--trt-update")
-    assert (verdict.status, verdict.rules("warning")) == (0, ["batch-baked-in"])
+    assert (verdict.errors, verdict.data["updates"]) == (["batch-baked-in"], [])
     assert check(Spec(graph, f"--shapes=x:1x4 {flag}"), "-k", "build").rules() == []
 
 
 def test_what_trtexec_would_do_otherwise_is_said(check):
     flags = "--shapes=x:2x3 --useCudaGraph --streams=2 --weightStreamingBudget=5"
     verdict = check(zoo.HEALTHY["static"], "--trt-update", flags=flags)
-    assert (verdict.status, verdict.rules("warning")) == (0, ["trtexec-would-refuse"] * 2)
+    assert verdict.errors == ["trtexec-would-refuse"] * 2
     assert "--useCudaGraph, --streams" in verdict.finding("flag-not-applied")["message"]
     assert "all the model's inputs are fixed" in verdict.output
 

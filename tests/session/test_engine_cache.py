@@ -60,8 +60,8 @@ class TestEngineCache:
 def test_a_build_is_cached_and_the_checked_file_is_saved(pytester, gate):
     spec = zoo.HEALTHY["shared-dimension"]
     spec.save(pytester.path / "m.onnx")
-    flags = f"{spec.flags} --memPoolSize=workspace:1G --noTF32 --saveEngine=out/m.engine"
-    options = ("--trt-onnx=m.onnx", f"--trt-build=trtexec --onnx=m.onnx {flags}")
+    flags = f"{spec.flags} --memPoolSize=workspace:1G --noTF32"
+    options = ("--trt-onnx=m.onnx", "--trt-save=out", f"--trt-build=trtexec --onnx=m.onnx {flags}")
     first, second = gate(*options, "--trt-update"), gate(*options)
     assert (first.data["verdict"], second.data["verdict"]) == ("passed", "passed")
     notes = [verdict.data["checks"][1]["note"].partition(";")[0] for verdict in (first, second)]

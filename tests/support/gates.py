@@ -32,6 +32,14 @@ def cached_engines():
 
 
 @pytest.fixture
+def usual_umask():
+    """Let new files be readable by all, as they are on most machines."""
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+@pytest.fixture
 def check_engine(pytester, gate):
     """Check m.engine, which stands in for a recorded engine."""
 

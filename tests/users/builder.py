@@ -119,7 +119,10 @@ def test_numpy_shapes_and_tensorrts_enums(trt_builder, model):
 
 
 def test_save(trt_builder, model, tmp_path):
-    built = trt_builder.build(model, f"--optShapes=*:2x3 --saveEngine={tmp_path}/a/m.engine")
+    with pytest.warns(pytest.PytestWarning, match="--saveEngine is not applied"):
+        trt_builder.build(model, f"--optShapes=*:2x3 --saveEngine={tmp_path}/a/m.engine")
+    assert not (tmp_path / "a").exists()
+    built = trt_builder.build(model, "--optShapes=*:2x3", save_engine=tmp_path / "a/m.engine")
     assert (tmp_path / "a/m.engine").read_bytes() == built.path.read_bytes()
     assert_bindings(built.bindings, outputs={"y": ("float32", [2, 3])})
 

@@ -29,7 +29,7 @@ from pytest_trt.selection.triton import model_folder
 from pytest_trt.settings.monorepo import Projects, walk
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project
-from pytest_trt.trtexec import Line, parse_words
+from pytest_trt.trtexec import Line, parse_words, without_secrets
 from pytest_trt.wrappers import tensorrt_llm
 
 _GENERIC = re.compile(r"models?|onnx|weights|export|best|\d+", re.IGNORECASE)
@@ -96,7 +96,7 @@ class Inventory:
         builds: dict[tuple[Path, tuple[str, ...]], list[tuple[Path, scripts.Command]]] = {}
         for script in paths:
             try:
-                commands = list(scripts.commands_in(script))
+                commands = list(scripts.Script(script).commands())
             except UsageError as error:
                 self.left.append(str(error))
                 continue
@@ -129,7 +129,7 @@ class Inventory:
         if command and command.build_words == words:
             model.keys["script"] = self._label(script)
         else:
-            model.keys["build"] = shlex.join(words)
+            model.keys["build"] = shlex.join(map(without_secrets, words))
             self.left.append(
                 f"{self._label(script)} builds {quote(model.file.name)} in several ways. The flags "
                 f"of {quote(model.name)} are a copy, and will not follow a change to the script."

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.build import BadPoint, Built, Derived, NanWeights
@@ -18,6 +22,8 @@ from pytest_trt.rules.table import RULES
 
 _FAILURES = {"options": "build-options-invalid", "unsupported": "unsupported"}
 _SHOWN = 10
+_BATCH = re.compile(r"(?i)batch|^(?:n|b|bs|s\d+)$")  # PyTorch's exporter makes up s0, s1 and so on.
+_NO_NAME = re.compile(r"(?i)[\W\d]*|none|unk|unknown|dyn|dynamic")
 
 
 def judge_failed_build(failure: Failure) -> Finding:
@@ -50,27 +56,50 @@ def _bad_point(bad: BadPoint, why: str = "", log: Sequence[str] = ()) -> Finding
 
 def judge_batch_axes(graph: Graph, engine: Snapshot) -> Iterator[Finding]:
     """Yield each output axis that has the name of an input's batch axis, and stays one size."""
-    points = [(profile, point) for profile in range(engine.profile_count) for point in POINTS]
-    batches = {
-        axes[0]: (name, {tensor.range(profile).at(point)[0] for profile, point in points})
-        for name, tensor in engine.inputs.items()
-        if (axes := graph.axis_names.get(name)) and axes[0] and not tensor.shape_tensor
-    }
+    batches = _batches(graph, engine)
     for name, tensor in engine.outputs.items():
-        declared = zip(graph.axis_names.get(name, ()), tensor.observed_shape, strict=False)
+        shape = tensor.observed_shape
+        declared = list(zip(graph.axis_names.get(name, ()), shape, strict=False))
+        titles = Counter(title for title, _ in declared)
         for axis, (title, size) in enumerate(declared):
-            source, sizes = batches.get(title, ("", {size}))
-            if isinstance(size, int) and size >= 0 and sizes != {size}:
-                yield RULES["batch-baked-in"].finding(
-                    f"Axis {axis} of {quote(name)} is declared as {quote(title)}, like the batch "
-                    f"of {quote(source)}, and is always {size}: {dims(tensor.observed_shape)}.",
-                    tensor=name,
-                )
+            if title not in batches or titles[title] > 1 or size in (DYNAMIC, UNKNOWN):
+                continue
+            source, sizes = batches[title]
+            # With one batch size, a larger axis may be a multiple of it, as with rows of boxes.
+            if len(sizes) == 1 and int(size) >= min(sizes):
+                continue
+            finding = RULES["batch-baked-in"].finding(
+                f"Axis {axis} of {quote(name)} is declared as {quote(title)}, like the batch "
+                f"of {quote(source)}, and is always {size}: {dims(shape)}.",
+                tensor=name,
+            )
+            # Another first axis, such as that of boxes or samples, may well be cut to a length.
+            is_sure = size == 1 or _BATCH.search(title)
+            yield finding if is_sure else replace(finding, level="warning")
+
+
+def _batches(graph: Graph, engine: Snapshot) -> dict[str, tuple[str, set[int]]]:
+    """Return an input and its sizes for each name of a first axis.
+
+    Some exporters give one name to every dynamic axis. Such a name says nothing.
+    """
+    points = [(profile, point) for profile in range(engine.profile_count) for point in POINTS]
+    batches: dict[str, tuple[str, set[int]]] = {}
+    reused = set[str]()
+    for name, tensor in engine.inputs.items():
+        if (axes := graph.axis_names.get(name)) and not tensor.shape_tensor:
+            sizes = {tensor.range(profile).at(point)[0] for profile, point in points}
+            if batches.setdefault(axes[0], (name, sizes))[1] != sizes or axes[0] in axes[1:]:
+                reused.add(axes[0])
+    return {
+        t: batch for t, batch in batches.items() if t not in reused and not _NO_NAME.fullmatch(t)
+    }
 
 
 def judge_static_shapes(graph: Graph, engine: Snapshot) -> Iterator[Finding]:
     """Judge a line that has shape flags. trtexec takes them only if something is dynamic."""
-    shapes = (*graph.inputs.values(), *(t.observed_shape for t in engine.outputs.values()))
+    outputs = (shape for t in engine.outputs.values() for shape in (t.shape, t.observed_shape))
+    shapes = (*graph.inputs.values(), *outputs)
     fixed = all(shape is not None and {DYNAMIC, UNKNOWN}.isdisjoint(shape) for shape in shapes)
     if fixed and not any(tensor.shape_tensor for tensor in engine.tensors):
         yield RULES["trtexec-would-refuse"].finding(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from pytest_trt.facts.base import UNKNOWN
 from pytest_trt.facts.captured import Device, FileFacts, Loaded
 from pytest_trt.facts.findings import Finding
@@ -16,8 +18,25 @@ from pytest_trt.rules.table import RULES
 _RULE = RULES["wrapper-mismatch"]
 
 
-def needs_runtime(wrapped: Wrapped, task: str) -> Finding:
-    return RULES["needs-own-runtime"].finding(f"Only {wrapped.runtime} can {task}.")
+def needs_runtime(wrapped: Wrapped, task: str, remedy: str | None = None) -> Finding:
+    """With a `remedy`, the user can close the gap, so it is an error."""
+    finding = RULES["needs-own-runtime"].finding(
+        f"Only {wrapped.runtime} can {task}.", remedy=remedy
+    )
+    return replace(finding, level="error") if remedy else finding
+
+
+def needs_plugins(wrapped: Wrapped) -> Finding:
+    remedy = "Name its plugin library in the model's `plugins`, or with --trt-plugin=LIB.so."
+    return needs_runtime(wrapped, "supply the plan's plugins", remedy)
+
+
+def needs_samples(wrapped: Wrapped, contract: Snapshot) -> Finding:
+    """No sample can hold an address, as the inputs of a paged cache do."""
+    if any("pointers" in name for name in contract.inputs):
+        return needs_runtime(wrapped, "make the inputs of a model that takes addresses")
+    remedy = "Give the model `samples` that were taken from that runtime."
+    return needs_runtime(wrapped, "make the inputs of a model with no `samples`", remedy)
 
 
 def judge_version(claims: Claims, file: FileFacts) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """The rules about a file that cannot be read, built, loaded or run, and about the runner."""
 
-from pytest_trt.facts.findings import Rule
+from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 FILES = [
@@ -41,9 +41,12 @@ FILES = [
          "The model does not load without all of them.",
          "Copy all of the model's files, or build it again."),
     Rule("needs-own-runtime", "info", "Only the wrapper's own runtime can load or run a plan.",
-         "TensorRT-LLM has its own plugins, and its inputs hold addresses. That part is "
-         "not verified.",
+         "TensorRT-LLM's ranks wait for each other, and its inputs hold addresses. That part is "
+         "not verified. Where `plugins` or `samples` would verify it, this is an error.",
          "Test the model with that runtime."),
+    GapRule("ranks-unverified", "error", "A TensorRT-LLM rank has no config.json beside it.",
+            "Nothing tells whether a rank is missing, and TensorRT-LLM cannot load the folder.",
+            "Copy the build's config.json into the folder. If this is a plain plan, rename it."),
     Rule("build-options-invalid", "error",
          "The build flags do not suit the model or this TensorRT.",
          "Ignoring a flag would test another engine than the one that you ship.",

@@ -14,19 +14,20 @@ class TestStandIn:
         (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.x"')
 
     def test_precision_flags_pass_with_a_finding_and_nothing_is_saved(self, pytester, check_onnx):
-        verdict = check_onnx(
-            "--fp16 --int8 --calib=absent.cache --saveEngine=m.engine", "--trt-update"
-        )
-        assert (verdict.status, verdict.rules()) == (
-            0,
-            ["precision-not-applied", "engine-not-saved"],
-        )
+        flags = "--fp16 --int8 --calib=absent.cache"
+        verdict = check_onnx(flags, "--trt-update")
+        assert (verdict.status, verdict.rules()) == (0, ["precision-not-applied"])
+        assert "builds with FP16, INT8" in verdict.gaps["m.onnx::build"]
+        assert check_onnx(flags, "--trt-save=.").errors == ["engine-not-saved"]
         assert not (pytester.path / "m.engine").exists()
         stored = json.loads((pytester.path / "trt-snapshots/m.json").read_text())
-        assert stored["builder_config"] == {"flags": ["+FP16", "+INT8"]}
+        assert stored["builder_config"]["flags"] == ["+FP16", "+INT8"]
 
     def test_what_it_does_not_cover(self, check_onnx):
-        assert check_onnx("--fp16 --inputIOFormats=fp16:chw").errors == ["dtype-changed"]
+        assert check_onnx("--fp16 --inputIOFormats=fp16:chw").errors == [
+            "dtype-changed",
+            "precision-changed",
+        ]
         assert check_onnx("--fp16 --stronglyTyped").errors == ["build-options-invalid"]
 
     def test_tensorrt_11_has_no_such_flags(self, pytester, check_onnx):
