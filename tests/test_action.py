@@ -248,7 +248,9 @@ def test_no_engine_goes_into_the_actions_cache(tmp_path):
     assert cache["if"] == "inputs.reuse == 'true'"
     assert cache["with"]["path"] == "${{ steps.store.outputs.path }}"
     store = next(step for step in steps if step.get("id") == "store")
-    assert run_step(store, {}, tmp_path)[1]["path"].endswith("/facts")
+    assert run_step(store, {"inputs.working-directory": "."}, tmp_path)[1]["path"].endswith(
+        "/facts"
+    )
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

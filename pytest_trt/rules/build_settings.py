@@ -62,8 +62,11 @@ def compare_settings(old: BuilderSettings, new: BuilderSettings) -> list[Finding
 
 
 def judge_unrecorded(stored: Snapshot, current: Snapshot, label: str) -> list[Finding]:
-    """Return a finding if an update would record settings that `stored` cannot be held to."""
-    if current.builder_config is None or not (what := _uncompared(stored, current)):
+    """Return a finding if an update would record settings that `stored` cannot be held to.
+
+    A build with only defaults needs no record: its first other setting gets this finding.
+    """
+    if not current.builder_config or not (what := _uncompared(stored, current)):
         return []
     message = f"{label} does not record {what}, so a change to that would pass."
     return [RULES["builder-config-unverified"].finding(message, field="builder_config")]

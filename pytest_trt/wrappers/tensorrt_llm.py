@@ -66,7 +66,7 @@ def read(path: Path) -> Wrapped | None:
     is_first = rank == min(ranks, default=0)
     if is_first or not ranks:  # This reads every rank's header.
         faults += _judge_ranks(folder, ranks, size)
-    if not size and not faults:
+    if ranks and not size and not faults:
         message = f"{quote(folder.name)} has no {CONFIG} that says how many ranks there should be."
         faults.append(RULES["ranks-unverified"].finding(message))
     gaps = ["that the ranks are of one build, beyond their version of TensorRT"] * (len(ranks) > 1)

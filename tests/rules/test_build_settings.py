@@ -168,6 +168,10 @@ class TestReleasedSnapshots:
         assert verdict.rules() == []
         assert "the builder's settings" in json.dumps(verdict.data["not_verified"])
 
+    def test_one_with_no_settings_serves_a_build_with_none(self, check, release):
+        release("from-the-graph")
+        assert check("").errors == []
+
     def test_pins_that_it_could_not_record_do_not_go_unnoticed(self, check, release):
         release("pinned")
         assert check(OBEY).errors == ["builder-config-unverified"]

@@ -62,7 +62,7 @@ class TestOnnx:
         verdict = command("snapshot", "m.onnx", f"--build={spec.flags}", "-o", "m.json")
         network = snapshots.read(pytester.path / "m.json", "")
         engine = replay.reply(name, "load").bindings.contract
-        engine = replace(engine, builder_config={}, builder_config_version=2)
+        engine = replace(engine, builder_config=network.builder_config, builder_config_version=2)
         assert (network == engine) == (name != "clamped") == (not verdict.data["not_verified"])
         assert compare(engine, network) == compare(network, engine) == []
         assert keep_known(engine, network) == engine
