@@ -119,6 +119,8 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     labels: Labels | None = None
     output_order: Literal["known", "unknown"] = "known"
     graph_order: tuple[str, ...] = ()  # The ONNX model's outputs, if the engine has another order.
+    # Version 1 leaves out some settings, such as the precisions of layers.
+    builder_config_version: Literal[1, 2] = 1
 
     @property
     def inputs(self) -> dict[str, TensorContract]:

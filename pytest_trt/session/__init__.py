@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
+from pytest_trt.facts.build_settings import settings_of
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
@@ -28,7 +29,7 @@ from pytest_trt.rules.contract.unknowns import with_choices
 from pytest_trt.rules.failures.build import refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
-from pytest_trt.rules.failures.wrapped import needs_runtime
+from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
@@ -194,11 +195,12 @@ class ModelSession(ModelFiles):
         if self.model.source == "onnx":
             graph = self.graph()
             contract = with_choices(contract, self.model.build, graph.outputs if graph else ())
+            settings = settings_of(self.model.build)
+            contract = replace(contract, builder_config=settings, builder_config_version=2)
         contract = replace(contract, labels=self.labels())
         if derived := self.derived():
             return replace(contract, output_order="known" if derived.ordered else "unknown")
-        built = self.built()
-        return replace(contract, builder_config=built and built.config.settings)
+        return contract
 
     def choice(self) -> Choice:
         """Return the values that were chosen for the inputs, if there is an ONNX model."""
@@ -326,7 +328,7 @@ class ModelSession(ModelFiles):
         finding = judge_load(failure, None if self.plan() else self.file(), self.environment())
         wrapped, given = self.model.wrapped, self.setup().plugins or self.setup().preparers
         if wrapped and wrapped.runtime and finding.rule == "plugin-missing" and not given:
-            return needs_runtime(wrapped, "supply the plan's plugins")
+            return needs_plugins(wrapped)
         return finding
 
     def _require_gpu(self) -> Environment:

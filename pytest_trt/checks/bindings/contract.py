@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
 
 from msgspec.structs import replace
 
@@ -17,17 +16,18 @@ from pytest_trt.checks.bindings.stored import (
     update,
     writer_of,
 )
-from pytest_trt.facts.build import redact
 from pytest_trt.facts.events import Events, JudgedAgainst, Note, NotVerified, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
+from pytest_trt.rules.build_settings import judge_unrecorded
 from pytest_trt.rules.contract.changes import compare, keep_known, unknown_fields
 from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
 from pytest_trt.session.hooks import users_code
+from pytest_trt.settings.command import update_command
 
 
 def check(session: ModelSession) -> Events:
@@ -61,6 +61,7 @@ def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -
         else:
             found += against_released(session, released, stored, found) if released else ()
             found += against_stored(session, stored, current, found)
+            found += judge_unrecorded(stored, current, label_of(session))
     except Blocked:
         yield from locate(session, found)  # Nothing that blocks the rest may hide a break.
         raise
@@ -121,9 +122,8 @@ def _judge_stored(session: ModelSession, stored: Snapshot) -> Events:
 
 
 def _missing(session: ModelSession) -> Events:
-    kept = (redact(word) for word in session.options.arguments if word != "--trt-require-all")
     message = f"There is no {label_of(session)} to compare the bindings with."
-    remedy = f"Write it, and commit it:\n  {shlex.join(['pytest', *kept, '--trt-update'])}"
+    remedy = f"Write it, and commit it:\n  {update_command(session.options)}"
     finding = RULES["snapshot-missing"].finding(message, remedy=remedy)
     if session.at_ref and session.at_ref.has_snapshot:
         raise Blocked(finding)  # There is a contract, and the next change would not be held to it.
