@@ -96,7 +96,8 @@ runs:
 
     # A cache cannot be changed, so each run saves a new one, and starts from the newest.
     - if: inputs.reuse == 'true'
-      uses: actions/cache@v4
+      uses: actions/cache/restore@v4
+      id: restored
       with:
         path: ${{ steps.store.outputs.path }}
         key: pytest-trt-${{ github.job }}-${{ strategy.job-index }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -160,3 +161,10 @@ runs:
         fi
         echo "verdict=$verdict" >>"$GITHUB_OUTPUT"
         [[ $verdict != failed ]]
+
+    # Also after a failure, which has deleted the passes that it disproves.
+    - if: always() && inputs.reuse == 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ steps.store.outputs.path }}
+        key: ${{ steps.restored.outputs.cache-primary-key }}

@@ -244,9 +244,10 @@ def test_no_engine_goes_into_the_actions_cache(tmp_path):
     jobs = (job for workflow in workflows().values() for job in workflow["jobs"].values())
     assert [s for job in jobs for s in job["steps"] if "actions/cache" in s.get("uses", "")] == []
     steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
-    (cache,) = (step for step in steps if "actions/cache" in step.get("uses", ""))
-    assert cache["if"] == "inputs.reuse == 'true'"
-    assert cache["with"]["path"] == "${{ steps.store.outputs.path }}"
+    restore, save = (step for step in steps if "actions/cache" in step.get("uses", ""))
+    assert restore["if"] == "inputs.reuse == 'true'"
+    assert save["if"] == "always() && inputs.reuse == 'true'"
+    assert restore["with"]["path"] == save["with"]["path"] == "${{ steps.store.outputs.path }}"
     store = next(step for step in steps if step.get("id") == "store")
     assert run_step(store, {"inputs.working-directory": "."}, tmp_path)[1]["path"].endswith(
         "/facts"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_trt.checks.bindings.changes import at_old_points
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind
 from pytest_trt.cli.served import Configs
@@ -24,8 +26,10 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
 from pytest_trt.reports.markdown import render_release_notes
 from pytest_trt.reports.text import inert
-from pytest_trt.rules.contract.changes import bump, compare, unverified
+from pytest_trt.rules.contract.changes import bump, compare, unknown_fields, unverified
 from pytest_trt.rules.contract.labels import for_bare_plan
+from pytest_trt.rules.contract.points import Answers, OldPoints
+from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, Project
@@ -40,8 +44,8 @@ def diff(arguments: Namespace, answer: Answer) -> None:
     if not changes:
         answer.checked = False
         return
-    for name, each in changes.items():  # What was not verified is no change.
-        changes[name] = [f for f in each if not isinstance(RULES.get(f.rule), GapRule)]
+    for name, each in changes.items():  # A gap is no change, unless a change has opened it.
+        changes[name] = [f for f in each if f.change or not isinstance(RULES.get(f.rule), GapRule)]
     found = [change for each in changes.values() for change in each]
     overall = answer.data["bump"] = bump(found)
     bumps = answer.data["bumps"] = {name: bump(each) for name, each in changes.items()}
@@ -103,8 +107,13 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
     if new in on_disk and file_kind(on_disk[new]) == "engine":
         bare, after = after, for_bare_plan(after, before)
         gaps = [] if bare is after else ["the class names, which only the ONNX model has"]
-    found = name_broken(_consumers(files.project, name), before, after, compare(before, after))
-    gaps += unverified(before, after)
+    answers: Answers = {}
+    if new in on_disk and file_kind(on_disk[new]) != "snapshot":
+        with contextlib.closing(files.open(on_disk[new], arguments.build)) as session:
+            answers = at_old_points(session, before, after)
+    changes = compare(before, after, answers) + became_unknown(before, after)
+    found = name_broken(_consumers(files.project, name), before, after, changes)
+    gaps += unknown_fields(before, after) + OldPoints(before, after, answers).uncompared()
     was, now = (absolute(Path.cwd(), side.path or stored) for side in (old, new))
     events = [*found, *Configs(old, new).compare(name, (was, before), (now, after))]
     return {name: files.judge(name, lambda: (*events, *map(NotVerified, gaps))).findings}
@@ -125,7 +134,7 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
             yield RULES["model-added"].finding(f"The model is new: {new.read(after[title])}.")
         else:
             pair = old.read(before[title]), new.read(after[title])
-            yield from compare(*pair)
+            yield from (*compare(*pair), *became_unknown(*pair))
             was, now = (before[title], pair[0]), (after[title], pair[1])
             yield from configs.compare(after[title].stem, was, now)
             yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))

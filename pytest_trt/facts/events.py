@@ -40,6 +40,7 @@ class Write(Record, frozen=True):
     path: Path
     data: bytes
     changes: tuple[Finding, ...] = ()
+    sources: tuple[Path, ...] = ()  # Whoever cannot read these may not read the file.
 
 
 class JudgedAgainst(Record, frozen=True):

@@ -163,7 +163,7 @@ class Evaluator:
     def _write(self, event: Write, outcome: Outcome, model: str) -> list[Finding]:
         label, created = self._label(event.path), not event.path.exists()
         try:
-            write_atomically(event.path, event.data)
+            write_atomically(event.path, event.data, sources=event.sources)
         except OSError as error:
             message = f"{label} cannot be written: {error.strerror}."
             return [RULES["snapshot-not-written"].finding(message)]

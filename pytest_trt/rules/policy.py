@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
 from pytest_trt.facts.text import nearest, quote, toml_string
+from pytest_trt.rules.contract.grouping import grouped
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.waivers import WaiverIndex
 from pytest_trt.settings.lines import line_of
@@ -48,7 +49,7 @@ class Policy:
 
     def apply(self, model: str | None, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings as `model`'s, at the project's levels. A waived one becomes info."""
-        decided = [self._decide(model or finding.model, finding) for finding in findings]
+        decided = grouped(self._decide(model or finding.model, finding) for finding in findings)
         return [self._with_offer(finding) for finding in decided]
 
     def used(self, findings: Iterable[Finding]) -> set[Waiver]:

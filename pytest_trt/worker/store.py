@@ -19,7 +19,8 @@ _TIME = struct.Struct("<d")
 
 
 def has_store() -> bool:
-    return os.path.isdir(cache_folder() / _NAME)  # noqa: PTH112  (Path.is_dir can raise)
+    folder = cache_folder()
+    return folder is not None and os.path.isdir(folder / _NAME)  # noqa: PTH112  (never raises)
 
 
 class FactStore:

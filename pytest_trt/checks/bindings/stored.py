@@ -133,7 +133,8 @@ def update(
     """Write the snapshot if that changes it, and return it."""
     merged = current if stored is None else keep_known(stored, current)
     if _replaced_by_a_plan(session, merged):
-        merged = keep_known(replace(merged, builder_config=None), current)
+        bare = replace(merged, builder_config=None, builder_config_version=1)
+        merged = keep_known(bare, current)
     merged = _with_marks(session, merged)
     if merged == stored:
         return merged

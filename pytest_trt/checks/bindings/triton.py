@@ -65,10 +65,15 @@ def _judge_library(session: ModelSession) -> Events:
     if session.model.source == "engine":
         with contextlib.suppress(Blocked):  # The `file` check reports that.
             yield from rtx.judge_plan(session.model.id, session.file())
-    elif (paths := saved_for_triton(session)) and session.plan_to_ship():
+    elif (paths := _saved_by_this_run(session)) and session.plan_to_ship():
         library = session.environment().library
         for path in paths if library and library.rtx else ():
             yield rtx.refuse_saving(session.project.label(path))
+
+
+def _saved_by_this_run(session: ModelSession) -> list[Path]:
+    saved = session.model.save_paths(session.options)
+    return [path for path in saved_for_triton(session) if path in saved]
 
 
 def applies(session: ModelSession) -> bool:
@@ -76,8 +81,8 @@ def applies(session: ModelSession) -> bool:
 
 
 def saved_for_triton(session: ModelSession) -> list[Path]:
-    """Return the paths in a Triton repository at which the run saves the engine that it builds."""
-    paths = session.model.save_paths(session.options)
+    """Return the paths in a Triton repository that the model's engine is meant for."""
+    paths = session.model.destinations(session.options)
     return [p for p in paths if (folder := model_folder(p)) and not is_for_another_backend(folder)]
 
 

@@ -47,7 +47,7 @@ def record_on_the_gpu(executors: Sequence[ModelExecutor], case: GoldenCase) -> E
     for specialized in () if kept else others:
         if found := _disagreement(session, feed, expected, specialized, case.label):
             raise Blocked(*found)
-    yield Write(case.path, expected.dump(), tuple(changes))
+    yield Write(case.path, expected.dump(), tuple(changes), tuple(session.sources()))
 
 
 def record_on_the_cpu(
@@ -76,7 +76,8 @@ def _record_exact(session: ModelSession, own: OnnxModel, case: GoldenCase) -> Ev
     held = standard_on_the_cpu(session, exact.precision)
     expected = _expected(feed, exact.outputs, held)
     envelopes = own.envelopes(feed.arrays, held.precision or "FP32", False)
-    yield Write(case.path, dataclasses.replace(expected, envelopes=envelopes).dump(), (*changes,))
+    data = dataclasses.replace(expected, envelopes=envelopes).dump()
+    yield Write(case.path, data, tuple(changes), tuple(session.sources()))
 
 
 def _inputs(session: ModelSession, case: GoldenCase) -> tuple[Feed, Expected | None]:

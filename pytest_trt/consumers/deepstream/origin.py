@@ -87,7 +87,7 @@ def judge_engine_file(
         "nvinfer runs that file, even if it was built from an older model."
     )
     remedy = (
-        "Delete that file, or have --saveEngine in `build` replace it. "
+        "Delete that file, or have --trt-save replace it. "
         "If it is the engine that you ship, check it too, with --trt-engine."
     )
     return config.finding(_RULE, key, message, remedy)

@@ -127,7 +127,9 @@ class TestOnnxModel:
         assert "m.engine" in str(command("deepstream", "check", "app/pgie.txt", "m.onnx").gaps)
         assert pipeline(settings, "--trt-save=elsewhere").errors == [self.DIFFERS]
         assert pipeline(settings, "--trt-engine=app/m.engine").errors == []
-        assert pipeline(settings, "--trt-build=--saveEngine=app/m.engine").rules() == []
+        pasted = "--trt-build=--saveEngine=app/m.engine"
+        assert pipeline(settings, pasted).errors == [self.DIFFERS]
+        assert pipeline(settings, pasted, "--trt-save=elsewhere").rules() == []
         assert pipeline(settings).rules() == []
         (pytester.path / "app/m.engine").write_bytes(b"")
         assert pipeline(settings).rules("warning") == ["deepstream-engine-differs"]

@@ -405,6 +405,8 @@ def test_an_engine_of_tensorrt_rtx_is_not_saved_into_a_repository(
     text = f'[models.m]\nonnx = "m.onnx"\nbuild = "{model.flags} --saveEngine={target}"\n{key}'
     pytester.makefile(".toml", **{"pytest-trt": text})
     verdict = gate("--trt", "--trt-update", "--trt-gpu=optional")
+    assert verdict.errors == [f"triton-{rule}" for rule in errors if rule != "rtx-plan"]
+    verdict = gate("--trt", "--trt-gpu=optional", "--trt-save=out")
     assert verdict.errors == [f"triton-{rule}" for rule in errors]
     assert (pytester.path / target).exists() != bool(errors)
 

@@ -81,3 +81,10 @@ class TestGoldenFiles:
             before = golden.read_bytes()
             assert repo.check("--trt-update").errors == ["reference-unusable"]
             assert (golden.read_bytes(), (repo.path / "sprung").exists()) == (before, False)
+
+
+def test_the_golden_files_of_a_private_engine_are_private(repo, usual_umask):
+    repo.engine("pair").chmod(0o600)
+    repo.configure('reference = "golden"')
+    repo.check("--trt-update")
+    assert {path.stat().st_mode & 0o777 for path in repo.path.glob("golden/**/*.npz")} == {0o600}
