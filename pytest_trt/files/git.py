@@ -19,6 +19,12 @@ def work_tree(folder: Path) -> Path | None:
     return next((root for root in (folder, *folder.parents) if (root / ".git").exists()), None)
 
 
+def is_ignored(path: Path) -> bool:
+    """Return whether git leaves a file out, so that a clone would lack it."""
+    command = ["git", "-C", str(path.parent), "check-ignore", "--quiet", "--", path.name]
+    return bool(work_tree(path)) and subprocess.run(command, check=False).returncode == 0
+
+
 class Ref:
     """One commit of the checkout around `folder`. Paths are those of the working tree."""
 

@@ -18,6 +18,7 @@ from pytest_trt.consumers.triton.repository import ModelFolder
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import DYNAMIC, POINTS
 from pytest_trt.facts.text import escaped, quote
+from pytest_trt.files.git import is_ignored
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
 from pytest_trt.files.onnx_graph import read_graph
@@ -164,15 +165,36 @@ class Inventory:
                 model.keys.setdefault("labels", self._label(path))
 
     def _add_engine(self, path: Path) -> None:
-        def gives(model: Found) -> bool:
-            same_name = "onnx" in model.keys and model.file.with_suffix("") == path.with_suffix("")
-            return same_name or model.builds(path) or model.file in path.parents
-
-        if (model := next(filter(gives, self.models), None)) is None:
+        built = (m for m in self.models if m.builds(path) or m.file in path.parents)
+        model = next(built, None)
+        if model is None and (model := self._source_of(path)) and not is_ignored(path):
+            # Nothing says how this engine was built, so it is checked as it is.
+            keys = {"engine": self._label(path), "onnx": model.keys["onnx"]}
+            if model.keys.keys() == {"onnx"}:
+                model.keys, model.engines = keys, [path]
+            else:
+                self._add(_plain_name(path), path, "engine").keys = keys
+        elif model is None:
             self._add(_plain_name(path), path, "engine")
         elif "onnx" in model.keys:
             option = shlex.quote(f"--trt-engine={model.name}={self._label(path)}")
             self.left.append(f"To check an engine that is already built, on a GPU, add {option}.")
+
+    def _source_of(self, engine: Path) -> Found | None:
+        """Return the ONNX model whose name an engine has or starts with, as m_fp16.engine does."""
+
+        def likeness(model: Found) -> tuple[int, bool]:
+            return len(model.file.stem), model.file.parent == engine.parent
+
+        named = [
+            model
+            for model in self.models
+            if "onnx" in model.keys and model.file.suffix.lower() == ".onnx"
+            if re.match(rf"{re.escape(model.file.stem)}[-_.]", engine.name, re.IGNORECASE)
+            if model.file.parent == engine.parent or not _GENERIC.fullmatch(model.file.stem)
+        ]
+        best = [model for model in named if likeness(model) == max(map(likeness, named))]
+        return best[0] if len({model.file for model in best}) == 1 else None
 
     def _add_nvinfer(self, path: Path) -> None:
         label = self._label(path)

@@ -160,6 +160,22 @@ def test_each_line_for_one_file_is_a_model(pytester, command, gate):
     assert [tensor["shape"] for tensor in tensors] == [[1, 3], [8, 3]]
 
 
+def test_an_engine_is_paired_with_the_model_that_it_is_named_after(pytester, command, git):
+    git("init"), write(".gitignore", "local.engine")
+    for name in ("yolo", "yolo-seg", "local", "a/model"):
+        zoo.HEALTHY["static"].save(Path(f"{name}.onnx"))
+    for name in ("yolo", "out/yolo-seg_fp16", "out/yolo-seg_int8", "local", "b/model"):
+        write(f"{name}.engine", plan_bytes())
+    assert command("init", "--dry-run").data["models"] == {
+        "yolo": {"engine": "yolo.engine", "onnx": "yolo.onnx"},
+        "yolo-seg": {"engine": "out/yolo-seg_fp16.engine", "onnx": "yolo-seg.onnx"},
+        "yolo-seg_int8": {"engine": "out/yolo-seg_int8.engine", "onnx": "yolo-seg.onnx"},
+        "local": {"onnx": "local.onnx"},
+        "a": {"onnx": "a/model.onnx"},
+        "b": {"engine": "b/model.engine"},
+    }
+
+
 def test_it_says_when_it_does_not_follow_a_script(pytester, command):
     zoo.relu().save(Path("m.onnx"))
     write("a.sh", "trtexec --onnx=m.onnx --shapes=x:1x3\ntrtexec --onnx=m.onnx --shapes=x:8x3")

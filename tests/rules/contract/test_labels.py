@@ -181,6 +181,7 @@ def test_deepstream(pytester, command, settings, labels, names, words):
         replace(contract, labels=Labels("onnx", names) if names else None), pytester.path / "m.json"
     )
     lines = ["[property]", "onnx-file=m.onnx", "labelfile-path=labels.txt", *settings.split()]
+    lines += ["parse-bbox-func-name=Parse", "custom-lib-path=a.so"]
     (pytester.path / "pgie.txt").write_text("\n".join(lines))
     (pytester.path / "labels.txt").write_text(labels, "utf-8")
     verdict = command("deepstream", "check", "pgie.txt", "m.json")
