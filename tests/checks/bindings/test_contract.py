@@ -35,7 +35,8 @@ def test_a_snapshot_is_the_same_on_every_tensorrt(name):
 
 
 def test_files_of_one_model_have_to_agree(pytester, gate):
-    pytester.makefile(".toml", **{"pytest-trt": 'rules.triton-rtx-plan = "info"'})
+    rules = 'rules = { triton-rtx-plan = "info", triton-requests-fail = "info" }'
+    pytester.makefile(".toml", **{"pytest-trt": rules})
     stand_in(pytester.path / "repository/detector/1/model.plan", "relu")
     second = stand_in(pytester.path / "repository/detector/2/model.plan", "relu")
     assert gate("--trt-engine=repository", "--trt-update", replay=True).status == 0
