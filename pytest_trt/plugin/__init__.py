@@ -60,7 +60,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--trt-update",
         action="store_true",
-        help="write snapshots and baselines, and list the changes",
+        help="write snapshots, baselines and golden files, and list the changes",
     )
     add(
         "--trt-reuse",
@@ -84,7 +84,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--trt-plugin", action="append", metavar="LIB.so", help="a plugin library (repeatable)")
     add("--trt-allow-host-code", action="store_true", help="load plans that embed native code")
     add("--trt-timing-cache", metavar="FILE", help="a timing cache for builds and the fixture")
-    add("--trt-save", metavar="DIR", help="save the engines built from ONNX, if nothing fails")
+    add(
+        "--trt-save",
+        metavar="DIR",
+        help="save the engines built from ONNX, if all their checks ran and nothing failed",
+    )
     add("--trt-artifacts", metavar="DIR", help="save the inputs and outputs of each wrong answer")
     add(
         "--trt-report",
