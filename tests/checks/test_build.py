@@ -13,11 +13,11 @@ pytestmark = needs_rtx
 
 
 class TestConfiguration:
-    def test_drift_is_a_warning_until_the_update(self, pytester, check_onnx):
+    def test_drift_fails_until_the_update(self, pytester, check_onnx):
         flags = "--noTF32 --memPoolSize=workspace:64G"  # Which RTX has by default with no GPU.
         verdict = check_onnx(flags)
         assert (verdict.status, verdict.rules()) == (
-            0,
+            1,
             ["builder-config-changed", "snapshot-outdated"],
         )
         assert verdict.finding("builder-config-changed")["message"].splitlines() == [

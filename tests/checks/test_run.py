@@ -69,7 +69,7 @@ def test_only_a_selected_run_enqueues(check_engine):
 def test_profiles_that_the_snapshot_lacks_are_run_all_the_same(check_engine):
     check_engine("relu", "--trt-update")
     verdict = check_engine("two-profiles")
-    assert (verdict.status, verdict.rules()) == (0, ["profile-added", "snapshot-outdated"])
+    assert (verdict.status, verdict.rules()) == (1, ["profile-added", "snapshot-outdated"])
     assert len({question(request) for request in requests(protocol.Execute)}) == 6
 
     check_engine("two-profiles", "--trt-update")

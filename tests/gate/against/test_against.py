@@ -33,7 +33,7 @@ class TestWaivers:
         history.git.commit()
 
         history.engine(width=7)
-        assert history.run().status == 0  # With no ref, there is no telling.
+        assert history.run().errors == ["snapshot-outdated"]  # With no ref, the waiver applies.
         verdict = history.judge()
         assert verdict.errors == ["dimension-changed"]
         assert "an earlier change added it" in verdict.output

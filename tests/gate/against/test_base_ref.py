@@ -23,7 +23,7 @@ def test_levels_come_from_the_ref(replayed, configure_branch, git):
     )
     git.commit()
     configure_branch("")
-    assert replayed(ENGINE, "--trt-against=HEAD").status == 0
+    assert replayed(ENGINE, "--trt-against=HEAD").errors == ["snapshot-outdated"]
 
 
 @pytest.mark.parametrize("move", [shutil.move, shutil.copy], ids=["moved", "copied"])

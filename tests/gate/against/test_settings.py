@@ -157,7 +157,7 @@ class TestWeakening:
 
     @pytest.mark.parametrize(
         ("old", "new"),
-        [("", 'rules.dimension-changed = "info"'), ('rules.snapshot-outdated = "error"', "")],
+        [("", 'rules.dimension-changed = "info"'), ('rules.profile-opt-changed = "error"', "")],
     )
     def test_a_lowered_level(self, released, old, new):
         history = released(old)
