@@ -66,7 +66,7 @@ def test_release_notes(command):
     headings = [line for line in notes.split("\n") if line.startswith("#")]
     assert headings == [
         *("## Model contracts: a major version", "### Breaking changes"),
-        *("### Compatible changes", "### Unchanged"),
+        *("### Compatible changes", "### Unchanged", "### Not verified"),
     ]
     assert "narrow: profile-narrowed\n  x, profile 0, axis 0: was 1..8, is 1..4" in notes
     assert "````text\n'```@team <b>': model-added" in notes

@@ -110,7 +110,7 @@ def _lost(message: str, tensor: str | None, field: str, change: str) -> Finding:
 
 def lost_settings(old: Snapshot, new: Snapshot) -> list[Finding]:
     """Return a finding if a stored snapshot has lost the record of how its model is built."""
-    if not _knows_more_settings(new, old):
+    if old.builder_config is None or new.builder_config is not None:
         return []
     message = "The builder's settings were known, and the snapshot no longer has them."
     remedy = "Select the ONNX model that the engine is built from, and run with --trt-update."
@@ -136,8 +136,6 @@ def lacking(stored: Snapshot, current: Snapshot) -> list[str]:
         subjects.append("the order of the outputs")
     if not _name_lists(current) <= _name_lists(stored):
         subjects.append("the class names")
-    if _knows_more_settings(stored, current):
-        subjects.append("the builder's settings")
     return subjects
 
 
@@ -148,8 +146,3 @@ def _open_sizes(tensor: TensorContract) -> int:
 
 def _name_lists(snapshot: Snapshot) -> set[tuple[str, ...]]:
     return {snapshot.labels.names, snapshot.labels.own} - {()} if snapshot.labels else set()
-
-
-def _knows_more_settings(one: Snapshot, other: Snapshot) -> bool:
-    """Return whether `other` tells more than `one` of how the model is built."""
-    return one.builder_config is None and other.builder_config is not None
