@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, Level
 from pytest_trt.facts.text import nearest, quote, toml_string
+from pytest_trt.rules.contract.grouping import grouped
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.project import OWN_FILE, SHARED_FILE, Project, Waiver, line_of
 
@@ -19,6 +21,10 @@ _OFFERED_TIME = datetime.timedelta(days=30)
 
 def _today() -> datetime.date:
     return datetime.datetime.now(datetime.timezone.utc).date()
+
+
+def _fits(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), name, re.DOTALL))
 
 
 def check_rule_ids(project: Project, known: Collection[str]) -> None:
@@ -42,7 +48,8 @@ class Policy:
 
     def apply(self, model: str | None, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings as `model`'s, at the project's levels. A waived one becomes info."""
-        return [self._decide(model or finding.model, finding) for finding in findings]
+        decided = grouped(self._decide(model or finding.model, finding) for finding in findings)
+        return [self._with_offer(model, finding) for finding in decided]
 
     def covers(self, waiver: Waiver, finding: Finding) -> bool:
         """Return whether the waiver is for a finding that `apply` has returned."""
@@ -67,7 +74,9 @@ class Policy:
 
     def _concerns(self, waiver: Waiver, finding: Finding) -> bool:
         same = (self._title(waiver.model), waiver.rule) == (finding.model, finding.rule)
-        return same and waiver.tensor in (None, finding.tensor)
+        pair = waiver.tensor or "*", finding.tensor or ""
+        # A finding about many tensors is a pattern itself, and stands for the waivers of each.
+        return same and (_fits(*pair) or (finding.waived is not None and _fits(*pair[::-1])))
 
     def _decide(self, model: str | None, finding: Finding) -> Finding:
         level = self.levels.get(finding.rule, finding.level)
@@ -81,7 +90,13 @@ class Policy:
                 return replace(finding, level="info", waived=reason)
             note = f"Its waiver expired on {waiver.expires}: {waiver.reason}"
             finding = replace(finding, message=f"{finding.message}\n{note}")
-        if level == "error" and finding.change is not None and self.merged is not None:
+        return finding
+
+    def _with_offer(self, model: str | None, finding: Finding) -> Finding:
+        model = model or next(
+            (n for n, t in self.titles.items() if t == finding.model), finding.model
+        )
+        if finding.level == "error" and finding.change is not None and self.merged is not None:
             return replace(finding, remedy=f"{finding.remedy}\n{self._offer(model, finding)}")
         return finding
 

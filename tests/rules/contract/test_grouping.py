@@ -2,7 +2,9 @@
 
 import pytest
 from msgspec.structs import replace
+from support.branch import waiver
 from support.contracts import engine, output, tensor
+from support.zoo import shapes
 
 from pytest_trt.rules.contract.changes import compare
 from pytest_trt.rules.contract.grouping import grouped, pattern_of
@@ -61,3 +63,39 @@ def test_findings_of_no_change_stay_apart():
 )
 def test_the_pattern(tensors, pattern):
     assert pattern_of(tensors.split()) == pattern
+
+
+class TestInTheGate:
+    LAYERS = ("0", "1", "2")
+
+    def export(self, exported, length, settings=""):
+        pasts = ", ".join(f"float[1,L] past_{n}" for n in self.LAYERS)
+        presents = ", ".join(f"float[1,L] present_{n}" for n in self.LAYERS)
+        body = " ".join(f"present_{n} = Neg(past_{n})" for n in self.LAYERS)
+        flags = shapes("past_*:1x1", "past_*:1x2", f"past_*:1x{length}")
+        exported.export(f"({pasts}) => ({presents}) {{ {body} }}", f"{flags} --fp16", settings)
+
+    @pytest.fixture
+    def released(self, exported):
+        self.export(exported, 448)
+        exported.release()
+        return exported
+
+    def test_one_error_needs_one_waiver(self, released):
+        self.export(released, 128)
+        verdict = released.judge()
+        assert verdict.errors == ["profile-narrowed"]
+        assert 'tensor = "past_*"' in verdict.output
+        released.paste(verdict)
+        assert released.judge().errors == []
+
+    def test_waivers_for_single_tensors_still_apply(self, released):
+        waivers = [waiver("profile-narrowed", tensor=f"past_{n}") for n in self.LAYERS]
+        self.export(released, 128, "".join(waivers))
+        verdict = released.judge()
+        assert verdict.errors == []
+        assert "waiver-unused" not in verdict.rules()
+        self.export(released, 128, "".join(waivers[:2]))
+        assert [
+            f["tensor"] for f in released.judge().data["findings"] if f["level"] == "error"
+        ] == ["past_2"]
