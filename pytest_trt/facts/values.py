@@ -27,6 +27,7 @@ class Use(Record, frozen=True, omit_defaults=True):
     roles: tuple[InputRole, ...] = ()
     scale: float = 1
     shift: float = 0
+    reach: float | None = None  # The largest size that it is quantized for.
     indices: tuple[int, int] | None = None  # The least and the greatest that all its tables have.
     keeps: int | None = None  # Of a mask: the value that does not hide an element.
     padding: int | None = None  # A whole number that it is compared with.

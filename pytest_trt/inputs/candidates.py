@@ -93,7 +93,11 @@ class _Input:
         reach, middle = _SPREAD / scale, -shift
         if not (1e-2 < reach < 6e4 and abs(middle) < 100 * reach) or (scale > 1 and not shift):
             reach, middle = _SPREAD, 0
-        if not middle and (200 < 1 / scale < 300 or (pixels and scale == 1)):
+        if self.use.reach and self.use.reach < 6e4:
+            reach, middle = self.use.reach, 0
+        if not middle and (
+            200 < max(1 / scale, self.use.reach or 0) < 300 or (pixels and scale == 1)
+        ):
             return Values("noise", 0, 255)
         if 0 < middle < reach:  # It subtracts the mean of values that start at 0, such as pixels.
             reach = middle

@@ -78,6 +78,7 @@ class _Walk:
         self._constants = constants
         self._roles: dict[InputRole, _Path] = {}  # Each with the shortest path to it.
         self._indices: list[tuple[int, int]] = []
+        self._reach: float | None = None
         self._keeps: int | None = None
         self._padding: int | None = None
         self._steps: int | None = None
@@ -94,7 +95,7 @@ class _Walk:
         first = self._roles.get("number") or self._roles.get("angle") or _Path(name)
         lows, highs = zip(*self._indices, strict=True) if self._indices else ((), ())
         indices = (max(lows), min(highs)) if self._indices else None
-        details = indices, self._keeps, self._padding, self._steps
+        details = self._reach, indices, self._keeps, self._padding, self._steps
         return Use("values", tuple(sorted(self._roles)), first.scale, first.shift, *details)
 
     def _note(self, role: InputRole, path: _Path) -> None:
@@ -138,9 +139,9 @@ class _Walk:
             return path.mapped((number or 1) ** (1 if kind == "Mul" else -1))
         elif kind in ("Clip", "Min", "Max", "Mod") or self._is_outer_product(node, place):
             return path
-        elif kind == "QuantizeLinear" and number:  # Its 127 steps are all that the model expects.
-            self._note("number", path.mapped(2 / (127 * number)))
         else:
+            if kind == "QuantizeLinear" and number and not path.shift:
+                self._reach = abs(path.input_at(127 * number))
             self._note("number", path)
         return None
 

@@ -59,7 +59,7 @@ def _cached(
     non_finite = [name for name, each in declared.items() if each.non_finite]
     asked = bindings.contract, non_finite, [trial.given for trial in trials], sorted(open_names)
     cache = BlobCache("inputs", limit=16 << 20, entry_limit=1 << 20)
-    key = digest_of_bytes(repr((model.key(), METHOD, asked)).encode())
+    key = digest_of_bytes(repr((model.key(), model.scales(), METHOD, asked)).encode())
     if stored := cache.find(key):
         return msgspec.json.decode(stored, type=Choice)
     uses, choice = model.uses(), Choice()

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.captured import InputFacts
@@ -16,6 +17,8 @@ from pytest_trt.facts.text import named_dims
 from pytest_trt.facts.values import Values
 from pytest_trt.files.arrays import Arrays, digest
 from pytest_trt.inputs.arrays import assemble, closest, profile_for, read_sample
+from pytest_trt.inputs.filling import fill
+from pytest_trt.inputs.safe import generate
 from pytest_trt.session import ModelSession
 from pytest_trt.session.executor import ModelExecutor, WrongResult
 
@@ -128,10 +131,25 @@ def feeds(session: ModelSession, points: Sequence[Point] = POINTS) -> Iterator[F
 
 
 def other_feed(session: ModelSession, feed: Feed) -> Feed | None:
-    """Return other values of the same sizes: these in other places, or another sample's."""
+    """Return other values of the same sizes: these in other places, another sample's, or new."""
     samples = (feed_of(session, feed.profile, feed.shapes, name) for name in session.model.samples)
     different = (other for other in samples if digest(other.arrays) != digest(feed.arrays))
-    return feed.with_other_values() or next(different, None)
+    return feed.with_other_values() or next(different, None) or _drawn_again(session, feed)
+
+
+def _drawn_again(session: ModelSession, feed: Feed) -> Feed | None:
+    """A row of one value has no other place for it."""
+    arrays = dict(feed.arrays)
+    for given in feed.facts:
+        name, tensor = given.name, session.bindings().tensor(given.name)
+        if given.values and given.values.kind in ("noise", "whole"):
+            values = fill(replace(given.values, other=True), name, feed.shapes)
+            arrays[name] = values.astype(arrays[name].dtype)
+        elif given.origin in ("generated", "range"):
+            renamed = replace(tensor, name=f"{name}'")
+            arrays[name] = generate(renamed, given.sizes, session.settings.inputs.get(name))
+    other = Feed("", feed.profile, arrays, feed.facts)
+    return None if digest(arrays) == digest(feed.arrays) else other
 
 
 def _sample(session: ModelSession, name: str) -> Arrays:

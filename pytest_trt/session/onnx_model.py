@@ -149,7 +149,14 @@ class OnnxModel:
 
     def uses(self) -> dict[str, Use]:
         """Return what the model does with each input."""
-        return self._ask(protocol.Trace(self.path), protocol.Traced, "reading the graph").uses
+        uses = self._ask(protocol.Trace(self.path), protocol.Traced, "reading the graph").uses
+        calibrated = {name: 127 * scale for name, scale in self.scales().items() if name in uses}
+        return uses | {name: replace(uses[name], reach=most) for name, most in calibrated.items()}
+
+    def scales(self) -> dict[str, float]:
+        """Return those of the build's calibration cache, by tensor."""
+        cache = Path(self._session.model.build.calibration_cache or "")
+        return read_scales(cache) if cache.is_file() else {}
 
     def key(self) -> tuple[object, ...]:
         """Return all that the model's answers depend on, but for its inputs."""
@@ -167,8 +174,7 @@ class OnnxModel:
         truncating = precision == "FP32" and not (
             found and found.device and found.library and found.library.rtx
         )
-        cache = Path(self._session.model.build.calibration_cache or "")
-        scales = read_scales(cache) if precision == "INT8" and cache.is_file() else {}
+        scales = self.scales() if precision == "INT8" else {}
         coarser = PRECISIONS.index(precision) > PRECISIONS.index("BF16")
         return Rounding(precision, truncating, scales, coarser and self._has_bfloat())
 

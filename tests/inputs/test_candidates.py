@@ -103,6 +103,12 @@ CASES = {
         f"{constants(m=0.45, k=0.2)} s = Sub(a, m) d = Div(s, k) y = MatMul(d, w)",
         "noise from 0.05 to 0.85",
     ),
+    "a quantized input": (
+        "float[3,500] a",
+        f"{constants(s=0.005)} z = Constant<value = int8 {{0}}>() q = QuantizeLinear(a, s, z)"
+        " d = DequantizeLinear(q, s, z) y = MatMul(d, w)",
+        "noise from -0.635 to 0.635",
+    ),
     "a divisor": (f"{SCORES}, float[1] a", "y = Div(x, a)", "noise from 0.5 to 2"),
 }
 

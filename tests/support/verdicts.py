@@ -8,6 +8,7 @@ import jsonschema
 
 from support.plans import ROOT
 
+POSITIVE = "inputs.x = { min = 0.1, max = 1 }\n"  # For a model that is made for such values.
 RUNS = [f"m.engine::run[profile0-{point}]" for point in ("min", "opt", "max")]
 
 

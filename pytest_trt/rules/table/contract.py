@@ -68,7 +68,8 @@ CONTRACT = [
     Rule("labels-changed", "error", "A class has another name or index, or the names are gone.",
          "Callers read a class by its index, and get another class with no error.",
          "Train and export the model with its classes in their old order."),
-    Rule("served-contract-changed", "error", "A Triton or nvinfer config serves less than it did.",
+    Rule("served-contract-changed", "error",
+         "A Triton or nvinfer config serves less than it did, or other results.",
          "Clients see the config, so a request can fail though the engine is the same.",
          "Restore the setting."),
 ]

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.verdicts import gaps, note
+from support.verdicts import POSITIVE, gaps, note
 
 EVERYTHING = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 6\n"
 EVERY_CHECK = "batch-consistency = true\nrepeatability = true\nguard-bytes = true\nsweep = 3\n"
@@ -17,7 +17,7 @@ def test_a_healthy_engine_passes_every_check(repo, model):
     repo.engine(model)
     repo.onnx({"fp16-small": "fp32-small"}.get(model, model))
     mixes_rows = model == "fp16-small"
-    repo.configure(f'{EVERYTHING}reference = "ref.onnx"')
+    repo.configure(f'{POSITIVE * mixes_rows}{EVERYTHING}reference = "ref.onnx"')
     verdict = repo.check("-k", "not batch" if mixes_rows else "")
     assert verdict.rules() == [], verdict.output
     names = {"reference", "batch", "repeat", "guard", "sweep"} - (

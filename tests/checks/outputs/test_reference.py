@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.verdicts import gaps, note
+from support.verdicts import POSITIVE, gaps, note
 
 from pytest_trt.files.cache import cache_folder
 from pytest_trt.session import onnx_model
@@ -41,7 +41,7 @@ class TestOnnxReference:
 
     def test_an_overflow_that_stays_finite(self, repo):
         repo.engine("overflows"), repo.onnx("fp32")
-        repo.configure('reference = "ref.onnx"\nprecision = "FP16"')
+        repo.configure(f'{POSITIVE}reference = "ref.onnx"\nprecision = "FP16"')
         verdict = repo.check()
         assert (verdict.errors, verdict.ids("failed")) == (
             ["reference-mismatch"],

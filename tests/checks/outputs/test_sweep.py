@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from support.replay import stand_in
-from support.verdicts import gaps, note
+from support.verdicts import POSITIVE, gaps, note
 
 
 class TestSweep:
@@ -32,7 +32,7 @@ class TestSweep:
 
     def test_it_holds_the_values_against_the_reference(self, repo):
         repo.engine("wrong-at-three"), repo.onnx("relu")
-        repo.configure('sweep = true\nreference = "ref.onnx"')
+        repo.configure(f'{POSITIVE}sweep = true\nreference = "ref.onnx"')
         verdict = repo.check()
         assert verdict.ids("failed") == ["m.engine::sweep"]
         assert verdict.finding("reference-mismatch")["witness"] == {"x": [3, 3]}
