@@ -33,14 +33,16 @@ def cold(command, folder, **variables):
 
 def gate(home, names, settings, *options):
     tables = (
-        f'[models.{name}]\nonnx = "{name}.onnx"\nreference = "{name}.onnx"\n'
+        f'[models.{name}]\nonnx = "../{name}.onnx"\nreference = "../{name}.onnx"\n'
         f'build = "{ZOO[name].flags}"\n{settings}'
         for name in names
     )
-    (home / "pytest-trt.toml").write_text("\n".join(tables))
-    (home / "pytest.ini").write_text("")
-    seconds, output = cold([*XDIST, "--trt", "--trt-only", "--durations=6", *options], home)
+    (folder := home / "cold").mkdir(exist_ok=True)
+    (folder / "pytest-trt.toml").write_text("\n".join(tables))
+    (folder / "pytest.ini").write_text("")
+    seconds, output = cold([*XDIST, "--trt", "--trt-only", "--durations=6", *options], folder)
     print(output)
+    assert "::reference" in output, "no reference was among the slowest items"
     return seconds
 
 

@@ -28,7 +28,8 @@ GUIDES += ["shipping.md"]
 ON_A_GPU = ["README.md", "outputs.md", "builds.md", "python.md", "shipping.md"]
 EXAMPLES = {"tutorial.md": "quickstart", "serving.md": "serving"}
 DETECTOR = zoo.Spec(
-    "(float[N,3,640,640] images) => (float[N,3,1,1] scores) { scores = GlobalAveragePool(images) }",
+    "(float[N,3,640,640] images) => (float[N,3,1,1] scores)"
+    " { means = GlobalAveragePool(images) scores = Sigmoid(means) }",
     zoo.shapes(*(f"images:{batch}x3x640x640" for batch in (1, 2, 16))),
 )
 TRACKER = zoo.Spec("(float[N,3,1,1] scores) => (float[N,3,1,1] tracks) { tracks = Relu(scores) }")

@@ -20,8 +20,10 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import DYNAMIC, Snapshot
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
+from pytest_trt.rules.failures.run import doubt
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import uncompared
+from pytest_trt.runtime.dtypes import Array
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run
 from pytest_trt.session.evidence import with_evidence
@@ -115,7 +117,7 @@ def _distinct(session: ModelSession, profile: int, batched: Sequence[str], size:
     for row in range(size):
         if digest({name: arrays[name][row] for name in batched}) in seen:
             for name in (name for name in batched if arrays[name].ndim > 1):
-                arrays[name][row] = np.roll(arrays[name][row], row, axis=-1)
+                arrays[name][row] = _varied(arrays[name][row], row, size)
         seen.add(digest({name: arrays[name][row] for name in batched}))
     if len(seen) < 2:
         raise InputError(
@@ -123,6 +125,15 @@ def _distinct(session: ModelSession, profile: int, batched: Sequence[str], size:
             " Give it a range in `inputs`, or `samples` that differ."
         )
     return dataclasses.replace(feed, arrays=arrays)
+
+
+def _varied(values: Array, row: int, size: int) -> Array:
+    """Return a row that another already has, moved along. A pooling layer would not see that."""
+    moved = np.roll(values, row, axis=-1)
+    if "float" not in values.dtype.name or not (values.astype(np.float64) % 1).any():
+        return moved  # Whole numbers may be ids or a mask.
+    strength, least = 1 - row / size / 2, float(values.min())
+    return np.asarray(moved.astype(np.float64) * strength + least * (1 - strength))
 
 
 def _alone(session: ModelSession, feed: Feed, batched: Sequence[str], row: int) -> tuple[Feed, int]:
@@ -200,7 +211,7 @@ def _compare_rows(
     others = (first.of(other.expected) for other in comparisons.values())
     if judged and not found and not any(each.findings for each in others):
         message = "All rows have the same outputs, so rows that get mixed up would not show."
-        yield RULES["inputs-unverified"].finding(f"{message}\nIn {feed}.")
+        yield RULES["inputs-unverified"].finding(f"{message}\nIn {feed}.{doubt(feed.facts)}")
 
 
 def _of_all_rows(by_row: dict[int, Finding], total: int) -> Finding:
