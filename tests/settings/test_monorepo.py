@@ -218,6 +218,26 @@ class TestLeavingTheGate:
         left.write(TOML, "")
         assert left.judge("--trt").rules() == []
 
+    def test_it_can_come_back(self, left):
+        left.git.commit()
+        left.git("rm", "-rqf", "--cached", "apps")
+        shutil.rmtree("apps")
+        left.git("checkout", "HEAD~", "--", "apps")
+        left.engine("apps/a/model.engine")
+        verdict = left.judge("--trt")
+        assert verdict.status == 0, verdict.output
+        assert "apps/a/model.engine::contract" in verdict.ids("passed")
+
+    def test_a_copy_in_place_of_a_link_is_not_new(self, two):
+        shutil.move("a", ".store")
+        (two.path / "a").symlink_to(".store")
+        two.git.commit()
+        (two.path / "a").unlink()
+        shutil.copytree(".store", "a")
+        assert two.judge("--trt").rules() == []
+        two.engine("a/model.engine", batch=8)
+        assert two.judge("--trt").errors == ["profile-narrowed"]
+
     def test_a_run_of_another_project_does_not_miss_it(self, left):
         assert left.judge("--trt-engine=b").rules() == []
 

@@ -21,6 +21,7 @@ from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
+from pytest_trt.gate.against.trees import tree_at
 from pytest_trt.selection.scripts import likeness
 from pytest_trt.settings.project import (
     OWN_FILE,
@@ -40,7 +41,8 @@ class BaseRef:
         self._start, self._current = start, project.snapshots
         self._root, self._real_top = project.root, ref.root.resolve()
         self.project_at = cache(self._read_project)
-        ref.read(self._current / "any.json")  # Refuses a folder that git does not hold.
+        self._taken_in = next(filter(self._is_taken_in, (self._root, *self._root.parents)), None)
+        self._read(self._current / "any.json")  # Refuses a folder that git does not hold.
         self.folder_is_new = not self.snapshots_in(self._current)
         self.located = {model: path for model in models if (path := self._locate(model))}
         # The projects that this one was, the likeliest first.
@@ -69,8 +71,17 @@ class BaseRef:
         found = find_table(project.root)
         return found[0].parent if found else self.ref.root
 
+    def _is_taken_in(self, folder: Path) -> bool:
+        """Return whether a link or a submodule of the ref has become an ordinary folder."""
+        is_ordinary = not folder.is_symlink() and not (folder / ".git").exists()
+        return bool(self.ref.files.get(folder)) and is_ordinary
+
+    def _read(self, path: Path) -> bytes | None:
+        """Return a file of the ref, which has none in a folder that was taken in since."""
+        return None if self._taken_in in path.parents else self.ref.read(path)
+
     def _read_project(self, folder: Path) -> Project:
-        found = find_table(folder, self.ref.read, self.ref.label)
+        found = find_table(folder, self._read, self.ref.label)
         file, table = found if found and isinstance(found[1], dict) else (None, {})
         # A change has to be able to fix or migrate any other key.
         kept = {key: table[key] for key in ("rules", "waivers") if key in table}
@@ -100,6 +111,8 @@ class BaseRef:
         path = self._current / f"{model}.json"
         if path in self.ref.files:
             return path
+        if self._taken_in and (linked := tree_at(self.ref).resolve(path)) in self.ref.files:
+            return linked
         found = list(filter(self._is_snapshot, self.ref.files.named(path.name)))
         moved = self._nearest(list(filter(self._has_moved, found)))
         if len(moved) > 1:
