@@ -10,9 +10,11 @@ import textwrap
 import pytest
 from msgspec.structs import replace
 
+from pytest_trt.facts.captured import Environment, Obstacle
 from pytest_trt.facts.snapshot import POINTS, Range
 from pytest_trt.settings.reasons import PLACEHOLDER
 from pytest_trt.worker import client, protocol
+from pytest_trt.worker.server import Server
 from support.plans import plan_bytes
 from support.recordings import FULL
 from support.replay import reply
@@ -49,9 +51,25 @@ class SizedWorker:
         pass
 
 
+class GraphWorker:
+    """The worker of a machine with no GPU and no TensorRT. It reads graphs in this process."""
+
+    def __init__(self, uses_gpu=False):
+        self._server = Server(print)
+
+    def ask(self, request, timeout, show=None):
+        if isinstance(request, protocol.Start):
+            lacks = Obstacle("no-gpu", "No GPU."), Obstacle("no-tensorrt", "No TensorRT.")
+            return protocol.Started(Environment(None, None, *lacks))
+        return self._server.answer(request)
+
+    def close(self):
+        pass
+
+
 class History:
     def __init__(self, path, gate, git):
-        self.path, self._gate, self.git = path, gate, git
+        self.path, self.gate, self.git = path, gate, git
 
     def write(self, file, content):
         (path := self.path / file).parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +83,7 @@ class History:
     def run(self, *arguments):
         """Run the checks that execute nothing."""
         wanted = f"{_NO_RUNS} and not budget and not tactics and not target"
-        return self._gate(*(arguments or ["--trt-engine=m.engine"]), "-k", wanted)
+        return self.gate(*(arguments or ["--trt-engine=m.engine"]), "-k", wanted)
 
     def judge(self, *arguments):
         """Update, and then run as CI does for a pull request."""
