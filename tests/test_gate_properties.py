@@ -63,7 +63,9 @@ ASPECTS = {
         "labels-changed",
         lambda old, new: bool(old.labels) and new.labels != old.labels,
     ),
-    "present": Aspect([False, True], "model-removed", lambda old, new: old.present and not new.present),
+    "present": Aspect(
+        [False, True], "model-removed", lambda old, new: old.present and not new.present
+    ),
 }
 BREAKS = sorted({aspect.rule for aspect in ASPECTS.values()})
 OTHER_RULES = ["snapshot-missing", "snapshot-invalid", "file-empty", "check-not-run"]
