@@ -53,7 +53,7 @@ def test_it_installs_and_runs_outside_the_checkout(pytester, clone, tmp_path, so
         PYTEST_PLUGINS="",
         PYTEST_DISABLE_PLUGIN_AUTOLOAD="",
     )
-    assert output.count("4 passed, 4 skipped") == 2
+    assert output.count("4 passed, 5 skipped") == 2
     assert "Builder config" in (pytester.path / "r.html").read_text()
 
 

@@ -12,7 +12,7 @@ from pytest_trt.files.git import Ref
 from pytest_trt.gate.against.configs import Served, compare_nvinfer, compare_triton
 from pytest_trt.gate.against.named_files import Changes
 from pytest_trt.gate.against.trees import Tree, tree_at
-from pytest_trt.gate.against.triton_configs import Model
+from pytest_trt.gate.against.triton_configs import TritonModel
 from pytest_trt.settings.project import ModelSettings, Project, Settings, find_table, load_project
 
 
@@ -53,7 +53,7 @@ class _Projects:
         ]
 
     def _is_foreign(self, path: Path) -> bool:
-        model = Model(self.tree, path)
+        model = TritonModel(self.tree, path)
         return not model.is_readable or model.document.config.is_for_another_backend
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.files.tree import Tree
+from pytest_trt.files.tree import CommitFiles
 
 
 def work_tree(folder: Path) -> Path | None:
@@ -45,9 +45,9 @@ class Ref:
         self.commit = commit.decode().strip()
 
     @cached_property
-    def files(self) -> Tree:
+    def files(self) -> CommitFiles:
         """Every file of the commit, and whether it is a link or a submodule rather than content."""
-        return Tree(self.root, os.fsdecode(self._git("ls-tree", "-r", "-z", self.commit)))
+        return CommitFiles(self.root, os.fsdecode(self._git("ls-tree", "-r", "-z", self.commit)))
 
     def id_at_ref(self, path: Path) -> str:
         """Return git's hash of the content that `path` had."""

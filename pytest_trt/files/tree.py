@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 
-class Tree(Mapping[Path, bool]):
+class CommitFiles(Mapping[Path, bool]):
     """Each file, and whether it is a link or a submodule rather than content.
 
     `listing` is the output of `git ls-tree -r -z`. A Path is slow to make, so text is searched.

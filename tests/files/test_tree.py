@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_trt.files.tree import Tree
+from pytest_trt.files.tree import CommitFiles
 
 ROOT = Path("/repo")
 NAMES = ["a.b/m.json", "a/m.json", "a/s/m.npz", "a/s/t/n.npz", "a/s0", "a/s.json", "ab/[m].json"]
-TREE = Tree(ROOT, "".join(f"100644 blob 1\t{name}\0" for name in NAMES))
+TREE = CommitFiles(ROOT, "".join(f"100644 blob 1\t{name}\0" for name in NAMES))
 
 
 def relative(paths):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_trt.checks.outputs import dataset_models as models
-from pytest_trt.checks.outputs.dataset_answers import Answers, gather, read_files
+from pytest_trt.checks.outputs.dataset_answers import Gathered, gather, read_files
 from pytest_trt.checks.outputs.dataset_metric import (
     SIGNATURE,
     Mistake,
@@ -125,7 +125,7 @@ class _DataSet:
         baseline, theirs = self._baseline(answers, reference), answers.outputs[:-1]
         return [baseline.judge(each, by.title) for each, by in zip(theirs, subjects, strict=True)]
 
-    def _baseline(self, answers: Answers, reference: Answerer) -> Baseline:
+    def _baseline(self, answers: Gathered, reference: Answerer) -> Baseline:
         name, expected = self.metric.name, answers.outputs[-1]
         call = counted(self.metric, name, self.session.show_progress)
 
@@ -145,7 +145,7 @@ class _DataSet:
             metric, expected, answers.labels, score, self.limit, name, reference.title, str(answers)
         )
 
-    def _no_score(self, failure: NoScore, answers: Answers, reference: Answerer) -> Blocked:
+    def _no_score(self, failure: NoScore, answers: Gathered, reference: Answerer) -> Blocked:
         message = f"For {reference.title}, {self.metric.name} {failure}\n{answers}"
         return invalid(message, f"Correct the metric or the files. {SIGNATURE}")
 

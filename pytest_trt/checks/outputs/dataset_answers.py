@@ -21,7 +21,7 @@ from pytest_trt.session.onnx_model import InputsRefused
 
 
 @dataclass(frozen=True)
-class Answers:
+class Gathered:
     outputs: list[Arrays]  # Of each model.
     labels: Arrays
     left_out: set[str]
@@ -63,7 +63,7 @@ def gather(
     paths: Sequence[Path],
     models: Sequence[Answerer],
     kept: Collection[str] | None = None,
-) -> Answers:
+) -> Gathered:
     """Return the outputs and labels with the `kept` names, or all. The reference comes last.
 
     Each model has a pass of its own, since a change of kernels needs a new context.
@@ -92,7 +92,7 @@ def gather(
             f"{rows[index]} rows, and {quote(name)} is {dims(array.shape)} there."
         )
     *joined, truth = join([*outputs, labels], rows)
-    return Answers(joined, truth, set() if kept is None else left_out - set(kept), remark)
+    return Gathered(joined, truth, set() if kept is None else left_out - set(kept), remark)
 
 
 def _answers(file: DataFile, model: Answerer, wanted: Collection[str]) -> Arrays:

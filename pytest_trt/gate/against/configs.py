@@ -18,7 +18,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.gate.against.named_files import Changes, NamedFile, not_in_git
 from pytest_trt.gate.against.trees import RefTree, Tree, tree_at
-from pytest_trt.gate.against.triton_configs import Model, compare_models
+from pytest_trt.gate.against.triton_configs import TritonModel, compare_models
 from pytest_trt.session import ModelSession
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings
@@ -63,8 +63,8 @@ def against_ref(session: ModelSession, base: BaseRef, old: Snapshot, new: Snapsh
 
 def compare_triton(old: Served, new: Served, path: Path, auto_complete: bool = True) -> Changes:
     """`path` is the new side's config. Raise a ConfigError if that cannot be read."""
-    was = Model(old.tree, old.triton or _before_move(old, new, path), old.contract)
-    now = Model(new.tree, path, new.contract)
+    was = TritonModel(old.tree, old.triton or _before_move(old, new, path), old.contract)
+    now = TritonModel(new.tree, path, new.contract)
     if not old.tree.has(was.path) and new.tree.has(path) and not _was_served(old, was, new):
         # A config that a model gains has no past.
         if old.triton or not new.triton:
@@ -78,7 +78,7 @@ def compare_triton(old: Served, new: Served, path: Path, auto_complete: bool = T
     yield from compare_models(was, now, auto_complete=auto_complete)
 
 
-def _was_served(old: Served, was: Model, new: Served) -> bool:
+def _was_served(old: Served, was: TritonModel, new: Served) -> bool:
     """Return whether the old side has the model's versions, which Triton serves with no config."""
     return bool(was.versions) and bool(old.triton or not new.triton)
 

@@ -25,7 +25,7 @@ from pytest_trt.rules.contract.pairing import pair_tensors
 
 
 @dataclass(frozen=True)
-class Model:
+class TritonModel:
     """A Triton model on one side. With no config at `path`, Triton completes all of it."""
 
     tree: Tree
@@ -59,8 +59,8 @@ class Model:
         folders = self.tree.folders(self.path.parent) if self.folder_name else ()
         return {version for name in folders if (version := version_of(name)) is not None}
 
-    def beside(self, name: str) -> Model:
-        return Model(self.tree, self.path.parent.parent / name / FILE)
+    def beside(self, name: str) -> TritonModel:
+        return TritonModel(self.tree, self.path.parent.parent / name / FILE)
 
     def view(self, *, auto_complete: bool) -> ClientView:
         if self.contract is None:
@@ -68,7 +68,7 @@ class Model:
         return ClientView.of(self.document, self.contract, auto_complete=auto_complete)
 
 
-def compare_models(old: Model, new: Model, *, auto_complete: bool) -> Changes:
+def compare_models(old: TritonModel, new: TritonModel, *, auto_complete: bool) -> Changes:
     if old.name and new.name and old.name != new.name:
         was, now = quote(old.name), quote(new.name)
         message = f"the name was {was}, and is {now}.\nClients ask for a model by its name."
@@ -79,7 +79,7 @@ def compare_models(old: Model, new: Model, *, auto_complete: bool) -> Changes:
         yield from _ensembles(old, new)
 
 
-def _compare(old: Model, new: Model, *, auto_complete: bool = False) -> Changes:
+def _compare(old: TritonModel, new: TritonModel, *, auto_complete: bool = False) -> Changes:
     was, now = old.document, new.document
     yield from compare_versions(was.config.version_policy, old.versions, now, new.versions)
     yield from _labels(old, new)
@@ -87,7 +87,7 @@ def _compare(old: Model, new: Model, *, auto_complete: bool = False) -> Changes:
         yield from compare_views(*(each.view(auto_complete=auto_complete) for each in (old, new)))
 
 
-def _labels(old: Model, new: Model) -> Changes:
+def _labels(old: TritonModel, new: TritonModel) -> Changes:
     contracts = [each.contract for each in (old, new) if each.contract]
     outputs = new.document.config.output
     places = {entry.name: index for index, entry in enumerate(outputs)}
@@ -110,7 +110,7 @@ def _labels(old: Model, new: Model) -> Changes:
         yield from named.compare_labels("label_filename", label_files.triton_names, contracts)
 
 
-def _ensembles(old: Model, new: Model) -> Changes:
+def _ensembles(old: TritonModel, new: TritonModel) -> Changes:
     """Yield the changes to each ensemble that ran this model, also through another."""
     find = _committed_ensembles if isinstance(old.tree, RefTree) else _ensembles_in
     ensembles = find(old.tree, old.path.parent.parent)
@@ -132,7 +132,7 @@ def _ensembles(old: Model, new: Model) -> Changes:
             yield from _first_steps(was, now, users)
 
 
-def _first_steps(was: Model, now: Model, judged: list[str]) -> Iterator[Finding]:
+def _first_steps(was: TritonModel, now: TritonModel, judged: list[str]) -> Iterator[Finding]:
     """Triton hands a request on as it is, so a step can refuse what its ensemble offers."""
     given = {entry.name for entry in was.document.config.input}
     for step in was.document.config.steps:
@@ -149,15 +149,17 @@ def _of(name: str, finding: Finding) -> Finding:
     return replace(finding, change=finding.change and f"{name}, {finding.change}")
 
 
-def _ensembles_in(tree: Tree, repository: Path) -> dict[str, Model]:
-    models = {name: Model(tree, repository / name / FILE) for name in tree.folders(repository)}
+def _ensembles_in(tree: Tree, repository: Path) -> dict[str, TritonModel]:
+    models = {
+        name: TritonModel(tree, repository / name / FILE) for name in tree.folders(repository)
+    }
     return {name: model for name, model in sorted(models.items()) if _is_ensemble(model)}
 
 
 _committed_ensembles = lru_cache(maxsize=16)(_ensembles_in)  # Each of its models asks.
 
 
-def _is_ensemble(model: Model) -> bool:
+def _is_ensemble(model: TritonModel) -> bool:
     if not model.tree.has(model.path):
         return False
     try:
