@@ -150,10 +150,10 @@ def test_a_check_that_cannot_be_registered(pytester, gate, source, words):
     assert (verdict.status, words in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
-def test_a_hook_that_no_search_could_find_is_not_lost(pytester, gate):
+def test_a_check_that_pytest_finds_in_another_checkout_is_not_lost(pytester, gate):
     stand_in(pytester.path / "m.engine", "relu")
-    hidden = "globals()['pytest_' + 'trt_add_checks'] = lambda: []"
-    (pytester.mkdir("unit") / "conftest.py").write_text(hidden)
+    (pytester.mkdir("unit") / "conftest.py").write_text("def pytest_trt_add_checks(): return []")
+    (pytester.path / "unit/.git").mkdir()
     (pytester.path / "unit/test_it.py").write_text("def test_it(): pass")
     verdict = gate("--trt-engine=m.engine", "--trt-update", replay=True)
     assert (verdict.status, "too late" in verdict.output) == (pytest.ExitCode.USAGE_ERROR, True)
