@@ -97,7 +97,7 @@ def _uncompared(*snapshots: Snapshot) -> str | None:
     if any(flag.endswith("_CONSTRAINTS") for each in recorded for flag in _entries(each, "flags")):
         present.add("layer_precisions")
     lacking = [name for name in _SINCE_2 if name in present]
-    return f"the builder's settings {names(lacking)}" if lacking else None
+    return f"some of the builder's settings ({names(lacking)})" if lacking else None
 
 
 def _as_version_1(settings: BuilderSettings, other: BuilderSettings) -> BuilderSettings:

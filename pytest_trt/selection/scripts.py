@@ -27,6 +27,7 @@ _COMMAND = re.compile(rf"^(?:[ \t]*\w+\+?=\([^()]*\)|(?:.*{CONTINUATION})*).*", 
 _NO_COMMAND = re.compile(r"\s*@?(#|::|rem\s|echo\s)", re.IGNORECASE)
 # A space after the mark, or a comment, ends a command that seems to go on with more flags.
 _CUT_OFF = re.compile(r"(?:[\\^`][ \t]+|(?<!\S)#.*[\\^`])\n[ \t]*-")
+_WRAPPER = re.compile(r"\s*(?:(?:function|alias) +([\w-]*trtexec)\b|([\w-]*trtexec) *\(\))")
 _MAKE_RULE = re.compile(r"([^\s:=]+) *:(?!=) *(\S*)")
 
 
@@ -65,6 +66,7 @@ class Script:
         if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.
             text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)|\\[ \t]+\n", r"\\\n", text)
         self.lines = dict(_lines(path, hide_arguments(text)))
+        _refuse_wrappers(path, self.lines)
         self.variables = Variables(list(self.lines.values()), of_make=self._of_make)
 
     def commands(self) -> Iterator[Command]:
@@ -78,6 +80,17 @@ class Script:
             for use, value in automatic.items():
                 line = line.replace(use, value)
             yield from _builds(line, number)
+
+
+def _refuse_wrappers(script: Path, lines: dict[int, str]) -> None:
+    for number, line in lines.items():
+        if wrapper := _WRAPPER.match(line):
+            call = re.compile(rf"(?<![\w/-]){wrapper[1] or wrapper[2]} .*--onnx=")
+            if any(map(call.search, lines.values())):
+                raise UsageError(
+                    f"{script}, line {number}: a function or an alias stands in for trtexec, and "
+                    "may add flags. Call trtexec itself, or give the flags in `build`."
+                )
 
 
 def _lines(script: Path, text: str) -> Iterator[tuple[int, str]]:

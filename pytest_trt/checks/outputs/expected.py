@@ -34,6 +34,7 @@ from pytest_trt.session import ModelSession, reference_cache
 from pytest_trt.session.executor import ModelExecutor
 from pytest_trt.session.feeds import Feed
 from pytest_trt.session.onnx_model import (
+    InputsRefused,
     OnnxModel,
     blaming,
     is_onnx,
@@ -145,6 +146,11 @@ def judge_on_the_cpu(
     for comparison in comparisons:
         try:
             exact = own.outputs(comparison.feed.arrays)
+        except InputsRefused as refused:
+            fails = f"{quote(own.label)} fails on the inputs of {comparison.against}"
+            message = f"{fails}.\n{reason_of(refused)}.\nIn {comparison.feed}."
+            yield RULES["reference-mismatch"].finding(message, remedy=comparison.remedy)
+            return
         except Blocked as blocked:
             if blocked.finding.rule != "reference-unusable":
                 raise

@@ -14,6 +14,7 @@ from pytest_trt.checks.outputs.expected import (
     judge_on_the_cpu,
     require_outputs,
 )
+from pytest_trt.checks.outputs.input_gaps import unproven
 from pytest_trt.checks.outputs.tally import on_all_kernels, tallied
 from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.expectations import Reference
@@ -25,7 +26,7 @@ from pytest_trt.selection.sources import selector_of
 from pytest_trt.session import ModelSession
 from pytest_trt.session.dry_run import dry_run, without_gpu
 from pytest_trt.session.executor import ModelExecutor
-from pytest_trt.session.feeds import Feed, feeds
+from pytest_trt.session.feeds import Feed, feed_at, feeds
 from pytest_trt.session.onnx_model import (
     BeyondTheCpu,
     InputsRefused,
@@ -90,7 +91,18 @@ def against_model(session: ModelSession, reference: Reference) -> Events:
     own = session.own_onnx()
     if is_onnx(path) and own not in (None, path) and (dry := without_gpu(session, answers=True)):
         yield from tallied(_on_the_cpu(dry, OnnxModel(dry, path, reference.path), reference))
+    elif _has_unread_input(session) and (dry := without_gpu(session, answers=True)):
+        yield from unproven(dry, feed_at(dry, 0, "min"))
     yield from on_all_kernels(session, run)
+
+
+def _has_unread_input(session: ModelSession) -> bool:
+    """The outline shows that, so with no GPU it is worth running the model to report it."""
+    graph = session.graph() if session.model.source == "onnx" else None
+    if graph is None or not all(node.standard for node in graph.nodes):
+        return False
+    read = {name for node in graph.nodes for name in (*node.inputs, *node.branch_outputs)}
+    return not graph.inputs.keys() <= {*read, *graph.outputs}
 
 
 def _on_the_cpu(session: ModelSession, truth: OnnxModel, reference: Reference) -> Events:

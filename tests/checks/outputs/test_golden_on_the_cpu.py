@@ -45,6 +45,13 @@ def test_an_update_records_them_with_their_envelopes_and_their_values(pytester, 
     assert "reference-mismatch" in check(MODELS["encoder-without-mask"]).errors
 
 
+def test_a_model_that_fails_on_their_inputs(pytester, check):
+    shutil.rmtree(pytester.path / "golden")
+    check(MODELS["encoder"], "", "--trt-update")
+    finding = check(replace(MODELS["encoder"], weights=(40, 8))).finding("reference-mismatch")
+    assert finding["message"].startswith("m.onnx fails on the inputs of golden/m-profile0-min.npz")
+
+
 def test_an_update_replaces_only_what_no_longer_matches(check):
     assert check(MODELS["pair"], "", "--trt-update").data["updates"] == []
     verdict = check(MODELS["stale"], "", "--trt-update")

@@ -1,6 +1,7 @@
 """Inputs that prove too little are errors, and their remedies close them."""
 
 import numpy as np
+from support.faulty_models import MODELS
 from support.verdicts import gaps
 
 
@@ -39,3 +40,12 @@ def test_one_set_of_values_is_too_few_to_show_a_stale_answer(repo):
     assert repo.check().finding("inputs-unverified")["remedy"] == "Add a sample with other values."
     repo.configure('samples = "*.npz"\nserving.cuda-graph = true')
     assert (repo.check().errors, gaps(repo.check())) == ([], [])
+
+
+def test_an_ignored_input_shows_with_no_gpu(pytester, gate):
+    spec = MODELS["encoder-without-mask"]
+    spec.save(pytester.path / "m.onnx")
+    options = ("--trt-onnx=m.onnx", f"--trt-build={spec.flags}", "--trt-gpu=optional")
+    assert gate(*options, "--trt-update").errors == ["input-ignored"]
+    (pytester.path / "pytest-trt.toml").write_text("models.m.inputs.mask = { min = 1, max = 1 }")
+    assert gate(*options).errors == []
