@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from pytest_trt.facts.bindings import BindingReport, TensorBinding
 from pytest_trt.facts.values import Axis, InputRole, Use, Values
@@ -18,9 +19,9 @@ _FLOATS = ("FLOAT", "HALF", "BF16")  # The narrower types are quantized, with sc
 _SPREAD = 2  # Normalized data, such as an image, lies about so far from zero.
 _OTHER_NOISE = (Values("noise", -_SPREAD, _SPREAD), Values("noise", 0, 255))
 _POSITIVE = Values("noise", 0.5, 2)
-_SIZES = Values("whole", 320, 960)
 _TIMESTEPS = 1000
 _MOST_AXES = 3
+_MOST_LABELS = 64
 
 
 def candidates(bindings: BindingReport, uses: Mapping[str, Use]) -> dict[str, Candidates]:
@@ -61,19 +62,34 @@ class _Input:
             last = use.indices[1] if use.indices and "index" in use.roles else 0
             yield Values("positions", high=last, axis=self._longest_row("mask", "flag"))
         if "index" in use.roles and use.indices:
-            low, high = use.indices[0], use.indices[1] if wide else min(use.indices[1], 255)
-            pads = use.padding is not None and low <= use.padding <= high and high > 2
-            yield Values("whole", low, high, padding=use.padding if pads else None)
-            yield Values("whole", low, high)
-        elif "place" in use.roles and wide:
-            yield from [Values("places", high=use.indices[1])] if use.indices else ()
-            yield from (Values("places", axis=axis) for axis in self._axes())
-        elif "length" in use.roles and wide:
-            yield from self._lengths()
+            yield from self._ids(
+                use.indices[0], use.indices[1] if wide else min(use.indices[1], 255)
+            )
+        elif wide and not {"slot", "length", "place"}.isdisjoint(use.roles):
+            yield from self._along_an_axis()
+        elif self._is_labels():
+            yield Values("whole", min(*use.equals, 0), max(*use.equals, 1))
         elif self._is_mask():
             yield from self._masks()
         elif wide:
             yield from self._numbers()
+
+    def _ids(self, low: int, high: int) -> Iterator[Values]:
+        columns, padding = self.use.columns, next(iter(self.use.equals), -1)
+        if len(set(columns)) > 1 and self.tensor.dtype != "UINT8":
+            yield Values("whole", low, max(columns), highs=columns)
+        if low <= padding <= high and high > 2:
+            yield Values("whole", low, high, padding=padding)
+        yield Values("whole", low, high)
+
+    def _along_an_axis(self) -> Iterator[Values]:
+        use = self.use
+        kind: Literal["places", "whole"] = "places" if "slot" in use.roles else "whole"
+        if "length" in use.roles and "slot" not in use.roles:
+            yield from self._lengths()
+        if not {"slot", "place"}.isdisjoint(use.roles):
+            yield from [Values(kind, high=use.indices[1])] if use.indices else ()
+            yield from (Values(kind, axis=axis) for axis in self._axes())
 
     def _numbers(self) -> Iterator[Values]:
         roles, floating = self.use.roles, self.tensor.dtype in _FLOATS
@@ -81,7 +97,9 @@ class _Input:
             last = min((_TIMESTEPS - 1) / abs(self.use.scale), _TIMESTEPS - 1)
             yield Values("noise", 0, last) if last < 100 and floating else Values("whole", 1, 999)
         elif self._is_size():
-            yield _SIZES
+            # Less than the image's own, or boxes that are clipped to it would not show that.
+            side = max(max(each.profiles[0].opt[1:]) for each in self._images)
+            yield Values("whole", max(side // 2, 1), max(side * 7 // 8, 2))
         elif floating and ("divisor" in roles or ("factor" in roles and self._hints("scale"))):
             yield _POSITIVE
         elif not floating and self._per_row == 1 and self._hints("len"):
@@ -99,15 +117,21 @@ class _Input:
             200 < max(1 / scale, self.use.reach or 0) < 300 or (pixels and scale == 1)
         ):
             return Values("noise", 0, 255)
-        if 0 < middle < reach:  # It subtracts the mean of values that start at 0, such as pixels.
+        # It subtracts the mean of values that start at 0, such as pixels, and may not scale them.
+        if 0 < middle < reach or (scale == 1 and middle > 10 * reach):
             reach = middle
         return Values("noise", float(f"{middle - reach:.3g}"), float(f"{middle + reach:.3g}"))
 
     def _is_positions(self) -> bool:
         roles, floating = self.use.roles, self.tensor.dtype in _FLOATS
         if self._hints("pos") and ("angle" in roles or not floating):
-            return "place" not in roles and "length" not in roles
+            return {"place", "slot", "length"}.isdisjoint(roles)
         return "angle" in roles and not floating and self._per_row != 1
+
+    def _is_labels(self) -> bool:
+        """Return whether the model tells a few whole numbers apart, and reads no more of it."""
+        equals = {0, 1, *self.use.equals}
+        return 1 < max(equals) - min(equals) < _MOST_LABELS and "number" not in self.use.roles
 
     def _is_mask(self) -> bool:
         roles, hinted = set(self.use.roles), self._hints("mask")
@@ -120,9 +144,8 @@ class _Input:
     def _is_size(self) -> bool:
         if self._per_row > 4 or self._hints("scale|ratio|factor"):
             return False
-        images = any(len(each.shape) == 4 for each in self.bindings.inputs)
         scales = not {"factor", "divisor"}.isdisjoint(self.use.roles) and self._per_row == 2
-        return images and (scales or self._hints("size|shape|height|width"))
+        return bool(self._images) and (scales or self._hints("size|shape|height|width"))
 
     def _masks(self) -> Iterator[Values]:
         keeps = int(not self._hints("pad")) if self.use.keeps is None else self.use.keeps
@@ -132,6 +155,8 @@ class _Input:
     def _lengths(self) -> Iterator[Values]:
         for axis in self._axes():
             yield from (Values("lengths", axis=axis, full=full) for full in (False, True))
+        if self.tensor.dtype in _FLOATS:
+            yield Values("noise", 0.25, 1)  # As a share of the axis.
 
     def _axes(self) -> list[Axis]:
         """Return the other inputs' axes that this one may count along, the likeliest first."""
@@ -145,7 +170,9 @@ class _Input:
                 distance = abs(math.log(max(size, 1) / steps)) if steps else -size
                 varies = allowed.min[index] < size
                 ranked.append(((not varies, distance), Axis(other.name, index)))
-        return [axis for _, axis in sorted(ranked, key=lambda each: each[0])[:_MOST_AXES]]
+        likely = [axis for _, axis in sorted(ranked, key=lambda each: each[0])[:_MOST_AXES]]
+        known = self.use.along
+        return [known, *likely] if known and known.input != self.tensor.name else likely
 
     def _longest_row(self, *roles: InputRole) -> Axis | None:
         """Return the last axis of another input of integers that has one of these roles."""
@@ -157,6 +184,10 @@ class _Input:
         ]
         longest = max(others, key=lambda each: each.profiles[0].max[-1], default=None)
         return Axis(longest.name, len(longest.shape) - 1) if longest else None
+
+    @property
+    def _images(self) -> list[TensorBinding]:
+        return [each for each in self.bindings.inputs if len(each.shape) == 4]
 
     @property
     def _per_row(self) -> int:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from pytest_trt.graph.bindings.model import SMALL, BareModel, Tensor, all_nodes
+from pytest_trt.facts.values import Axis
+from pytest_trt.graph.bindings.model import SMALL, BareModel, Size, Tensor, all_nodes
 from pytest_trt.graph.reference.flow import all_graphs, downstream
 
 # These pass on the values of their first input.
@@ -31,6 +32,12 @@ class Constants:
     def __init__(self, model: BareModel) -> None:
         graph = model.proto.graph
         self.data = downstream(graph, model.inputs)  # What depends on the request's values.
+        self._named: dict[Size, Axis] = {
+            size: Axis(name, index)
+            for name, tensor in reversed(model.inputs.items())
+            for index, size in enumerate(tensor.shape or ())
+            if isinstance(size, str)
+        }
         self._makers = {name: node for node in all_nodes(graph) for name in node.output}
         self._stored = {t.name: t for each in all_graphs(graph) for t in each.initializer}
         self._shapes = {name: tuple(tensor.dims) for name, tensor in self._stored.items()}
@@ -44,6 +51,20 @@ class Constants:
         shape = self._shapes.get(name, ())
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else None
+
+    def axis_of_input(self, name: str, axis: int) -> Axis | None:
+        """Return the input's axis that has the same dynamic size as this one."""
+        shape = self._shapes.get(name, ())
+        return self._named.get(shape[axis]) if -len(shape) <= axis < len(shape) else None
+
+    def is_last(self, name: str, axis: int) -> bool:
+        return axis in (-1, len(self._shapes.get(name, ())) - 1)
+
+    def numbers(self, name: str) -> list[float]:
+        """Return the elements of a small constant."""
+        node = self._makers.get(name)
+        stored = _value(node) if node and node.op_type == "Constant" else self._stored.get(name)
+        return list(map(float, _array(stored)))
 
     def number(self, name: str, depth: int = _DEPTH) -> float | None:
         """Return a small constant or, if it has several elements, the one farthest from zero."""

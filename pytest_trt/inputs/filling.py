@@ -68,14 +68,16 @@ def _noise(given: _Input) -> Array:
 
 
 def _whole(given: _Input) -> Array:
-    values, low, high = given.values, int(given.values.low), int(given.values.high)
-    made = bits.whole_numbers(given.seed, given.shape, low, high)
+    values, low = given.values, int(given.values.low)
+    high = max(given.extent - 1, 0) if values.axis else int(values.high)
+    made = bits.whole_numbers(given.seed.removesuffix("'"), given.shape, low, high)
     if made.size > 1:  # Both ends are met, however small the input is.
         last = _lengths(1, given.width)[0] - 1  # The highest id may be the one that ends a text.
         made.flat[[last, last - 1 if last > 1 else last + 1]] = high, low
-    if values.other:
-        first = _whole(_Input(Values("whole", low, high), given.seed[:-1], given.shape, 0))
-        made = np.where(made != first, made, np.where(first < high, first + 1, low))
+    spans = np.array(values.highs if len(values.highs) == given.width else high) - low + 1
+    steps = bits.whole_numbers(given.seed, given.shape, 0, high - low) if values.other else None
+    made = made - low if steps is None else made - low + 1 + steps % np.maximum(spans - 1, 1)
+    made = made % spans + low
     if values.padding is not None and len(given.shape) > 1:
         lengths = given.by_row(lambda rows: _lengths(rows, given.width))
         made = np.where(np.arange(given.width) < lengths, made, values.padding)
@@ -107,8 +109,9 @@ def _row_lengths(given: _Input) -> Array:
 
 def _places(given: _Input) -> Array:
     size = given.extent or int(given.values.high) + 1
-    last = _lengths(1, size)[0] - 1 + given.values.other
-    return np.asarray((last - np.arange(math.prod(given.shape))) % size).reshape(given.shape)
+    steps = np.arange(math.prod(given.shape))
+    first = max(_lengths(1, size)[0] - len(steps), 0) + given.values.other
+    return np.asarray((first + steps) % size).reshape(given.shape)
 
 
 _KINDS: dict[str, Callable[[_Input], Array]] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict, deque
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import NamedTuple
 
 import onnx
 
-from pytest_trt.facts.values import InputRole, Use
+from pytest_trt.facts.values import Axis, InputRole, Use
 from pytest_trt.graph.bindings.model import all_nodes, load, reads
 from pytest_trt.graph.reference.flow import downstream
 from pytest_trt.inputs.constants import COPIES, Constants
 
 _HIDING = -1000  # A score that is lowered by this much gets no attention.
-_ROUGHLY_COPIES = {"Abs", "Ceil", "Concat", "Floor", "Relu", "Round"}
+_ROUGHLY_COPIES = {"Abs", "Ceil", "Concat", "Floor", "Relu", "Round", "TopK"}
 _LOOKUPS = {"Gather", "GatherElements", "GatherND"}
 _SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
@@ -23,7 +24,8 @@ _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _OPERANDS: dict[tuple[str, int], InputRole] = {
     **dict.fromkeys([("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)], "length"),
     **dict.fromkeys([("Slice", 2), ("Range", 1), ("Attention", 6)], "length"),
-    **dict.fromkeys([("Slice", 1), ("TensorScatter", 2)], "place"),
+    ("Slice", 1): "place",
+    ("TensorScatter", 2): "slot",
     **dict.fromkeys([("And", 0), ("And", 1), ("Or", 0), ("Or", 1), ("Compress", 1)], "flag"),
     **dict.fromkeys([("CumSum", 0), ("ReduceSum", 0), ("Attention", 3), ("If", 0)], "flag"),
     **dict.fromkeys([("Sin", 0), ("Cos", 0)], "angle"),
@@ -38,6 +40,8 @@ class _Path(NamedTuple):
     scale: float = 1
     shift: float = 0
     tested: bool = False
+    column: int | None = None  # The only one of x's last axis that it has.
+    offsets: tuple[float, ...] = ()  # What is added to each column, if that differs.
 
     def mapped(self, scale: float, shift: float = 0) -> _Path:
         return self._replace(scale=self.scale * scale, shift=self.shift * scale + shift)
@@ -78,9 +82,11 @@ class _Walk:
         self._constants = constants
         self._roles: dict[InputRole, _Path] = {}  # Each with the shortest path to it.
         self._indices: list[tuple[int, int]] = []
+        self._columns: dict[int, int] = {}
+        self._along: Axis | None = None
         self._reach: float | None = None
         self._keeps: int | None = None
-        self._padding: int | None = None
+        self._equals: dict[int, None] = {}
         self._steps: int | None = None
 
     def follow(self, name: str, readers: _Readers) -> Use:
@@ -90,13 +96,41 @@ class _Walk:
             for node, place in readers[path.tensor]:
                 behind = self._step(path, node, place)
                 if behind and behind.scale and math.isfinite(behind.scale + behind.shift):
-                    paths += (behind._replace(tensor=t) for t in node.output if t not in seen)
+                    paths += (each for each in self._ends(behind, node) if each.tensor not in seen)
                     seen.update(node.output)
         first = self._roles.get("number") or self._roles.get("angle") or _Path(name)
         lows, highs = zip(*self._indices, strict=True) if self._indices else ((), ())
         indices = (max(lows), min(highs)) if self._indices else None
-        details = self._reach, indices, self._keeps, self._padding, self._steps
-        return Use("values", tuple(sorted(self._roles)), first.scale, first.shift, *details)
+        columns = range(self._constants.size(name, -1) or 0) if self._columns and indices else ()
+        return Use(
+            "values",
+            tuple(sorted(self._roles)),
+            first.scale,
+            first.shift,
+            reach=self._reach,
+            indices=indices,
+            keeps=self._keeps,
+            columns=tuple(self._columns.get(column, min(highs)) for column in columns),
+            along=self._along,
+            equals=tuple(self._equals),
+            steps=self._steps,
+        )
+
+    def _ends(self, path: _Path, node: onnx.NodeProto) -> list[_Path]:
+        """Return the path at each of a node's outputs, with the column that it has picked."""
+        kind, constants = node.op_type, self._constants
+        ends = [path._replace(tensor=name) for name in node.output[: 1 if kind == "TopK" else None]]
+        axis = _attribute(node, "axis")
+        if kind == "Slice":
+            axis = int(constants.number(node.input[3]) or 0) if node.input[3:] else 0
+        if path.column is not None or not constants.is_last(node.input[0], axis):
+            return ends
+        if kind == "Split" and len(ends) == constants.size(node.input[0], -1):
+            return [end._replace(column=index) for index, end in enumerate(ends)]
+        starts = constants.numbers(node.input[1]) if kind in ("Gather", "Slice") else ()
+        if len(starts) == 1 and (kind == "Gather" or constants.size(node.output[0], -1) == 1):
+            return [ends[0]._replace(column=int(starts[0]))]
+        return ends
 
     def _note(self, role: InputRole, path: _Path) -> None:
         if not path.tested or role in ("mask", "flag"):
@@ -133,7 +167,8 @@ class _Walk:
         if kind == "Mul" and number is not None and number <= _HIDING:
             self._hides(path, shown=0)
         elif kind in ("Add", "Sub"):
-            sign = -1 if kind == "Sub" else 1
+            sign, offsets = -1 if kind == "Sub" else 1, self._constants.numbers(others[0])
+            path = path._replace(offsets=tuple(offsets)) if sign > 0 and offsets[1:] else path
             return path.mapped(sign, number or 0) if place else path.mapped(1, sign * (number or 0))
         elif kind in ("Mul", "Div"):
             return path.mapped((number or 1) ** (1 if kind == "Mul" else -1))
@@ -154,15 +189,15 @@ class _Walk:
     def _compare(self, path: _Path, kind: str, other: str) -> _Path | None:
         if (steps := self._constants.counting(other)) is not None:
             self._note("length", path)
+            self._along = self._along or self._constants.axis_of_input(other, -1)
             self._steps = self._steps or round(steps / abs(path.scale)) or None
             return None
         if (number := self._constants.number(other)) is None:
             self._note("number", path)
             return None
         self._note("flag", path)
-        if kind == "Equal" and not path.tested and self._padding is None:
-            value = path.input_at(number)
-            self._padding = int(value) if value.is_integer() else None
+        if kind == "Equal" and not path.tested and (value := path.input_at(number)).is_integer():
+            self._equals[int(value)] = None
         inverts = (kind == "Equal" and number == 0) or kind.startswith("Less")
         return (path.mapped(-1, 1) if inverts else path)._replace(tested=True)
 
@@ -179,16 +214,33 @@ class _Walk:
             self._keeps = int(value)
 
     def _index(self, path: _Path, node: onnx.NodeProto) -> None:
-        constants, table = self._constants, node.input[0]
+        constants, table, axis = self._constants, node.input[0], _attribute(node, "axis")
         if node.op_type == "OneHot":
             size, is_weight = int(constants.number(node.input[1]) or 0), True
         else:
-            size = constants.size(table, _attribute(node, "axis")) or 0
+            size = constants.size(table, axis) or 0
             is_weight = node.op_type in _LOOKUPS and table not in constants.data
-        self._note("index" if is_weight and size else "place", path)
+        adds = any(each.name == "reduction" and each.s != b"none" for each in node.attribute)
+        if is_weight and size:
+            self._note("index", path)
+        elif node.op_type in _SCATTERS and not adds:
+            self._note("slot", path)
+        else:  # One less than a length is the place of its last element.
+            self._note("length" if (path.scale, path.shift) == (1, -1) else "place", path)
+        self._along = self._along or constants.axis_of_input(table, axis)
         low, high = sorted((path.input_at(0), path.input_at(size - 1)))
         if size and not path.tested and (low := max(math.ceil(low), 0)) <= high < 2**31:
             self._indices.append((int(low), math.floor(high)))
+            self._note_columns(path, size, math.floor(high))
+
+    def _note_columns(self, path: _Path, size: int, high: int) -> None:
+        """Columns can have a table each, or each a part of one table."""
+        highs = {} if path.column is None else {path.column: high}
+        if path.offsets and list(path.offsets) == sorted(set(path.offsets)):
+            parts = itertools.pairwise((*path.offsets, size))
+            highs = dict(enumerate(int(end - start) - 1 for start, end in parts))
+        for column, last in highs.items():
+            self._columns[column] = min(self._columns.get(column, last), last)
 
 
 def _attribute(node: onnx.NodeProto, name: str) -> int:

@@ -48,7 +48,7 @@ def choose(session: ModelSession) -> Choice:
         if blocked.finding.rule != "reference-unusable":  # `reference` reports that.
             raise
         return Choice()
-    _require_own_model_runs(session, model, trials[0].feed(choice.values))
+    _require_own_model_runs(session, model, trials[0], choice)
     return choice
 
 
@@ -124,11 +124,14 @@ class _Trial:
             }
 
 
-def _require_own_model_runs(session: ModelSession, reference: OnnxModel, feed: Feed) -> None:
+def _require_own_model_runs(
+    session: ModelSession, reference: OnnxModel, trial: _Trial, choice: Choice
+) -> None:
     """An index that only the reference has room for must not reach the GPU."""
     own = own_model(session)
-    if own is None or own.path == reference.path or not any(f.values for f in feed.facts):
+    if own is None or own.path == reference.path or not choice.values or not trial(choice.values):
         return
+    feed = trial.feed(choice.values)
     try:
         own.outputs(feed.arrays)
     except InputsRefused as refused:
@@ -136,6 +139,8 @@ def _require_own_model_runs(session: ModelSession, reference: OnnxModel, feed: F
             f"{quote(own.label)} fails on inputs that {quote(reference.label)} takes.\n"
             f"{reason_of(refused)}.\nIn {feed}."
         )
-        raise Blocked(RULES["reference-mismatch"].finding(message)) from None
+        raise Blocked(
+            RULES["reference-mismatch"].finding(message, remedy="Fix the export.")
+        ) from None
     except Blocked:  # Whoever needs that model on the CPU says why it cannot be had.
         return

@@ -62,7 +62,7 @@ def unusable(
     remedy: str | None = None,
     kind: type[Blocked] = Blocked,
 ) -> Blocked:
-    message = f"The reference {quote(label)} cannot be used.\n{reason.removesuffix('.')}."
+    message = f"The reference {quote(label)} cannot be used.\n{reason.strip().removesuffix('.')}."
     return kind(RULES["reference-unusable"].finding(message, log=log, remedy=remedy))
 
 

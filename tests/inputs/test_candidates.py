@@ -25,6 +25,53 @@ CASES = {
         "t = Transpose(w) p = Gather(w, a) q = Gather(t, a) y = Concat<axis = 1>(p, q)",
         "whole numbers from 0 to 7",
     ),
+    "a table for each column": (
+        "int64[4,2] a",
+        f"{constants(i=0, j=1)} t = Transpose(w) c = Gather<axis = 1>(a, i)"
+        " d = Gather<axis = 1>(a, j)"
+        " p = Gather(w, c) q = Gather(t, d) y = Concat<axis = 1>(p, q)",
+        "columns up to [499, 7]",
+    ),
+    "a part of one table for each column": (
+        "int64[4,3] a",
+        f"{constants(k=[0, 400, 490])} b = Add(a, k) y = Gather(w, b)",
+        "columns up to [399, 89, 9]",
+    ),
+    "labels as floats": (
+        f"{SCORES}, float[3,12] a",
+        f"{constants(m=-1.0, t=3.0)} e = Equal(a, m) g = Equal(a, t) s = Where(e, m, x)"
+        " y = Where(g, t, s)",
+        "whole numbers from -1 to 3",
+    ),
+    "the edges of a graph": (
+        "float[N,8] x, int64[2,E] a",
+        "h = Relu(x) y = Gather(h, a)",
+        "indices into axis 0 of x",
+        shapes("x:4x8,a:2x3", "x:9x8,a:2x30", "x:20x8,a:2x90"),
+    ),
+    "where to write in a cache": (
+        "float[12] x, int64[3] a, float[3] v",
+        "y = ScatterElements(x, a, v)",
+        "distinct indices from 0 to 11",
+    ),
+    "lengths that pick the last element": (
+        "float[3,80,T] x, int64[3] a",
+        f"{constants(k=1)} i = Sub(a, k) y = Gather<axis = 2>(x, i)",
+        "lengths along axis 2 of x",
+        FRAMES,
+    ),
+    "lengths as shares": (
+        "float[3,80,T] x, float[3,1,1] a",
+        f"{STEPS} t = Cast<to = 1>(n) u = Cast<to = 1>(r) l = Mul(a, t) v = Less(u, l)"
+        " f = Cast<to = 1>(v) y = Mul(x, f)",
+        "noise from 0.25 to 1",
+        FRAMES,
+    ),
+    "pixels less their mean": (
+        "float[3,500] a",
+        f"{constants(k=120.0)} s = Sub(a, k) y = MatMul(s, w)",
+        "noise from 0 to 240",
+    ),
     "classes": (
         "int64[3] a",
         f"{constants(d=40, v=[0.0, 1.0])} y = OneHot(a, d, v)",
@@ -76,9 +123,9 @@ CASES = {
         FRAMES,
     ),
     "image sizes": (
-        "float[3,3,8,2] x, int64[3,2] a",
+        "float[3,3,80,2] x, int64[3,2] a",
         f"{FLOAT} {constants(k=[1, 2])} m = ReduceMean<keepdims = 0>(x, k) y = Mul(m, f)",
-        "whole numbers from 320 to 960",
+        "whole numbers from 40 to 70",
     ),
     "timesteps": (
         "int64[3,1] a",

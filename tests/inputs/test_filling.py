@@ -16,6 +16,8 @@ LENGTHS = Values("lengths", axis=Axis("audio", 1))
 KINDS = {
     "noise": Values("noise", -2, 2),
     "whole": Values("whole", 0, 30521, padding=1),
+    "indices": Values("whole", axis=Axis("audio", 1)),
+    "columns": Values("whole", 0, 32, highs=(*range(1, 33), 32)),
     "mask": MASK,
     "positions": POSITIONS,
     "lengths": LENGTHS,
@@ -32,10 +34,12 @@ def test_each_kind_never_changes():
     assert checksums == {
         "noise": 0xF60E1983,
         "whole": 0x459AC3DB,
+        "indices": 0xB0DCB2CA,
+        "columns": 0xDEB7F6F7,
         "mask": 0x7DC5DDED,
         "positions": 0x650FC74E,
         "lengths": 0x20151DCD,
-        "places": 0x87D3FAFB,
+        "places": 0xA979CF74,
     }, "this outdates users' golden files"
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from pytest_trt.checks.outputs.comparison import (
     Compared,
@@ -25,7 +26,7 @@ from pytest_trt.facts.snapshot import DYNAMIC, Shape
 from pytest_trt.facts.text import count, names, nearest, quote
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
 from pytest_trt.files.reading import file_digest
-from pytest_trt.rules.failures.run import describe_choice
+from pytest_trt.rules.failures.run import describe_choice, doubt
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import uncompared
 from pytest_trt.runtime.dtypes import FILL, numpy_dtype, untouched
@@ -96,8 +97,17 @@ def with_stored(session: ModelSession, feed: Feed, expected: Expected, label: st
     )
 
 
+def exact_outputs(model: OnnxModel, feed: Feed) -> Expected:
+    """Return a reference's outputs. If it refuses the inputs, say where those came from."""
+    try:
+        return model.outputs(feed.arrays)
+    except InputsRefused as refused:
+        message = f"{refused.finding.message}\nIn {feed}.{doubt(feed.facts)}"
+        raise InputsRefused(structs.replace(refused.finding, message=message)) from None
+
+
 def with_onnx(session: ModelSession, feed: Feed, model: OnnxModel) -> Comparison:
-    exact, against = model.outputs(feed.arrays), quote(model.label)
+    exact, against = exact_outputs(model, feed), quote(model.label)
     tolerance, measure = standard(session, exact.precision), partial(model.envelopes, feed.arrays)
     return Comparison("reference-mismatch", against, feed, exact.outputs, tolerance, measure)
 
@@ -142,7 +152,7 @@ def judge_on_the_cpu(
     session: ModelSession, own: OnnxModel, comparisons: Iterable[Comparison], what: str
 ) -> Events:
     """With no GPU, hold the engine's ONNX model to what the engine would be held to."""
-    total, subject = 0, f"On the CPU, {quote(own.label)}'s "
+    total, chosen, subject = 0, "", f"On the CPU, {quote(own.label)}'s "
     for comparison in comparisons:
         try:
             exact = own.outputs(comparison.feed.arrays)
@@ -162,9 +172,10 @@ def judge_on_the_cpu(
             held = replace(held, precision=precision, guessed=held.guessed and precision == "FP32")
         comparison = replace(comparison, standard=held)
         yield from judge_answers(session, comparison, exact.outputs, subject, ran=False)
-        total += 1
+        total, chosen = total + 1, describe_choice(comparison.feed.facts) or chosen
     if total:
         yield Note(f"{quote(own.label)} matched {what} in {count(total, 'case')}, on the CPU")
+        yield Note(chosen)
 
 
 class ReferenceModel:

@@ -10,6 +10,7 @@ from pytest_trt.checks.outputs import golden, source
 from pytest_trt.checks.outputs.comparison import Comparison, standard_on_the_cpu
 from pytest_trt.checks.outputs.expected import (
     ReferenceModel,
+    exact_outputs,
     fits,
     judge_on_the_cpu,
     require_outputs,
@@ -107,7 +108,7 @@ def _has_unread_input(session: ModelSession) -> bool:
 
 def _on_the_cpu(session: ModelSession, truth: OnnxModel, reference: Reference) -> Events:
     def comparison(feed: Feed) -> Comparison:
-        exact, measure = truth.outputs(feed.arrays), partial(truth.envelopes, feed.arrays)
+        exact, measure = exact_outputs(truth, feed), partial(truth.envelopes, feed.arrays)
         held = standard_on_the_cpu(session, exact.precision)
         return Comparison("reference-mismatch", against, feed, exact.outputs, held, measure)
 

@@ -38,7 +38,7 @@ def dropped_mask(
     kept = np.ones(ids.shape, bool)
     kept[1:, ids.shape[1] // 2 :] = False
     # A model may find the padding by its id, and then needs no mask.
-    ids[~kept] = use.padding if use and use.padding is not None else 0
+    ids[~kept] = use.equals[0] if use and use.equals else 0
     padded = replace(feed, arrays=feed.arrays | {tokens: ids})
     for mask in masks:
         if changed := _changed_by(session, source, padded, mask, kept):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,13 +12,14 @@ import onnx.inliner
 import onnx.version_converter
 
 from pytest_trt.facts.precision import Precision
-from pytest_trt.graph.bindings.model import all_nodes, read, replace_all, sort_nodes
+from pytest_trt.graph.bindings.model import all_nodes, read, reads, replace_all, sort_nodes
 from pytest_trt.graph.reference.efficient_nms import spell_out
 from pytest_trt.graph.reference.flow import all_graphs
 
 _OPSET = 11  # The first that has all the nodes that we add.
 _FLOAT = onnx.TensorProto.FLOAT
 _OTHER_FLOATS = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16, onnx.TensorProto.DOUBLE)
+_WHOLE = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 _PRECISIONS: dict[str, Precision] = {
     "FLOAT16": "FP16",
     "BFLOAT16": "BF16",
@@ -70,6 +72,13 @@ def _to_fp32(graph: onnx.GraphProto) -> None:
     def cast(name: str) -> onnx.NodeProto:
         return onnx.helper.make_node("Cast", [f"{name}/given"], [name], to=_FLOAT)
 
+    # A number that goes through FP16 into an index is another index, and not a rounded one.
+    to_whole = [n for n in graph.node if n.op_type == "Cast" and n.attribute[0].i in _WHOLE]
+    casts = {node.output[0] for node in graph.node if node.op_type == "Cast"}
+    readers = Counter(name for node in graph.node for name in reads(node))
+    readers.update(value.name for value in graph.output)
+    kept = {n.input[0] for n in to_whole if n.input[0] in casts and readers[n.input[0]] == 1}
+
     def nodes() -> Iterator[onnx.NodeProto]:
         for tensor in graph.initializer:
             if tensor.data_type in _OTHER_FLOATS:
@@ -77,7 +86,7 @@ def _to_fp32(graph: onnx.GraphProto) -> None:
                 tensor.name += "/given"
         for node in graph.node:
             yield node
-            for attribute in node.attribute:
+            for attribute in node.attribute if kept.isdisjoint(node.output) else ():
                 if attribute.name in _TYPE_ATTRIBUTES and attribute.i in _OTHER_FLOATS:
                     attribute.i = _FLOAT
                 elif attribute.t.data_type in _OTHER_FLOATS:
@@ -86,5 +95,5 @@ def _to_fp32(graph: onnx.GraphProto) -> None:
 
     replace_all(graph.node, list(nodes()))
     for value in (*graph.input, *graph.output, *graph.value_info):
-        if value.type.tensor_type.elem_type in _OTHER_FLOATS:
+        if value.type.tensor_type.elem_type in _OTHER_FLOATS and value.name not in kept:
             value.type.tensor_type.elem_type = _FLOAT

@@ -323,3 +323,9 @@ def test_envelopes_are_stored_whole_and_are_the_same_each_time(tmp_path):
     (tmp_path / "g.npz").write_bytes(first)
     stored = Expected.read(tmp_path / "g.npz")
     assert (list(stored.outputs), stored.dump(), second) == (["y"], first, first)
+
+
+def test_an_index_that_goes_through_fp16_is_rounded_as_the_model_says(tmp_path):
+    graph = "(int64[2] x) => (int64[2] y) { h = Cast<to = 10>(x) y = Cast<to = 7>(h) }"
+    model = CpuModel(Spec(graph).save(tmp_path / "m.onnx"), ())
+    assert model.exact({"x": np.int64([7, 19999])}).outputs["y"].tolist() == [7, 20000]
