@@ -111,7 +111,8 @@ class _Input:
         reach, middle = _SPREAD / scale, -shift
         if not (1e-2 < reach < 6e4 and abs(middle) < 100 * reach) or (scale > 1 and not shift):
             reach, middle = _SPREAD, 0
-        if self.use.reach and self.use.reach < 6e4:
+        # A far smaller one may be a wrong calibration, which values that suit it would hide.
+        if self.use.reach and _SPREAD / 8 <= self.use.reach < 6e4:
             reach, middle = self.use.reach, 0
         if not middle and (
             200 < max(1 / scale, self.use.reach or 0) < 300 or (pixels and scale == 1)
