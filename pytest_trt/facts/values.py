@@ -16,6 +16,7 @@ InputRole = Literal[
     "length",  # It is compared with the positions along an axis.
     "angle",  # Its sine or cosine is taken.
     "divisor",  # Zero or a negative value would be a poor one.
+    "share",  # A score or a coordinate, from 0 to 1.
     "factor",  # It scales or limits another input's data.
     "number",  # Any other layer reads it.
 ]

@@ -48,6 +48,8 @@ class _Input:
         elif self.tensor.dtype == "UINT8":
             yield from (*self._by_role(), Values("noise", 0, 255), None)
         elif self.tensor.dtype in _FLOATS:
+            # With no threshold, TensorRT drops a negative score, and ONNX Runtime does not.
+            yield from [None] if "share" in self.use.roles else ()
             yield from (*self._by_role(), self._noise(), None, Values("noise", 2, 10))
             yield from (Values("noise", -1, -0.1), *_OTHER_NOISE)
         else:

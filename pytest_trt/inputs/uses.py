@@ -24,6 +24,7 @@ _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _OPERANDS: dict[tuple[str, int], InputRole] = {
     **dict.fromkeys([("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)], "length"),
     **dict.fromkeys([("Slice", 2), ("Range", 1), ("Attention", 6)], "length"),
+    **dict.fromkeys([("NonMaxSuppression", 0), ("NonMaxSuppression", 1)], "share"),
     ("Slice", 1): "place",
     ("TensorScatter", 2): "slot",
     **dict.fromkeys([("And", 0), ("And", 1), ("Or", 0), ("Or", 1), ("Compress", 1)], "flag"),

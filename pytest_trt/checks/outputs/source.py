@@ -11,7 +11,6 @@ from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from msgspec import structs
 
 from pytest_trt.checks.outputs.comparison import Compared, Comparison, describe
@@ -41,7 +40,6 @@ from pytest_trt.session.onnx_model import (
 from pytest_trt.session.source_model import SourceModel
 
 _RULE = RULES["source-mismatch"]
-_BEYOND_FP16, _MASKED = -1e9, -9000
 _FOR_AN_ENGINE = (
     "Look for a length, a branch or a default that tracing has fixed, and check the precision. "
     "If that much error is fine, set a tolerance in the model's `outputs`."
@@ -80,7 +78,7 @@ def _hold_export(session: ModelSession, source: SourceModel, own: OnnxModel) -> 
             if actual.keys() <= {found.tensor for each in results for found in each.findings}:
                 continue  # Each output is reported once, and envelopes take long to measure.
             truth = source.answer(feed, actual)
-            compare = partial(_comparison, session, source, feed, truth, actual)
+            compare = partial(_comparison, session, source, feed, truth)
             comparison = compare(own, exact.precision)
             if is_quantized(exact.precision) and not (
                 (is_quantized(truth.precision) and _passes(comparison, actual))
@@ -102,30 +100,19 @@ def _comparison(
     source: SourceModel,
     feed: Feed,
     truth: Expected,
-    actual: Arrays,
     model: OnnxModel,
     precision: Precision | None,
 ) -> Comparison:
     """No engine takes part, so neither its `precision` nor its build flags widen the tolerance."""
     precision = coarsest((precision, truth.precision)) or "FP32"
     standard = Standard(precision, session.settings.outputs, "from the two models")
-    expected, measure = _as_masked(truth.outputs, actual), partial(model.envelopes, feed.arrays)
+    expected, measure = truth.outputs, partial(model.envelopes, feed.arrays)
     return Comparison(_RULE.id, source.label, feed, expected, standard, measure)
 
 
 def _passes(comparison: Comparison, actual: Arrays) -> bool:
     compared = comparison.of(actual)
     return not (compared.findings or any(each.vague for each in compared.outputs))
-
-
-def _as_masked(expected: Arrays, actual: Arrays) -> Arrays:
-    """FP16 cannot hold what FP32 masks a logit with, so any value that masks will do."""
-    same = dict(expected)
-    for name, values in expected.items():
-        if values.dtype.kind == "f" and name in actual and actual[name].shape == values.shape:
-            masked = (values <= np.float32(_BEYOND_FP16)) & (actual[name] <= _MASKED)
-            same[name] = np.where(masked, actual[name], values) if masked.any() else values
-    return same
 
 
 def require_export_runs(session: ModelSession) -> None:
@@ -153,7 +140,7 @@ def _hold_engine(source: SourceModel, executor: ModelExecutor) -> Events:
         outputs = yield from feed.attempt(executor)
         actual = yield from without_unwritten(session, outputs)
         truth = source.answer(feed, outputs)
-        expected = Expected(_as_masked(truth.outputs, outputs), precision=truth.precision)
+        expected = Expected(truth.outputs, precision=truth.precision)
         comparison = replace(
             with_stored(session, feed, expected, ""),
             rule=_RULE.id,
@@ -186,7 +173,7 @@ def _judge(
 
 
 def _require_steady(source: SourceModel, comparison: Comparison, actual: Arrays) -> None:
-    again = _as_masked(source.answer(comparison.feed, actual).outputs, actual)
+    again = source.answer(comparison.feed, actual).outputs
     if changed := comparison.of(again).findings:
         raise source.unusable(
             f"It gives another {quote(changed[0].tensor or '')} each time, on the same inputs.",

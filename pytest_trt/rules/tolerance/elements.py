@@ -26,6 +26,8 @@ from pytest_trt.rules.tolerance.envelopes import (
 _EXCERPT = 48
 _FAR, _NOISE = 0.25, 1e-4  # Far off is by this share of the value, and by more than this.
 _FIELDS = 8
+# A logit is masked with -inf or a huge number. FP16 has none, and TensorRT may put in another.
+_MASKS_IN_FP32, _MASKS = -1e9, -9000
 _MANY = 64  # Fewer elements say too little about their usual error.
 
 
@@ -55,6 +57,7 @@ class Errors:
         with np.errstate(all="ignore"):
             ours, theirs = (np.asarray(array, dtype) for array in self._raw)
             same = ~self._kept | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+            same |= (theirs <= _MASKS_IN_FP32) & (ours <= _MASKS) & (self._raw[1].dtype.kind == "f")
             error = np.where(same, 0, abs(ours - theirs))
         if all(array.dtype.kind in "iu" for array in self._raw):  # float64 rounds past 2**53.
             error = np.where(self._kept & (self._raw[0] != self._raw[1]), np.maximum(error, 1), 0)
@@ -191,7 +194,7 @@ def _tests(away: NDArray[Any], counted: NDArray[Any]) -> Iterator[tuple[float, f
 
 def _cosine(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
     # A logit that is masked, by adding -10000 or less, would outweigh all the others.
-    masked = np.maximum(ours, theirs) <= -9000
+    masked = np.maximum(ours, theirs) <= _MASKS
     rest = np.max(abs(theirs), initial=0, where=np.isfinite(theirs) & ~masked)
     counted = (
         np.isfinite(ours)

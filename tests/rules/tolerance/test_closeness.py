@@ -165,3 +165,9 @@ def test_wrong_keywords(options):
 def test_what_is_left_out_is_a_warning():
     with pytest.warns(pytest.PytestWarning, match="Not verified: the values of y"):
         assert complaint(-VALUES, compare=False, absolute=np.float32(1)) is None
+
+
+@pytest.mark.parametrize(("actual", "same"), [(-1e38, True), (-65504, True), (-50, False)])
+def test_any_value_that_masks_a_logit_will_do(actual, same):
+    ours, theirs = ({"y": np.float32([1, value])} for value in (actual, -np.inf))
+    assert (mismatches(ours, theirs, Standard("FP32")) == []) == same
