@@ -36,7 +36,7 @@ class Exported(History):
     def run(self, *arguments):
         wanted = "contract or accepts or removed"
         options = [each for each in arguments if not each.startswith("--trt-engine")]
-        return self._gate("--trt", "--trt-gpu=optional", "-k", wanted, *options)
+        return self.gate("--trt", "--trt-gpu=optional", "-k", wanted, *options)
 
     @property
     def snapshot(self):

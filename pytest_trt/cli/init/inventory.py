@@ -166,8 +166,14 @@ class Inventory:
 
     def _add_engine(self, path: Path) -> None:
         built = (m for m in self.models if m.builds(path) or m.file in path.parents)
-        model = next(built, None)
-        if model is None and (model := self._source_of(path)) and not is_ignored(path):
+        builder = next(built, None)
+        model = builder or self._source_of(path)
+        if (
+            model
+            and not builder
+            and model.keys.keys() <= {"onnx", "engine"}
+            and not is_ignored(path)
+        ):
             # Nothing says how this engine was built, so it is checked as it is.
             keys = {"engine": self._label(path), "onnx": model.keys["onnx"]}
             if model.keys.keys() == {"onnx"}:

@@ -169,5 +169,4 @@ def test_what_is_left_out_is_a_warning():
 
 @pytest.mark.parametrize(("actual", "same"), [(-1e38, True), (-65504, True), (-50, False)])
 def test_any_value_that_masks_a_logit_will_do(actual, same):
-    ours, theirs = ({"y": np.float32([1, value])} for value in (actual, -np.inf))
-    assert (mismatches(ours, theirs, Standard("FP32")) == []) == same
+    assert (complaint(np.float32([1, actual]), np.float32([1, -np.inf])) is None) == same
