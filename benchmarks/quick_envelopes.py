@@ -1,6 +1,6 @@
 """Whether quick envelopes ever clear an output that measured ones fail. No GPU is needed.
 
-usage: quick_envelopes.py FOLDER [MODEL...]    (FOLDER has the models of export_faults.py)
+usage: quick_envelopes.py FOLDER [MODEL...]    (FOLDER has the models of export_faults.py and cold_outputs.py)
 
 An engine is played by a further run that rounds in a way of its own. A planted fault's change to
 the outputs is added to that, whole and scaled down to a few times the rounding error.
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from cold_outputs import LARGE
 from exports import MODELS
 from measure import goal
 from zoo.faults import FAULTS
@@ -25,7 +26,6 @@ from pytest_trt.inputs.arrays import assemble
 from pytest_trt.inputs.candidates import candidates
 from pytest_trt.inputs.uses import trace
 from pytest_trt.rules.tolerance.closeness import Standard, compare
-from pytest_trt.rules.tolerance.envelopes import first_row, for_all_rows, is_first_row
 from pytest_trt.trtexec import parse_line
 
 STRENGTHS = (1, 2, 3, 4, 6, 10)
@@ -56,16 +56,17 @@ def changes(path, inputs, exact):
 def verdicts(path, flags):
     """Yield whether the quick and the measured envelopes pass each set of outputs."""
     model, inputs = CpuModel(path, ()), inputs_of(path, flags)
-    exact, first = model.exact(inputs).outputs, first_row(inputs, inputs)
-    first = first if is_first_row(model.exact(first).outputs, exact) else inputs
+    exact = model.exact(inputs).outputs
     faults = list(changes(path, inputs, exact))
     for precision in ("FP32", "FP16"):
         how = Rounding(precision)
-        quick = for_all_rows(model.measure(first, Rounding(precision, quick=True), {}), exact)
+        quick = model.measure(inputs, Rounding(precision, quick=True), {})
         standards = [
             Standard(precision, envelopes=e) for e in (quick, model.measure(inputs, how, {}))
         ]
         engine = model._rounding_session(how).run(inputs | controls(30, 0.5, truncating=False))
+        if any(each.fault for each in compare(engine, exact, standards[0])):
+            print(f"{path.stem}, {precision}: quick envelopes do not clear the healthy outputs.")
         for change in faults:
             name = next(iter(change))
             unit = np.linalg.norm(engine[name] - exact[name]) / max(
@@ -79,7 +80,7 @@ def verdicts(path, flags):
 def main(folder, names):
     total = Counter()
     for name in names:
-        counts = Counter(verdicts(folder / f"{name}.onnx", MODELS[name].flags))
+        counts = Counter(verdicts(folder / f"{name}.onnx", (MODELS | LARGE)[name].flags))
         print(name, dict(counts), flush=True)
         total += counts
     failed = total[True, False] + total[False, False]
@@ -88,4 +89,4 @@ def main(folder, names):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or list(MODELS))
+    main(Path(sys.argv[1]), sys.argv[2:] or [*MODELS, *LARGE])

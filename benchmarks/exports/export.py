@@ -38,17 +38,13 @@ def minilm():
     return Model(pretrained(transformers.AutoModel, "sentence-transformers/all-MiniLM-L6-v2"), head)
 
 
-def _hiding(ids, mask):
-    total, new = mask.shape[1], ids.shape[1]
-    earlier = torch.arange(total) <= torch.arange(total - new, total)[:, None]
-    return (1 - earlier.float() * mask[:, None, None, :].float()) * -1e4
-
-
 def _with_cache(body, ids, mask, positions, *past):
     cache = transformers.DynamicCache.from_legacy_cache(
         list(zip(past[::2], past[1::2], strict=True))
     )
-    hiding = _hiding(ids, mask)
+    total, new = mask.shape[1], ids.shape[1]
+    earlier = torch.arange(total) <= torch.arange(total - new, total)[:, None]
+    hiding = (1 - earlier.float() * mask[:, None, None, :].float()) * -1e4
     found = body(ids, attention_mask=hiding, position_ids=positions, past_key_values=cache)
     layers = enumerate(found.past_key_values.to_legacy_cache())
     present = {
@@ -60,24 +56,8 @@ def _with_cache(body, ids, mask, positions, *past):
 
 
 def distilgpt2():
-    """transformers' own attention gives an engine that TensorRT-RTX 1.4 refuses to enqueue."""
-
-    def head(body, ids, mask, positions, *past):
-        hidden, present = body.wte(ids) + body.wpe(positions), {}
-        hiding = _hiding(ids, mask)
-        for index, block in enumerate(body.h):
-            parts = block.attn.c_attn(block.ln_1(hidden)).chunk(3, -1)
-            query, key, value = (
-                part.reshape(part.shape[0], -1, 12, 64).transpose(1, 2) for part in parts
-            )
-            key = present[f"present.{index}.key"] = torch.cat((past[2 * index], key), 2)
-            value = present[f"present.{index}.value"] = torch.cat((past[2 * index + 1], value), 2)
-            weights = (query @ key.transpose(2, 3) * 0.125 + hiding).softmax(-1)
-            hidden = hidden + block.attn.c_proj((weights @ value).transpose(1, 2).flatten(2))
-            hidden = hidden + block.mlp(block.ln_2(hidden))
-        return {"hidden": body.ln_f(hidden), **present}
-
-    return Model(pretrained(transformers.GPT2Model, "distilbert/distilgpt2", n_layer=3), head)
+    body = pretrained(transformers.GPT2Model, "distilbert/distilgpt2", n_layer=3)
+    return Model(body, _with_cache)
 
 
 def llama():

@@ -16,7 +16,6 @@ from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.precision import PRECISIONS, Precision, Rounding
-from pytest_trt.facts.snapshot import DYNAMIC
 from pytest_trt.facts.text import quote
 from pytest_trt.facts.values import Use
 from pytest_trt.files.arrays import Arrays, Envelopes, Expected, digest
@@ -27,13 +26,7 @@ from pytest_trt.files.reading import file_digest
 from pytest_trt.rules.failures.file import judge_external_data, judge_file
 from pytest_trt.rules.failures.run import judge_failure
 from pytest_trt.rules.table import RULES
-from pytest_trt.rules.tolerance.envelopes import (
-    METHOD,
-    carried_over,
-    first_row,
-    for_all_rows,
-    is_first_row,
-)
+from pytest_trt.rules.tolerance.envelopes import METHOD, carried_over
 from pytest_trt.session import ModelSession, reference_cache
 from pytest_trt.worker import protocol
 from pytest_trt.worker.wire import pack, unpack
@@ -125,18 +118,7 @@ class OnnxModel:
 
     def envelopes(self, inputs: Arrays, precision: Precision, quick: bool) -> Envelopes | None:
         """Return the envelopes. `quick` ones are narrower, so they can only clear an output."""
-        rounding = self._rounding(precision)
-        if not quick:
-            return self._get(inputs, rounding).envelopes
-        whole, first = self.outputs(inputs).outputs, self._first_row(inputs)
-        try:
-            alone = self._get(first, None).outputs
-        except InputsRefused:
-            return None
-        if not is_first_row(alone, whole):
-            first = inputs
-        sketched = self._get(first, replace(rounding, quick=True)).envelopes
-        return sketched and for_all_rows(sketched, whole)
+        return self._get(inputs, replace(self._rounding(precision), quick=quick)).envelopes
 
     def envelopes_of(
         self, outputs: Arrays, inputs: Arrays, precision: Precision, quick: bool
@@ -162,11 +144,6 @@ class OnnxModel:
         """Return all that the model's answers depend on, but for its inputs."""
         files = self._session.once(("digest", self.path), self._digest)
         return files, runtime_version(), self._tensors
-
-    def _first_row(self, inputs: Arrays) -> Arrays:
-        tensors = self._session.bindings().inputs
-        batched = {tensor.name for tensor in tensors if tensor.shape[:1] == (DYNAMIC,)}
-        return first_row(inputs, batched)
 
     def _rounding(self, precision: Precision) -> Rounding:
         # Some of full TensorRT's TF32 kernels truncate. None of TensorRT-RTX's has been seen to.

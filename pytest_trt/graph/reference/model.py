@@ -23,7 +23,7 @@ from pytest_trt.rules.tolerance.detections import after_nms, after_top_k, find_d
 
 DRAWS = 8
 GAIN = 6  # What rounding errors are multiplied by, to find the decisions that they could flip.
-_MANY = 64  # One run says too little about the rounding of fewer elements.
+_MANY = 64  # Two runs say too little about the rounding of fewer elements.
 _RANDOM = {
     *("Bernoulli", "Dropout", "Multinomial"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
@@ -68,7 +68,7 @@ class CpuModel:
         detections = find_detections(exact, settings, self._selections(exact))
         if how.quick:
             sizes = (each.size for each in exact.values() if each.dtype.kind == "f")
-            draws = range(1 if all(size >= _MANY for size in sizes) else DRAWS // 2)
+            draws = range(2 if all(size >= _MANY for size in sizes) else DRAWS // 2)
             few = (session.run(feed | controls(DRAWS + draw, 1)) for draw in draws)
             return envelopes.sketch(exact, few, how, detections, self._decided)
         decides = not self._decided.isdisjoint(exact)

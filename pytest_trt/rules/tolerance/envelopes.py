@@ -22,7 +22,7 @@ from pytest_trt.rules.tolerance.detection_pairs import pair
 # How many envelopes an output may be off: its root mean square, that of a slice, and any element.
 WHOLE, SLICE, ELEMENT = 3.0, 6.0, 30.0
 SLICE_ELEMENTS = 16
-METHOD = 2  # Part of the cache's key. Raise it when references or envelopes come out differently.
+METHOD = 3  # Part of the cache's key. Raise it when references or envelopes come out differently.
 
 # The error of storing an output, as a share of its size, and the least error that there is.
 _STORAGE: dict[Precision, tuple[float, float]] = {"FP32": (2**-17, 0), "BF16": (2**-9, 0)}
@@ -38,7 +38,7 @@ ESTIMATES: dict[Precision, tuple[float, float]] = {
     "INT4": (0.5, 0.3),
 }
 _JUMP = 4  # Times the median change. A detection that moves further has found another partner.
-_LONG_ROW = 1024
+_SKETCHED = 0.6  # Of the mean change, which is about half of a measured envelope.
 _GAP = 50  # Values that are so many times apart, with none between them, are different things.
 
 
@@ -124,8 +124,7 @@ def sketch(
 ) -> Envelopes:
     """Return envelopes from few runs, which are narrower than `measure` would find.
 
-    Each is half of what is usual in the element's most modest row, column or channel. What has
-    jumped in a `decided` output does not count.
+    What has jumped in a `decided` output does not count.
     """
     changes = {name: np.zeros(values.shape, np.float32) for name, values in exact.items()}
     paired = {member for name, each in detections.items() for member in (name, *each.members)}
@@ -140,13 +139,22 @@ def sketch(
                 most = _JUMP * np.median(change) if name in paired else np.inf
                 changes[name] += np.minimum(change, most)
     widths = {
-        name: np.hypot(_usual(changes[name], SLICE_ELEMENTS) / 2, _stored(values, how))
+        name: np.hypot(_sketched(changes[name]), _stored(values, how))
         if values.dtype.kind == "f"
         else changes[name]
         for name, values in exact.items()
     }
     narrow = {name: np.asarray(width, np.float32) for name, width in widths.items()}
     return Envelopes(how.precision, narrow, detections=dict(detections))
+
+
+def _sketched(change: NDArray[Any]) -> NDArray[Any]:
+    """Steady the changes of few runs. Some of a transformer's tokens move far more than others."""
+    rows = math.prod(change.shape[:-1])
+    if min((rows, *change.shape[-1:])) < SLICE_ELEMENTS or not change.any():
+        return np.asarray(_usual(change, SLICE_ELEMENTS) / 2)
+    columns = change.reshape(rows, -1).mean(0) / change.mean()
+    return np.asarray(np.maximum(_SKETCHED * change.mean(-1, keepdims=True) * columns, change / 2))
 
 
 def _usual(spread: NDArray[Any], least: int) -> NDArray[Any]:
@@ -175,40 +183,6 @@ def _width(
     least = np.quantile(spread[~stuck], 0.1) if not stuck.all() else 0
     raised = np.where(stuck, np.maximum(usual, least), np.minimum(usual, 3 * spread))
     return np.asarray(np.hypot(np.maximum(spread, raised), _stored(values, how)))
-
-
-def first_row(inputs: Arrays, batched: Collection[str]) -> Arrays:
-    """Return a batch's first row, if all rows round much alike. Otherwise return all of it.
-
-    Rows of many floats do. A single number, such as a timestep or a length, can set one apart.
-    """
-    rows = (inputs[name][:1] for name in batched)
-    if not all("float" in row.dtype.name and row.size >= _LONG_ROW for row in rows):
-        return inputs
-    return {name: array[:1] if name in batched else array for name, array in inputs.items()}
-
-
-def is_first_row(alone: Arrays, whole: Arrays) -> bool:
-    """Return whether a batch's first row has the same outputs by itself."""
-
-    def agree(row: NDArray[Any], rows: NDArray[Any]) -> bool:
-        if row.ndim == 0 or row.shape != rows[:1].shape:
-            return False
-        size = float(np.abs(row.astype(np.float32)).mean()) if row.size else 0
-        return math.isfinite(size) and np.allclose(row, rows[:1], 1e-3, 1e-3 * size)
-
-    return all(agree(alone[name], whole[name]) for name in whole)
-
-
-def for_all_rows(envelopes: Envelopes, whole: Arrays) -> Envelopes:
-    """Return the envelopes of a batch's first row for all. Smaller values get narrower ones."""
-    widths = dict(envelopes.widths)
-    for name, values in whole.items():
-        if widths[name].shape != values.shape:
-            sizes = abs(values.astype(np.float32)).mean(tuple(range(1, values.ndim)), keepdims=True)
-            with np.errstate(all="ignore"):
-                widths[name] = widths[name] * np.fmin(sizes / sizes[0], 1)
-    return replace(envelopes, widths=widths)
 
 
 def carried_over(envelopes: Envelopes, exact: Arrays, outputs: Arrays) -> Envelopes:

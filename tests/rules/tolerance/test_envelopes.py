@@ -14,7 +14,6 @@ from pytest_trt.files.arrays import Envelopes, Expected
 from pytest_trt.files.calibration import read_scales
 from pytest_trt.graph.reference.model import CpuModel
 from pytest_trt.rules.tolerance.closeness import Standard, compare
-from pytest_trt.rules.tolerance.envelopes import for_all_rows
 from pytest_trt.runtime.dtypes import numpy_dtype
 
 X = normal((64, 128))
@@ -206,7 +205,7 @@ def test_quick_envelopes_clear_a_healthy_output_and_none_that_would_fail(tmp_pat
     spec = Spec(f"(float[N,128] x) => (float[] y) {{ {DENSE} }}", weights=W.shape)
     model, actual = CpuModel(spec.save(tmp_path / "m.onnx"), ()), {"y": dense(first=W * off)}
     whole = model.exact({"x": X}).outputs
-    quick = for_all_rows(model.measure({"x": X[:1]}, Rounding("FP16", quick=True), {}), whole)
+    quick = model.measure({"x": X}, Rounding("FP16", quick=True), {})
     full = model.measure({"x": X}, Rounding("FP16"), {})
     (first,), (second,) = (
         compare(actual, whole, Standard("FP16", envelopes=e)) for e in (quick, full)
