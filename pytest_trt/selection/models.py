@@ -44,6 +44,7 @@ class Model:
     project: Project = field(default_factory=no_project)
     prefix: str = ""  # The project's folder, where another project has a model of this name.
     unbuilt: bool = False  # A configured engine that is not there, where the GPU is optional.
+    command: str | None = None  # What has to run first, to write the engine at `path`.
     wrapped: Wrapped | None = None
     part: int | None = None  # Of a wrapper with several plans. It ends the name.
     plans_in_file: int = 1
@@ -117,7 +118,8 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
     configured = (project.root / plugin for plugin in settings.plugins)
     plugins = (*configured, *options.plugins, *map(Path, build.plugins))
     for plugin in (*plugins, *map(Path, build.plugins_to_serialize)):
-        if not plugin.is_file() and not options.gpu_optional:  # A GPU would find it unloadable.
+        # A GPU would find it unloadable. A command may be what compiles it.
+        if not (plugin.is_file() or options.gpu_optional or model.command):
             raise UsageError(f"The plugin library {plugin} does not exist.")
     samples = samples_of(project, model.name, settings.samples if to_run else None)
     for path in (model.path, *plugins, *samples.values()):

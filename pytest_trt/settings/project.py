@@ -59,6 +59,8 @@ class Target(Record, frozen=True, rename="kebab"):
 class ModelSettings(Record, frozen=True, rename="kebab"):
     engine: str | None = None
     onnx: str | None = None
+    command: Annotated[str, Meta(pattern=r"\S")] | None = None
+    depends: tuple[str, ...] = ()
     build: str = ""
     plugins: tuple[str, ...] = ()
     allow_host_code: bool = False
@@ -232,13 +234,23 @@ def load_project(start: Path, snapshot_dir: Path | None = None) -> Project:
     return Project(file.parent, file, settings, snapshot_dir)
 
 
-def _check_model(model: ModelSettings, where: str) -> None:
+def _check_build(model: ModelSettings, where: str) -> None:
+    if model.command and (model.build or model.script is not None):
+        raise UsageError(f"{where} has a command, which gives the flags. Take out build or script.")
+    if model.command and not model.engine:
+        raise UsageError(f"{where} has a command. Name the file that it writes with `engine`.")
+    if model.depends and not model.command:
+        raise UsageError(f"{where} has depends, which is only for a `command`.")
     if model.engine and model.onnx and (model.build or model.script is not None):
         raise UsageError(
             f"{where} has an engine, so nothing is built. Take out `engine`, or its build's flags."
         )
     if model.build and model.script is not None:
         raise UsageError(f"{where} has both build and script. Keep one.")
+
+
+def _check_model(model: ModelSettings, where: str) -> None:
+    _check_build(model, where)
     for tensor, values in model.inputs.items():
         if not -math.inf < values.min <= values.max < math.inf:
             raise UsageError(
