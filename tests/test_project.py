@@ -51,7 +51,7 @@ def imports(path):
 # Each may import only what stands before it.
 LAYERS = """
     facts trtexec files settings rules reports wrappers consumers runtime graph inputs worker
-    selection session checks gate cli hookspecs plugin fixtures public __init__ __main__
+    recorder selection session checks gate cli hookspecs plugin fixtures public __init__ __main__
 """.split()  # noqa: SIM905
 
 

@@ -1,4 +1,4 @@
-"""Rewrite the files that are derived from the code: schemas/ and tables in docs/reference/."""
+"""Rewrite the files that are derived from the code: schemas, tables and TensorRT's names."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Finding, Report
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
+from pytest_trt.recorder.inside.names import CLASSES
 from pytest_trt.rules.table import GROUPS
 from pytest_trt.settings.project import Settings
 
@@ -116,6 +117,28 @@ def _filled(page: Path, tables: dict[str, str]) -> str:
     return text
 
 
+def _release_names() -> str:
+    """Return what each release of full TensorRT adds to the last one's names. null removes one."""
+
+    def names(listing: dict) -> Iterator[tuple[str, object]]:
+        yield from ((name, "") for name in listing.pop("Module"))
+        for owner, members in listing.items():
+            for name, value in members.items():
+                if isinstance(value, int):
+                    yield f"{owner}.{name}", value
+                elif owner in (*CLASSES, "ITimingCache"):
+                    yield f"{owner}.{name}", "method" if isinstance(value, list) else "property"
+
+    paths = {path.stem.partition("-")[2]: path for path in ROOT.glob("tests/api/tensorrt-*.json")}
+    rows, old = [], {}
+    for version in sorted(paths, key=lambda text: list(map(int, text.split(".")))):
+        new = dict(names(json.loads(paths[version].read_text())))
+        changed = {n: new.get(n) for n in sorted(old | new) if old.get(n) != new.get(n)}
+        rows.append(f'"{version}": {json.dumps(changed, indent=0)}')
+        old = new
+    return "{\n" + ",\n".join(rows) + "\n}\n"
+
+
 def generated() -> dict[Path, str]:
     commands = _table(("`pytest-trt`", "Does", "Options"), _commands(cli.parser()))
     pages = {
@@ -125,6 +148,7 @@ def generated() -> dict[Path, str]:
         REFERENCE / "rules.md": {"rules": _rules()},
     }
     files = {ROOT / "schemas" / f"{name}.json": _schema(of) for name, of in SCHEMAS.items()}
+    files[ROOT / "pytest_trt/recorder/inside/releases.json"] = _release_names()
     return files | {page: _filled(page, tables) for page, tables in pages.items()}
 
 

@@ -4,7 +4,7 @@
 
 This needs pip, binutils and a C compiler, and no GPU. NVIDIA's extension module defines its classes
 without calling TensorRT, so it is imported on top of stub libraries. In a listing, a property is
-"r", "w" or "rw", and a method is the types of each overload's arguments.
+"r", "w" or "rw", and a method is the types of each overload's arguments. An enum has its numbers.
 """
 
 import ctypes
@@ -72,10 +72,10 @@ def write_listing(requirement):
     with tempfile.TemporaryDirectory() as folder:
         module = load_extension(requirement, Path(folder))
     names = {name: value for name, value in sorted(vars(module).items()) if name[0] != "_"}
-    listing = {"Module": [name for name, value in names.items() if callable(value)]}
+    listing = {"Module": list(names)}
     for name, value in names.items():
         if isinstance(value, type) and hasattr(value, "__members__"):
-            listing[name] = sorted(value.__members__)
+            listing[name] = {key: int(each) for key, each in sorted(value.__members__.items())}
         elif name in (*protocols, "IAlgorithmSelector"):
             members = sorted(vars(value).items())
             listing[name] = {key: describe(member) for key, member in members if key[0] != "_"}

@@ -45,6 +45,7 @@ def of_served_files(check: Check) -> Check:
     """Return the check without what Triton would not load: no plan, or one for another GPU."""
 
     def run(session: ModelSession, *case: object) -> Events:
+        session.run_command()
         if reason := triton.for_another_gpu(session):
             yield Skipped(reason)
         else:
@@ -68,11 +69,18 @@ def _check(
     return of_served_files(_in(module, applies=applies, **keywords))
 
 
+def _has_reference(session: ModelSession) -> object:
+    """A command tells its ONNX model only when it runs."""
+    asked = session.settings.reference
+    return asked or session.reference() or (session.model.command and asked is None)
+
+
 CONTRACT = _check("bindings.contract", required=True)
 RUN = _check("run", cases=run.cases)
 LINKS = _in("pipeline.links", subject="pipeline")
 
 BUILT_IN = (
+    replace(_in("command", applies=lambda s: s.model.command), name="build"),
     _in("file", applies=lambda s: not s.model.absent),
     _check("build", lambda s: s.model.source == "onnx"),
     _check("load"),
@@ -86,7 +94,7 @@ BUILT_IN = (
     _check("tactics", lambda s: s.settings.tactics),
     RUN,
     _check("outputs.source", lambda s: s.settings.source),
-    _check("outputs.reference", lambda s: s.settings.reference or s.reference()),
+    _check("outputs.reference", _has_reference),
     _check("outputs.dataset", lambda s: s.settings.dataset, reusable=False),
     _check("outputs.batch", lambda s: s.settings.batch_consistency),
     _check("outputs.repeat", lambda s: s.settings.repeatability),

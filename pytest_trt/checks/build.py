@@ -27,7 +27,7 @@ def judge_model(session: ModelSession) -> Events:
     yield from _flags_not_applied(session)
     yield from map(RULES["trtexec-would-refuse"].finding, line.conflicts)
     if derived := session.derived():
-        yield Note("read the graph")
+        yield Note(f"read the {derived.bindings.source}")
         yield from build.judge_derived(derived)
         if derived.nan_weights is None:
             yield NotVerified(
@@ -41,12 +41,16 @@ def judge_model(session: ModelSession) -> Events:
         if built.not_applied:
             yield NotVerified(f"whether the model builds with {names(built.not_applied)}")
         engine, nan = built.bindings.contract, built.nan_weights
+    elif session.model.is_from_onnx:  # A command has built it.
+        engine, nan = session.bindings().contract, ()
     else:
         return
     yield from build.judge_weights(nan, session.settings.outputs)
-    if graph := session.graph():
+    if session.model.is_from_onnx and (graph := session.graph()):
         yield from build.judge_batch_axes(graph, engine)
-        yield from build.judge_static_shapes(graph, engine) if line.options.profiles else ()
+        by_python = session.model.recorded and session.model.recorded.by == "python"
+        if line.options.profiles and not by_python:
+            yield from build.judge_static_shapes(graph, engine)
 
 
 def unless_it_failed(session: ModelSession, events: Iterable[Event]) -> Events:

@@ -11,6 +11,7 @@ from pytest_trt.facts.base import Record, TrtError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.captured import Device, FileFacts, Library
+from pytest_trt.facts.commands import CommandReport
 from pytest_trt.facts.costs import Measurement
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
@@ -178,6 +179,7 @@ class ModelReport(Record, frozen=True):
     device: Device | None = None
     bindings: BindingReport | None = None
     builder_config: BuilderConfig | None = None
+    command: CommandReport | None = None
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from functools import partial
 
 import pytest
@@ -23,6 +24,7 @@ def options_of(config: pytest.Config) -> Options:
     path = partial(absolute, start)
     return Options(
         start=start,
+        run_id=getattr(config, "workerinput", {}).get("testrunuid") or os.urandom(16).hex(),
         patterns=(
             *(("engine", value) for value in option.trt_engine or ()),
             *(("onnx", value) for value in option.trt_onnx or ()),

@@ -109,6 +109,10 @@ def _configured(project: Project, name: str, options: Options) -> list[Model]:
     where = f"{project.file}: models.{quote(name)}"
     if not (pattern := settings.pattern):
         raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
+    if settings.command:  # Whatever file is there now is about to be replaced.
+        path = absolute(project.root, os.path.expanduser(pattern))
+        model = Model(name, path, source, True, triton.model_folder(path), project=project)
+        return [replace(model, command=settings.command)]
     files = find(project, project.root, pattern, source)
     optional = source == "engine" and options.gpu_optional
     if not files and not optional:

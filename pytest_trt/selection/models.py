@@ -12,6 +12,9 @@ import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.build_settings import settings_of
+from pytest_trt.facts.commands import RecordedBuild
+from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.facts.text import escaped, quote
 from pytest_trt.facts.wrapped import NO_CLAIMS, Claims, Wrapped
 from pytest_trt.files.atomic import real_path
@@ -45,6 +48,7 @@ class Model:
     prefix: str = ""  # The project's folder, where another project has a model of this name.
     unbuilt: bool = False  # A configured engine that is not there, where the GPU is optional.
     command: str | None = None  # What has to run first, to write the engine at `path`.
+    recorded: RecordedBuild | None = None  # What it has asked of TensorRT, once it has run.
     wrapped: Wrapped | None = None
     part: int | None = None  # Of a wrapper with several plans. It ends the name.
     plans_in_file: int = 1
@@ -66,6 +70,18 @@ class Model:
     @property
     def build(self) -> BuildOptions:
         return self.line.options
+
+    @property
+    def is_from_onnx(self) -> bool:
+        """Whether the engine is known to be an ONNX model, built with the options `build`."""
+        return self.source == "onnx" or bool(self.recorded and self.recorded.model)
+
+    @property
+    def builder_settings(self) -> BuilderSettings | None:
+        """What a snapshot stores of the build, if that is known."""
+        if self.recorded:
+            return self.recorded.settings
+        return settings_of(self.build) if self.source == "onnx" else None
 
     @property
     def title(self) -> str:

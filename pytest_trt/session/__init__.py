@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
-from pytest_trt.facts.build_settings import settings_of
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
@@ -44,6 +43,7 @@ from pytest_trt.worker.connection import Connection, WorkerConnection
 from pytest_trt.wrappers import plans_in
 
 if TYPE_CHECKING:
+    from pytest_trt.session.command import Made
     from pytest_trt.worker.reuse import Reuse
 
 
@@ -94,6 +94,7 @@ class ModelSession(ModelFiles):
         self._borrowed: set[ModelSession] = set()
         self._writes: set[Path] = set()
         self._environment = Fact(lambda: self.connection.start())
+        self._made = Fact(self._make)
         self._plan = Fact(self._build)
         self._loaded = Fact(self.load)
         self._reported: Loaded | Built | Derived | None = None
@@ -103,6 +104,9 @@ class ModelSession(ModelFiles):
         """Return a fact that several checks share. Only the first call with a key captures it."""
         fact: Fact[_T] = self._shared.setdefault(key, Fact(capture))
         return fact.get()
+
+    def run_command(self) -> Made | None:
+        return self._made.get() if self.model.command else None
 
     def files_of(self, name: str) -> list[ModelSession]:
         """Return the sessions of the model called `name`, which has to have some."""
@@ -139,6 +143,7 @@ class ModelSession(ModelFiles):
 
     def plan(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, which is built or found in the cache."""
+        self.run_command()
         return self._plan.get() if self.model.source == "onnx" else None
 
     @property
@@ -161,7 +166,7 @@ class ModelSession(ModelFiles):
             self.plan()
         except NotBuilt as blocked:
             return blocked.derived
-        return None
+        return self.model.recorded.network if self.model.recorded else None
 
     def plan_to_ship(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
@@ -192,10 +197,10 @@ class ModelSession(ModelFiles):
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
         contract = self.model.claims.in_order(self.bindings().contract)
-        if self.model.source == "onnx":
+        if self.model.is_from_onnx:
             graph = self.graph()
             contract = with_choices(contract, self.model.build, graph.outputs if graph else ())
-            settings = settings_of(self.model.build)
+        if (settings := self.model.builder_settings) is not None:
             contract = replace(contract, builder_config=settings, builder_config_version=2)
         contract = replace(contract, labels=self.labels())
         if derived := self.derived():
@@ -262,6 +267,8 @@ class ModelSession(ModelFiles):
             path=path,
             source="engine",
             id=path.name,
+            command=None,
+            recorded=None,
             line=Line(),
             settings=replace(self.settings, serving=Serving()),
             wrapped=wrapped,
@@ -276,7 +283,8 @@ class ModelSession(ModelFiles):
         environment = self._environment.known or Environment(None, None)
         built = plan.entry.built if (plan := self._plan.known) else None
         unbuilt = self._plan.blocked
-        derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else None
+        network = self.model.recorded.network if self.model.recorded else None
+        derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else network
         described = self._loaded.known or built or derived
         is_news, self._reported = described is not self._reported, described
         return ModelReport(
@@ -287,6 +295,7 @@ class ModelSession(ModelFiles):
             device=environment.device,
             bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
+            command=made.report() if (made := self._made.known) else None,
         )
 
     def stop_worker(self) -> None:
@@ -316,6 +325,13 @@ class ModelSession(ModelFiles):
         if isinstance(reply, Failure):
             raise Blocked(self._judge_load(reply))
         return reply
+
+    def _make(self) -> Made:
+        from pytest_trt.session.command import make
+
+        made = make(self.model, self.options, self.show_progress)
+        self.model = made.model
+        return made
 
     def _build(self) -> engine_cache.Plan:
         self.file()

@@ -52,7 +52,7 @@ def content_key(onnx: Path, recipe: Recipe, setup: Setup) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
 
-def _limit() -> int:
+def size_limit() -> int:
     text = os.environ.get("PYTEST_TRT_CACHE_GIB") or str(DEFAULT_GIB)
     if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
         raise UsageError(f"PYTEST_TRT_CACHE_GIB={text} has to be a number of GiB, such as 10.")
@@ -92,7 +92,7 @@ class Plan:
         name = hashlib.sha256(
             f"{key} {environment.library} {environment.device!r}".encode()
         ).hexdigest()
-        folder, limit = open_part("engines"), _limit()
+        folder, limit = open_part("engines"), size_limit()
         if folder is None:
             return cls.uncached(build)
         try:

@@ -66,13 +66,16 @@ def _typed(session: ModelSession, path: Path) -> Path:
 
 def _bisect_command(session: ModelSession, profile: int, inputs: Path | None) -> str:
     own, reference, options = session.own_onnx(), session.reference_onnx(), session.options
-    model = own or reference
+    model = session.model.path if session.model.is_from_onnx and session.model.command else own
+    model = model or reference
     words = ["pytest-trt", "bisect", str(_typed(session, model)) if model else "MODEL.onnx"]
-    pasted = options.build or session.settings.build
+    pasted = "" if session.model.command else options.build or session.settings.build
     flags = public_flags(pasted) if own else _shape_flags(session, profile)
     words += [f"--build={flags}"] if flags else []
     words += (
-        [f"--reference={_typed(session, reference)}"] if reference and reference != model else []
+        [f"--reference={_typed(session, reference)}"]
+        if reference and reference not in (own, model)
+        else []
     )
     words += [f"--inputs={_typed(session, inputs)}"] if inputs else []
     words += [f"--plugin={plugin}" for plugin in options.plugins]

@@ -49,7 +49,11 @@ class ModelFiles:
         self._graph = Fact(self._read_graph)
         self._labels = Fact(self._read_labels)
 
+    def run_command(self) -> object:
+        """Have the model's file written, if a command does that. This can change `model`."""
+
     def header(self) -> FileFacts:
+        self.run_command()
         return self._header.get()
 
     def file(self) -> FileFacts:
@@ -62,6 +66,7 @@ class ModelFiles:
 
     def content(self) -> Path:
         """Return the selected file or, if that is a wrapper, the plan that it holds."""
+        self.run_command()
         return self._content.get()
 
     def graph(self) -> Graph | None:
@@ -71,6 +76,7 @@ class ModelFiles:
 
     def labels(self) -> Labels | None:
         """Return the class names: those of the model's `labels` file, or else its own."""
+        self.run_command()
         return self._labels.get()
 
     def snapshot(self) -> Snapshot | None:
@@ -87,6 +93,8 @@ class ModelFiles:
             return weights
         if self.model.source == "onnx":
             return self.content()
+        if self.model.recorded and self.model.recorded.model:
+            return Path(self.model.recorded.model)
         path = absolute(self.project.root, self.settings.onnx or "")
         paired = self.settings.onnx and self.settings.engine  # Then a missing file is an error.
         return path if (paired or path.is_file()) and path != self.model.path else None
@@ -139,11 +147,14 @@ class ModelFiles:
 
     def _read_graph(self) -> Graph | None:
         with contextlib.suppress(ValueError):  # Whoever parses the model says more.
-            return read_graph(self.content())
+            recorded = self.model.recorded and self.model.recorded.model
+            return read_graph(Path(recorded) if recorded else self.content())
         return None
 
     def _read_labels(self) -> Labels | None:
         own = None if self.model.unbuilt else embedded_labels(self.content(), self.file())
+        if self.model.recorded and (onnx := self.model.recorded.model):  # As with no GPU.
+            own = embedded_labels(Path(onnx), read_header(Path(onnx)))
         if self.settings.labels is None:
             return own
         path = absolute(self.project.root, self.settings.labels)

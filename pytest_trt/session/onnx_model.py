@@ -158,7 +158,7 @@ class OnnxModel:
     def _has_bfloat(self) -> bool:
         session = self._session
         at_the_edge = any(tensor.dtype == "BF16" for tensor in session.bindings().tensors)
-        graph = session.graph() if session.model.source == "onnx" else None
+        graph = session.graph() if session.model.is_from_onnx else None
         inside = graph and any(each.data_type == _BFLOAT16 for each in graph.constants)
         return bool(at_the_edge or inside or session.model.build.flags.get("BF16"))
 

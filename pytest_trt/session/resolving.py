@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 
 from pytest_trt.facts.bindings import Resolved, first_taken
 from pytest_trt.facts.build import Derived
@@ -26,6 +27,7 @@ def resolve(session: ModelSession, questions: Sequence[PartialRequest]) -> list[
     if not questions:
         return []
     bindings = session.bindings()
+    session.file()  # With no GPU, a network that a command made cannot be asked again.
     choices = [_whole_requests(bindings.contract, *question) for question in questions]
     is_built = session.model.source == "engine" or session.plan_to_ship()
     if is_built and session.environment().device:
@@ -60,6 +62,8 @@ def graph_contract(session: ModelSession) -> Snapshot | None:
     if importlib.util.find_spec("onnx") is None:
         return None
     major = session.settings.target.major
-    request = protocol.Derive(session.content(), session.model.build, major, has_plugins=True)
+    recorded = session.model.recorded and session.model.recorded.model
+    onnx = Path(recorded) if recorded else session.content()
+    request = protocol.Derive(onnx, session.model.build, major, has_plugins=True)
     reply = session.cpu.ask(request, Derived, "reading the graph")
     return reply.bindings.contract if isinstance(reply, Derived) else None

@@ -58,4 +58,5 @@ class Options:
     artifacts: Path | None = None
     reports: tuple[Path, ...] = ()
     hooks: Hooks = Hooks()
+    run_id: str = field(default_factory=lambda: os.urandom(16).hex())  # The same in all workers.
     show_progress: Callable[[str], object] = lambda line: print(line, file=sys.stderr)

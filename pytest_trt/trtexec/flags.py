@@ -217,7 +217,7 @@ IGNORED = re.findall(
     --accuracyThreshold --reportCapabilityDLA --runtimeCacheFile
     """,
 )
-_ELSEWHERE = re.findall(
+ELSEWHERE = re.findall(
     r"\S+",
     """
     --layerDeviceTypes --markDebug --markUnfusedTensorsAsDebugTensors --decomposableAttentions
@@ -229,7 +229,7 @@ _ELSEWHERE = re.findall(
 )
 _GONE = "TensorRT 10 dropped it."
 REFUSED = {
-    **dict.fromkeys(_ELSEWHERE, "Build with trtexec, and check its engine with --trt-engine."),
+    **dict.fromkeys(ELSEWHERE, "Build with trtexec, and check its engine with --trt-engine."),
     **dict.fromkeys(("--uff", "--deploy", "--model"), f"{_GONE} Export the model as ONNX."),
     **dict.fromkeys(("--maxBatch", "--batch"), f"{_GONE} Use --minShapes and --maxShapes."),
     **dict.fromkeys(("--minTiming", "--explicitPrecision"), f"{_GONE} Take it out."),

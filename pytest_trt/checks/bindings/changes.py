@@ -48,7 +48,7 @@ def at_old_points(session: ModelSession, old: Snapshot, new: Snapshot) -> Answer
 
 def _describes_the_model(session: ModelSession, contract: Snapshot) -> bool:
     """A snapshot in an engine's place does not, nor does a test's report of another engine."""
-    if session.lacks_gpu_for(session.bindings):
+    if session.lacks_gpu_for(session.bindings) or session.model.unbuilt:
         return False
     bindings = Snapshot(1, contract.profile_count, contract.tensors)
     return all(c.rule == "tensor-reordered" for c in compare(session.bindings().contract, bindings))

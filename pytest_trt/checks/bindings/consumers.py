@@ -19,7 +19,7 @@ def contract_of(session: ModelSession) -> Snapshot:
     """Return the file's contract. A plan with no class names gets those of its ONNX model."""
     contract = session.contract()
     with contextlib.suppress(Blocked):  # The `contract` check reports a damaged snapshot.
-        if session.model.source == "engine":
+        if not session.model.is_from_onnx:
             return for_bare_plan(contract, session.snapshot())
     return contract
 

@@ -94,7 +94,7 @@ def locate(session: ModelSession, findings: list[Finding]) -> list[Finding]:
 
 def _without_engine(session: ModelSession) -> Events:
     """With no GPU, the stored snapshot can still be required, and judged against the ref."""
-    at_ref, unbuilt = session.at_ref, session.model.unbuilt
+    at_ref, unbuilt = session.at_ref, session.model.unbuilt and not session.model.command
     if unbuilt and at_ref:
         yield from at_ref.judge_absent_file(session)
     if not session.options.update:

@@ -45,7 +45,7 @@ def against_stored(
         return finding if finding.level == "info" else replace(finding, remedy=remedy)
 
     changes = changes_of(session, stored, current)
-    lost = unknowns.became_unknown(stored, current) + _replaced_by_a_plan(session, stored)
+    lost = unknowns.became_unknown(stored, current) + _build_became_unknown(session, stored)
     found = _besides(known, [*map(explain, changes), *lost])
     if changes:
         remedy = _how_to_update(session, "It is written from {}, and this file has to agree.")
@@ -112,9 +112,14 @@ def against_writer(writer: ModelSession, session: ModelSession) -> list[Finding]
     return [replace(change, remedy=remedy) for change in (*changes, outdated)]
 
 
-def _replaced_by_a_plan(session: ModelSession, stored: Snapshot) -> list[Finding]:
-    """Return a finding if the snapshot's ONNX model has become an EPContext model."""
+def _build_became_unknown(session: ModelSession, stored: Snapshot) -> list[Finding]:
+    """Return a finding if nothing tells any more how the snapshot's engine is built."""
     model, selectors = session.model, dict(session.options.patterns)
+    if model.command and model.builder_settings is None and not model.unbuilt:
+        message = "The builder's settings were known, and this build could not be recorded."
+        remedy = "Build in Python or with trtexec again, or accept the change with --trt-update."
+        lost = unknowns.lost_settings(stored, replace(stored, builder_config=None))
+        return [replace(finding, message=message, remedy=remedy) for finding in lost]
     as_onnx = selector_of(model.path) == "onnx" and (session.settings.onnx or "onnx" in selectors)
     if not model.wrapped or not as_onnx or any(f.own_onnx() for f in session.files_of(model.name)):
         return []
@@ -132,7 +137,7 @@ def update(
 ) -> Generator[Event, None, Snapshot]:
     """Write the snapshot if that changes it, and return it."""
     merged = current if stored is None else keep_known(stored, current)
-    if _replaced_by_a_plan(session, merged):
+    if _build_became_unknown(session, merged):
         bare = replace(merged, builder_config=None, builder_config_version=1)
         merged = keep_known(bare, current)
     merged = _with_marks(session, merged)
@@ -150,7 +155,7 @@ def update(
 
 def _with_marks(session: ModelSession, contract: Snapshot) -> Snapshot:
     """Mark the values that only an engine tells, so that a run with no GPU does not miss them."""
-    if session.model.source != "onnx" or (outline := session.graph()) is None:
+    if not session.model.is_from_onnx or (outline := session.graph()) is None:
         return contract
     # Reading the graph takes time, and only these can hide an output's sizes.
     opaque = session.settings.target.major == 8 or any(

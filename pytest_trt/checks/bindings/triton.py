@@ -94,12 +94,15 @@ def consumer(session: ModelSession) -> Triton | None:
         return None
     from pytest_trt.consumers.triton.consumer import Triton, config_file
 
-    path = config_file(given)
+    path, is_there = (
+        config_file(given),
+        session.model.source == "engine" and not session.model.unbuilt,
+    )
     return Triton(
         path,
         session.project.label,
         auto_complete=session.options.auto_complete,
-        holds_engine=path == own and (named is None or path.exists()) and not session.model.unbuilt,
+        holds_engine=path == own and (named is None or path.exists()) and is_there,
         gpu=lambda: settings.target.compute_capability or _gpu(session),
         engine_in=partial(_engine_in, session),
         is_checked=lambda folder: _peer_in(session, folder) is not None,

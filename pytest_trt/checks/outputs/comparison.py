@@ -14,6 +14,7 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision, coarsest, precision_of
 from pytest_trt.facts.text import quote
 from pytest_trt.files.arrays import Arrays, Envelopes
+from pytest_trt.files.onnx_graph import Graph
 from pytest_trt.rules.failures.run import doubt
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.tolerance.closeness import Standard, compare
@@ -27,6 +28,8 @@ from pytest_trt.session.onnx_model import reason_of
 # Returns the envelopes of the expected outputs in a precision, if there is a model to measure.
 # Its second argument asks for quick ones.
 Measuring = Callable[[Precision, bool], Envelopes | None]
+# By TensorProto.DataType.
+_ONNX_TYPES: dict[int, Precision] = {10: "FP16", 16: "BF16", 17: "FP8", 22: "INT4", 23: "FP4"}
 
 
 def _precision(session: ModelSession) -> tuple[Precision | None, str]:
@@ -35,11 +38,19 @@ def _precision(session: ModelSession) -> tuple[Precision | None, str]:
         return session.settings.precision, "as declared"
     # A fused layer does not show the types inside it, which the network does.
     layers, built = ModelExecutor(session).precisions().coarsest, session.built()
-    network = built.precision if built else None
+    graph = session.graph() if session.model.is_from_onnx and not built else None
+    network = built.precision if built else _coarsest_in(graph) if graph else None
     if layers is not None and coarsest((layers, network)) == layers:
         return layers, "from the engine's layers"
-    flags = built.config.flags if built and layers is None else ()
+    asked = [flag for flag, on in session.model.build.flags.items() if on]
+    flags = () if layers else built.config.flags if built else asked
     return coarsest((network, *map(precision_of, flags))), "from the network and its flags"
+
+
+def _coarsest_in(graph: Graph) -> Precision | None:
+    types = {*graph.element_types.values(), *(each.data_type for each in graph.constants)}
+    quantized = any(node.operator.endswith("uantizeLinear") for node in graph.nodes)
+    return coarsest(("INT8" if quantized else "FP32", *map(_ONNX_TYPES.get, types)))
 
 
 def standard(session: ModelSession, other: Precision | None = None) -> Standard:

@@ -44,7 +44,9 @@ _ONNX_FLOATS = (1, 10, 16)  # In TensorProto.DataType.
 
 
 def check(session: ModelSession) -> Events:
-    if (reference := session.reference()) is None:
+    if (reference := session.reference()) is None and session.settings.reference is None:
+        return _without_a_model(session)
+    if reference is None:
         message = "reference = true compares the engine with its ONNX model, and none is known."
         raise Blocked(RULES["reference-unusable"].finding(message, remedy="Name it with `onnx`."))
     if session.settings.reference is None:
@@ -62,6 +64,15 @@ def check(session: ModelSession) -> Events:
         kinds = "an .onnx file, an engine or a wrapper of one, an .npz name or a folder"
         raise unusable(reference.path, f"It has to be {kinds}")
     return golden.check(session, path, reference.points)
+
+
+def _without_a_model(session: ModelSession) -> Events:
+    """The model's command has built no ONNX model as it is."""
+    session.file()
+    if session.model.recorded and session.model.recorded.onnx and not session.settings.source:
+        yield Skipped("the answers, since the command changes the network after it is parsed")
+    else:
+        yield Skipped("the engine has no ONNX model", needless=True)
 
 
 def _by_default(session: ModelSession, reference: Reference) -> Events:

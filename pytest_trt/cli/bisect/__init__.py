@@ -13,22 +13,31 @@ from pathlib import Path
 from pytest_trt.cli.answer import Answer
 from pytest_trt.cli.files import Files, file_kind
 from pytest_trt.facts.base import UsageError
+from pytest_trt.facts.commands import WrittenEngine
 from pytest_trt.facts.findings import CheckResult, Report, has_error
 from pytest_trt.facts.snapshot import POINTS
+from pytest_trt.facts.text import names
 from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.text import inert
 from pytest_trt.selection.models import samples_of
 from pytest_trt.session import ModelSession
+from pytest_trt.session.command import as_onnx, last_engines
+from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import load_project
 
 _BAR = 20
 _VERDICTS = ("node-at-fault", "fault-vanished")
 
 
 def bisect(arguments: Namespace, answer: Answer) -> None:
-    for path in filter(None, (arguments.file, arguments.reference)):
+    recorded = _recorded(arguments.file) if arguments.build is None else None
+    for path in filter(None, (None if recorded else arguments.file, arguments.reference)):
         if file_kind(path) != "onnx":
-            raise UsageError(f"{path} is not an ONNX model. bisect builds its own engines.")
+            raise UsageError(
+                f"{path} is not an ONNX model, nor what a model's `command` has built from one in "
+                "its last run. bisect builds its own engines."
+            )
     for package in ("onnx", "onnxruntime"):
         if importlib.util.find_spec(package) is None:
             raise UsageError(f"bisect needs {package}. Install pytest-trt's extra `onnx`.")
@@ -41,10 +50,11 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
     from pytest_trt.session.feeds import feeds
 
     files, here = Files("bisect", arguments, answer, arguments.file), partial(absolute, Path.cwd())
-    found = files.open(arguments.file, arguments.build)
+    found = files.open(Path(recorded.path) if recorded else arguments.file, arguments.build)
+    model = as_onnx(found.model, recorded.build) if recorded and recorded.build else found.model
     given = {"inputs": here(arguments.inputs)} if arguments.inputs else None
     samples = given or samples_of(found.project, found.name, found.settings.samples)
-    session = ModelSession(dataclasses.replace(found.model, samples=samples), found.options)
+    session = ModelSession(dataclasses.replace(model, samples=samples), found.options)
     reference = here(arguments.reference) if arguments.reference else session.reference_onnx()
     cases = partial(feeds, points=() if given else POINTS)
     with contextlib.closing(session):
@@ -60,6 +70,18 @@ def bisect(arguments: Namespace, answer: Answer) -> None:
             write_report(output, report)
         except OSError as error:
             raise UsageError(f"{output} cannot be written: {error.strerror}.") from None
+
+
+def _recorded(file: Path) -> WrittenEngine | None:
+    """Return the engine of a model's `command` that is this file, or was built from it."""
+    path = absolute(Path.cwd(), file)
+    project = Projects(load_project(Path.cwd())).nearest(path.parent)
+    engines = [each for each in last_engines(project) if each.build and each.build.model]
+    found = [e for e in engines if e.build and str(path) in (e.path, e.build.model)]
+    if len(found) > 1:
+        listed = names(project.label(Path(each.path)) for each in found)
+        raise UsageError(f"Several engines are built from {file}. Name one of them: {listed}.")
+    return next(iter(found), None)
 
 
 def _show(done: int, total: int, doing: str) -> None:

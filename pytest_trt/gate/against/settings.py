@@ -34,13 +34,14 @@ _ORDERS: dict[str, tuple[object, ...]] = {
 
 
 def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
-    for key in ("triton", "deepstream", "samples", "batch_consistency", "script", "source"):
+    followed = () if new.command else ("script", "command")  # The team's own build.
+    for key in ("triton", "deepstream", "samples", "batch_consistency", *followed, "source"):
         if getattr(old, key) and not getattr(new, key):
             yield _of(old, new, key)
     if new.batch_consistency and _has_fewer_inputs(old.batch_consistency, new.batch_consistency):
         yield _of(old, new, "batch_consistency")
     # With no GPU, only an ONNX model's own bindings can be judged.
-    if old.onnx and new.engine and not (old.engine and new.onnx):
+    if old.onnx and new.engine and not (old.engine and new.onnx) and not new.command:
         yield _of(old, new, "onnx")
     for key, order in _ORDERS.items():
         if order.index(getattr(new, key)) < order.index(getattr(old, key)):

@@ -80,7 +80,8 @@ def _weaker_settings(scope: Scope, base: BaseRef) -> Iterator[Finding]:
 def _own_onnx(settings: ModelSettings, selected: Sequence[Model]) -> str | None:
     built = (file for file in selected if file.source == "onnx")
     paths = (os.path.relpath(file.path, file.project.root) for file in built)
-    return settings.serving.refit or settings.onnx or next(paths, None)
+    recorded = "*.onnx" if settings.command else None  # Whichever the command parses.
+    return settings.serving.refit or recorded or settings.onnx or next(paths, None)
 
 
 def _with_reference(settings: ModelSettings, selected: Sequence[Model]) -> ModelSettings:

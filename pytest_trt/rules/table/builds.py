@@ -4,6 +4,13 @@ from pytest_trt.facts.findings import GapRule, Rule
 
 # fmt: off
 BUILDS = [
+    Rule("command-failed", "error", "A model's `command` has failed, or has run out of time.",
+         "There is no engine to check.",
+         "Fix what its output names. It runs in bash, from the project's root."),
+    Rule("engine-not-written", "error", "A model's `command` did not write its `engine`.",
+         "A file that was already there may be from other sources.",
+         "If it writes another file, correct `engine`. If it skips a file that exists, start it "
+         "with `rm -f` of that file, and list its sources in `depends` to save the time."),
     Rule("precision-changed", "error", "The model is built for another precision.",
          "The bindings may be the same, and yet the outputs differ.",
          "Restore the build flags."),

@@ -1,0 +1,38 @@
+"""`build`, for a model with a `command`: that ends well, and writes the engine."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pytest_trt.checks import build
+from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.findings import Blocked
+from pytest_trt.rules.failures.command import need_of_cuda
+from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
+
+
+def check(session: ModelSession) -> Events:
+    made = session.run_command()
+    assert made is not None
+    run, recorded = made.run, made.model.recorded
+    yield Note("nothing has changed" if made.is_reused else f"ran for {run.seconds:.1f} s")
+    if run.faults:
+        message = f"pytest-trt failed while recording the build.\n{run.faults[0]}"
+        yield RULES["internal-error"].finding(message)
+    needed = run.stood_in_for and (run.status or not recorded) and need_of_cuda(run.output)
+    if needed and not recorded:
+        message = f"There is no GPU, and the command needs one: {needed}"
+        raise Blocked(RULES["gpu-missing"].finding(message))
+    if needed:
+        yield NotVerified(f"the rest of the command, which needs a GPU: {needed}")
+    if recorded is None:
+        yield NotVerified("the builder's settings: no build in Python or trtexec gave this plan")
+    elif recorded.settings is None:
+        yield NotVerified(f"the builder's settings. {recorded.unread}")
+    elif recorded.onnx:
+        yield Note(f"from {session.project.label(Path(recorded.onnx))}")
+    yield from build.judge_model(session)
+    if run.stood_in_for:
+        session.plan()
+        session.file()  # Where nothing was built, one of these says so.

@@ -1,0 +1,106 @@
+"""What each Python process of a command does first. It changes nothing until TensorRT is used."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .journal import Journal
+
+# Scripts call trtexec by these paths too, since TensorRT's packages do not put it on PATH.
+TRTEXEC_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/opt/tensorrt/bin/trtexec")
+
+
+def start(folder: str, stands_in: bool) -> None:
+    hooks = _Hooks(folder, stands_in)
+    sys.meta_path.insert(0, hooks)
+    if "subprocess" in sys.modules:
+        hooks.after.pop("subprocess")(sys.modules["subprocess"])
+    system = os.system
+    os.system = lambda command: system(_in_bash(command))
+    others = [path for path in sys.path if path != f"{folder}/site"]
+    if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize", others)) and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+def _in_bash(command: Any) -> Any:
+    """Only bash can stand in front of a program that is called by its path."""
+    if not isinstance(command, str) or not any(path in command for path in TRTEXEC_PATHS):
+        return command
+    import shlex
+
+    return f"exec bash -c {shlex.quote(command)}"
+
+
+class _Hooks:
+    """An import hook that lets each module load as it would, and then changes it."""
+
+    def __init__(self, folder: str, stands_in: bool) -> None:
+        self._folder, self._stands_in = folder, stands_in
+        self.after: dict[str, Callable[[Any], None]] = {
+            "subprocess": self._catch_trtexec,
+            "tensorrt": self._stand_in if stands_in else self._watch,
+            "tensorrt_rtx": self._watch,
+        }
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name not in self.after:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        specs = (finder.find_spec(name, path) for finder in others if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader and spec.origin:
+            load = spec.loader.exec_module
+
+            def load_and_change(module: ModuleType) -> None:
+                load(module)
+                self.after.get(name, id)(module)
+                self.after.pop(name, None)
+
+            spec.loader.exec_module = load_and_change  # type: ignore[method-assign]
+        return spec
+
+    def _journal(self) -> Journal:
+        from pathlib import Path
+
+        from .journal import Journal
+
+        return Journal(Path(self._folder))
+
+    def _watch(self, trt: ModuleType) -> None:
+        from .recording import Recording
+
+        Recording(trt, self._journal()).install()
+
+    def _stand_in(self, trt: ModuleType) -> None:
+        self.after.pop("tensorrt_rtx", None)
+        try:
+            importlib.import_module("tensorrt_rtx")
+        except ImportError:
+            self._journal().note("lacking", python=sys.executable)
+            raise
+        from .stand_in import fill
+
+        fill(trt, self._journal())
+        self._watch(trt)
+
+    def _catch_trtexec(self, subprocess: Any) -> None:
+        start, ours = subprocess.Popen.__init__, f"{self._folder}/bin/trtexec"
+
+        def start_through_ours(process: Any, args: Any, *more: Any, **keywords: Any) -> None:
+            if keywords.get("shell"):
+                args = _in_bash(args)
+            elif isinstance(args, (list, tuple)) and str([*args, ""][0]).endswith("/trtexec"):
+                args = [ours, f"--pytest-trt-real={args[0]}", *args[1:]]
+            start(process, args, *more, **keywords)
+
+        subprocess.Popen.__init__ = start_through_ours

@@ -1,0 +1,87 @@
+"""The files and variables that put the recorder in front of TensorRT, for one run of a command."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from pytest_trt.recorder import inside
+from pytest_trt.recorder.inside.journal import Journal
+from pytest_trt.recorder.inside.startup import TRTEXEC_PATHS
+
+PACKAGE = "_pytest_trt_recorder"
+RECORDING = "PYTEST_TRT_RECORDING"  # Set inside a command.
+_OF_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTEST_XDIST_")
+
+# Scripts often set PATH and PYTHONPATH. The trap runs before each of their commands.
+_BASH = """\
+_pytest_trt_python() {{ PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}} command "$@"; }}
+_pytest_trt_stay_in_front() {{
+  [[ ${{PATH-}} == {bin}:* ]] || PATH={bin}:${{PATH-}}
+  [[ $1 == *PYTHONPATH* ]] || return 0
+  python() {{ _pytest_trt_python python "$@"; }}
+  python3() {{ _pytest_trt_python python3 "$@"; }}
+  polygraphy() {{ _pytest_trt_python polygraphy "$@"; }}
+  [[ ${{PYTHONPATH-}} == {site}* ]] || export PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}}
+}}
+set -o functrace
+trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND ${{PYTHONPATH+}}"; }} 2>/dev/null' DEBUG
+"""
+
+
+def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
+    """Fill an empty folder. `stands_in_for` is the version of TensorRT, if there is no GPU."""
+    setup = {"stands_in_for": stands_in_for, "backups": str(backups), "python": sys.executable}
+    paths = [os.path.abspath(path) for path in sys.path]
+    files = {
+        "setup.json": json.dumps(setup),
+        "notes": "",
+        "output": "",
+        "tools.py": f"import sys\nsys.path[:] = {paths!r}\n"
+        f"from pytest_trt.recorder.tools import main\nsys.exit(main({str(folder)!r}))\n",
+        "site/sitecustomize.py": f"from {PACKAGE}.startup import start\n"
+        f"start({str(folder)!r}, {bool(stands_in_for)})\n",
+        "bin/trtexec": f"#!/bin/sh\nexec {shlex.join([sys.executable, '-I', f'{folder}/tools.py'])}"
+        ' trtexec "$@"\n',
+        "bash": _bash(folder),
+        "make": "SHELL := bash\n",  # A Makefile's own choice comes later, and wins.
+    }
+    if stands_in_for:
+        files["site/tensorrt/__init__.py"] = ""  # `startup` fills it.
+        files[f"site/tensorrt-{stands_in_for}.dist-info/METADATA"] = (
+            f"Metadata-Version: 2.1\nName: tensorrt\nVersion: {stands_in_for}\n"
+        )
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(os.fsencode(text))
+    (folder / "bin/trtexec").chmod(0o700)
+    (folder / "site" / PACKAGE).symlink_to(Path(inside.__file__).parent)
+    return Journal(folder)
+
+
+def _bash(folder: Path) -> str:
+    programs, site = shlex.quote(f"{folder}/bin"), shlex.quote(f"{folder}/site")
+    theirs = f". {shlex.quote(own)}\n" if (own := os.environ.get("BASH_ENV")) else ""
+    by_path = (
+        f"[[ -o posix ]] || eval '{path}() {{ trtexec --pytest-trt-real={path} \"$@\"; }}'\n"
+        for path in TRTEXEC_PATHS
+    )
+    return "".join((theirs, *by_path, _BASH.format(bin=programs, site=site)))
+
+
+def environment(folder: Path) -> dict[str, str]:
+    given = {name: value for name, value in os.environ.items() if not name.startswith(_OF_PYTEST)}
+    path, beside = os.get_exec_path(), str(Path(sys.executable).parent)
+    # So `python` is pytest's own, also if its environment has not been activated.
+    programs = [f"{folder}/bin", *([] if beside in path else [beside]), *path]
+    return given | {
+        "PATH": os.pathsep.join(programs),
+        "PYTHONPATH": os.pathsep.join(filter(None, (f"{folder}/site", given.get("PYTHONPATH")))),
+        "PYTHONUNBUFFERED": "1",
+        "BASH_ENV": f"{folder}/bash",
+        "MAKEFILES": f"{folder}/make {given.get('MAKEFILES', '')}".strip(),
+        RECORDING: "1",
+    }
