@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import filecmp
 import mmap
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ from pytest_trt.facts.build import BuildOptions, Derived, IOFormat
 from pytest_trt.facts.build_settings import settings_of
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.commands import RecordedBuild
-from pytest_trt.facts.snapshot import BuilderSettings
-from pytest_trt.files.onnx_graph import weight_files
+from pytest_trt.facts.snapshot import DYNAMIC, BuilderSettings, Range
+from pytest_trt.facts.text import matching_key
+from pytest_trt.files.onnx_graph import read_graph, weight_files
 from pytest_trt.recorder.inside.journal import Journal, fingerprint
-from pytest_trt.trtexec import parse_words
+from pytest_trt.trtexec import Line, parse_words
 
 _Note = dict[str, Any]
 # Each release of the parser makes other layers of one model, so a snapshot cannot name them.
@@ -73,9 +75,25 @@ def _model(parsed: _Note | None, kept: Path) -> str | None:
     return str(keeping)
 
 
+def as_trtexec_reads(words: Sequence[str], folder: Path, onnx: str | None) -> Line:
+    """trtexec gives an axis the size 1 if it is dynamic, and no flag has its input's shape."""
+    line = parse_words(words, folder)
+    try:
+        inputs = read_graph(Path(onnx)).inputs if onnx else {}
+    except (OSError, ValueError):  # The build reports that.
+        return line
+    dynamic = {name: shape for name, shape in inputs.items() if shape and DYNAMIC in shape}
+    ones = {n: tuple(max(int(size), 1) for size in shape) for n, shape in dynamic.items()}
+    profiles = tuple(
+        given | {n: Range(s, s, s) for n, s in ones.items() if matching_key(n, given) is None}
+        for given in line.options.profiles or (({},) if ones else ())
+    )
+    return dataclasses.replace(line, options=replace(line.options, profiles=profiles))
+
+
 def _of_trtexec(note: _Note, onnx: str | None) -> RecordedBuild:
     try:
-        line = parse_words(note["words"], Path(note["folder"]))
+        line = as_trtexec_reads(note["words"], Path(note["folder"]), onnx)
     except UsageError as error:
         return RecordedBuild("trtexec", BuildOptions(), None, onnx, unread=str(error))
     options = replace(line.options, save_engine=None, timing_cache=None)

@@ -16,19 +16,20 @@ PACKAGE = "_pytest_trt_recorder"
 RECORDING = "PYTEST_TRT_RECORDING"  # Set inside a command.
 _OF_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTEST_XDIST_")
 
-# Scripts often set PATH and PYTHONPATH. The trap runs before each of their commands.
+# Scripts often set PATH and PYTHONPATH, so the trap runs before each of their commands. Functions
+# catch `PYTHONPATH=src python`. They are defined late, since `command -v` gives no path for them.
 _BASH = """\
 _pytest_trt_python() {{ PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}} command "$@"; }}
 _pytest_trt_stay_in_front() {{
   [[ ${{PATH-}} == {bin}:* ]] || PATH={bin}:${{PATH-}}
-  [[ $1 == *PYTHONPATH* ]] || return 0
+  [[ ${{PYTHONPATH-}} == {site}* ]] || export PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}}
+  [[ $1 == *PYTHONPATH=* ]] || return 0
   python() {{ _pytest_trt_python python "$@"; }}
   python3() {{ _pytest_trt_python python3 "$@"; }}
   polygraphy() {{ _pytest_trt_python polygraphy "$@"; }}
-  [[ ${{PYTHONPATH-}} == {site}* ]] || export PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}}
 }}
 set -o functrace
-trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND ${{PYTHONPATH+}}"; }} 2>/dev/null' DEBUG
+trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND"; }} 2>/dev/null' DEBUG
 """
 
 

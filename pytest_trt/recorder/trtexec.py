@@ -13,11 +13,12 @@ from pathlib import Path
 from pytest_trt.facts.base import RunError, TrtError, UsageError
 from pytest_trt.facts.build import BuildOptions, Recipe
 from pytest_trt.facts.requests import Setup
+from pytest_trt.recorder.builds import as_trtexec_reads
 from pytest_trt.recorder.inside.backups import Backups
 from pytest_trt.recorder.inside.journal import Journal, fingerprint, new_id, stand_in_plan
 from pytest_trt.recorder.inside.startup import TRTEXEC_PATHS
 from pytest_trt.recorder.tools import keep
-from pytest_trt.trtexec import flags, parse_words
+from pytest_trt.trtexec import flags
 
 _REAL = "--pytest-trt-real="  # The path that the script called it by.
 
@@ -63,7 +64,7 @@ def _in_its_place(words: list[str], onnx: Path, engine: Path, journal: Journal) 
         unknown = [flag for word in words if (flag := word.partition("=")[0]) in flags.ELSEWHERE]
         if unknown and journal.stands_in_for:
             raise UsageError(f"pytest-trt has no GPU, and nothing stands in for {unknown[0]}")
-        options = parse_words(words, Path.cwd()).options
+        options = as_trtexec_reads(words, Path.cwd(), str(onnx)).options
         if journal.stands_in_for:
             Backups(journal.backups).protect(engine)
             engine.write_bytes(stand_in_plan())
