@@ -38,7 +38,10 @@ def triton_check(arguments: Namespace, answer: Answer) -> None:
 def deepstream_check(arguments: Namespace, answer: Answer) -> None:
     engines = (arguments.snapshot,) if file_kind(arguments.snapshot) == "engine" else ()
     files = Files("deepstream check", arguments, answer, arguments.snapshot)
-    _check(DeepStream(arguments.config, str, engines), files, arguments, answer)
+    files.deepstream, built = arguments.config, None
+    if file_kind(arguments.snapshot) == "onnx":
+        built = files.open(arguments.snapshot, arguments.build).model.nvinfer
+    _check(DeepStream(arguments.config, str, engines, built), files, arguments, answer)
 
 
 def _check(
@@ -54,6 +57,8 @@ def _check(
     files.judge(name, lambda: itertools.chain(alone, consumer.judge(engine) if engine else ()))
     if engine and isinstance(consumer, DeepStream):
         models = [arguments.snapshot] if file_kind(arguments.snapshot) == "onnx" else []
+        if consumer.built:
+            files.judge(name, consumer.built.judge)
         files.judge(name, lambda: consumer.judge_origin(engine, models))
     answer.checked = engine is not None
     if answer.checked and not has_error(answer.findings):

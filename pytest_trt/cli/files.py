@@ -71,6 +71,7 @@ class Files:
         self._projects = Projects(load_project(Path.cwd()))
         self.project = self._project_of(paths[-1]) if paths else self._projects.working
         self._policy = policy_of(self.project)
+        self.deepstream: Path | None = None  # An nvinfer config, in place of the model's own.
         if arguments.build and "onnx" not in map(file_kind, paths):
             raise UsageError("--build applies to an ONNX file, and none is given.")
 
@@ -99,7 +100,8 @@ class Files:
             allow_host_code=self._arguments.allow_host_code,
             timeout=self._arguments.timeout,
         )
-        return ModelSession(complete(self._models(path)[0], options, to_run=False), options)
+        model = complete(self._models(path)[0], options, to_run=False, deepstream=self.deepstream)
+        return ModelSession(model, options)
 
     def _models(self, path: Path) -> list[Model]:
         return models_at(self._projects, path, "onnx" if file_kind(path) == "onnx" else "engine")

@@ -87,10 +87,11 @@ class BuildOptions(Record, frozen=True, kw_only=True):
 
     @property
     def implied_precision_flags(self) -> tuple[str, ...]:
-        """The flags that trtexec adds for a DLA, which has no FP32."""
+        """The flags that trtexec adds for a DLA, which has no FP32, unless they are turned off."""
         if self.dla_core is None:
             return ()
-        return "PREFER_PRECISION_CONSTRAINTS", "INT8" if self.flags.get("INT8") else "FP16"
+        implied = "PREFER_PRECISION_CONSTRAINTS", "INT8" if self.flags.get("INT8") else "FP16"
+        return tuple(flag for flag in implied if self.flags.get(flag, True))
 
     @property
     def embeds_host_code(self) -> bool:

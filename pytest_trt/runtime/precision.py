@@ -34,7 +34,8 @@ def apply_precision(
     for flag in flags:
         config.set_flag(release.member(host.trt.BuilderFlag, flag, "builder flag"))
     per_layer = options.layer_precisions or options.layer_output_types
-    if per_layer and not any(flag.endswith("_CONSTRAINTS") for flag in flags):
+    # nvinfer pins layers with the constraints turned off, and its options say so.
+    if per_layer and not any(flag.endswith("_CONSTRAINTS") for flag in (*flags, *options.flags)):
         raise UsageError("Precisions of layers have no effect without --precisionConstraints.")
     data_type = partial(release.member, host.trt.DataType, kind="data type")
     for layer, dtype in _chosen(network, options.layer_precisions):

@@ -6,12 +6,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import escaped, quote
 from pytest_trt.facts.wrapped import NO_CLAIMS, Claims, Wrapped
 from pytest_trt.files.atomic import real_path
@@ -21,6 +22,9 @@ from pytest_trt.selection.patterns import expand_samples, no_match
 from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import ModelSettings, Project, no_project
 from pytest_trt.trtexec import Line, parse_line
+
+if TYPE_CHECKING:  # The consumers are imported only for a model that has one.
+    from pytest_trt.consumers.deepstream.building import NvinferBuild
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Model:
     settings: ModelSettings = field(default_factory=ModelSettings)
     line: Line = field(default_factory=Line)
     scripted: bool = False  # The line is the one in the model's `script`.
+    nvinfer: NvinferBuild | None = None  # If the line is what the `deepstream` config asks for.
+    no_line: Finding | None = None  # Why that config gives none.
     plugins: tuple[Path, ...] = ()
     # By name: the files or, for an assertion, the arrays themselves.
     samples: Mapping[str, Path | dict[str, Any]] = field(default_factory=dict)
@@ -102,8 +108,13 @@ class Model:
         return None if self.settings.deepstream is None else "DeepStream"
 
 
-def complete(model: Model, options: Options, *, to_run: bool) -> Model:
-    """Return the model with its settings, and with what the options add to them."""
+def complete(
+    model: Model, options: Options, *, to_run: bool, deepstream: Path | None = None
+) -> Model:
+    """Return the model with its settings, and with what the options add to them.
+
+    `deepstream` is an nvinfer config that takes the place of the model's own.
+    """
     project = model.project
     settings = project.settings.models.get(model.name, ModelSettings())
     if model.part is not None:
@@ -112,7 +123,8 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
         line = _line(model, settings, options, to_run) if model.source == "onnx" else Line()
     except UsageError as error:
         raise UsageError(f"{quote(model.name)}: {error}") from None
-    build = line.options
+    nvinfer, no_line = _by_nvinfer(model, settings, options, deepstream)
+    build = nvinfer.options if nvinfer else line.options
     if options.timing_cache is not None:
         build = msgspec.structs.replace(build, timing_cache=str(options.timing_cache))
     configured = (project.root / plugin for plugin in settings.plugins)
@@ -133,6 +145,8 @@ def complete(model: Model, options: Options, *, to_run: bool) -> Model:
         settings=settings,
         line=replace(line, options=build),
         scripted=model.source == "onnx" and options.build is None and settings.script is not None,
+        nvinfer=nvinfer,
+        no_line=no_line,
         plugins=plugins,
         samples=samples,
         allow_host_code=settings.allow_host_code or options.allow_host_code,
@@ -149,6 +163,22 @@ def _line(model: Model, settings: ModelSettings, options: Options, to_run: bool)
         configured = settings.onnx is not None and absolute(root, settings.onnx) == model.path
         return scripts.line_for(script, model.path, model.name, root, exact=configured)
     return parse_line(settings.build, root, saved_from)
+
+
+def _by_nvinfer(
+    model: Model, settings: ModelSettings, options: Options, config: Path | None
+) -> tuple[NvinferBuild | None, Finding | None]:
+    project = model.project
+    own = settings.build or settings.script or settings.command or settings.engine
+    if model.source != "onnx" or own or options.build is not None:
+        return None, None
+    if config is None and settings.deepstream is None:
+        return None, None
+    from pytest_trt.selection.nvinfer import build_of
+
+    if config:
+        return build_of(config, str, model.path)
+    return build_of(absolute(project.root, settings.deepstream or ""), project.label, model.path)
 
 
 def samples_of(project: Project, name: str, pattern: str | None) -> dict[str, Path]:

@@ -13,7 +13,7 @@ from typing import final
 from msgspec.structs import replace
 
 from pytest_trt.facts.build import Built, Derived, Recipe
-from pytest_trt.facts.captured import Environment
+from pytest_trt.facts.captured import Environment, Failure
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.tactics import TacticRecord
@@ -51,6 +51,8 @@ class Building:
 
     def plan(self) -> engine_cache.Plan:
         """Return the engine, which is built or found in the cache."""
+        if self.files.model.no_line:
+            raise Blocked(self.files.model.no_line)
         if (reason := self._known_lack()) and self._lacks_a_gpu():
             raise self._not_built(reason)
         recipe = self._recipe()
@@ -92,7 +94,15 @@ class Building:
             return reply
         if self._lacks_a_gpu() and (reason := stand_in.lack_in(reply, self._major)):
             raise self._not_built(reason)
-        raise Blocked(judge_failed_build(reply))
+        raise self._failed(reply)
+
+    def _failed(self, failure: Failure) -> Blocked:
+        finding = judge_failed_build(failure)
+        if nvinfer := self.files.model.nvinfer:
+            from pytest_trt.consumers.deepstream.remedies import explain_failure
+
+            finding = explain_failure(nvinfer, finding)
+        return Blocked(finding)
 
     def _known_lack(self) -> str | None:
         if importlib.util.find_spec(modules.RTX) is None:
@@ -116,4 +126,4 @@ class Building:
             return NotBuilt(reason, reply)
         if reply.rule == "tensorrt-missing":
             reply = replace(reply, summary=f"There is no GPU, and {reason}.\n{reply.summary}")
-        return Blocked(judge_failed_build(reply))
+        return self._failed(reply)

@@ -17,7 +17,10 @@ def changes_of(session: ModelSession, old: Snapshot, new: Snapshot) -> list[Find
     if not changes or session.model.consumer is None:
         return changes
     from pytest_trt.consumers.blame import name_broken
+    from pytest_trt.consumers.deepstream.remedies import explain_changes
 
+    if session.model.nvinfer:
+        changes = explain_changes(session.model.nvinfer, old, new, changes)
     consumers = filter(None, (triton.consumer(session), deepstream.consumer(session)))
     return name_broken(consumers, old, new, changes)
 

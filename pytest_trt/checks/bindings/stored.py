@@ -86,9 +86,14 @@ def against_released(
     """Return the breaks in the snapshot itself, which the next change would be held to."""
     label = label_of(session)
     remedy = f"Restore {label}, or write it from the model with --trt-update."
+    changes = compare(released, stored)
+    if session.model.nvinfer:
+        from pytest_trt.consumers.deepstream.remedies import once_per_cause
+
+        changes = once_per_cause(released, stored, changes)
     edits = (
         replace(change, message=f"{change.message}\nThis change is in {label}.", remedy=remedy)
-        for change in compare(released, stored)
+        for change in changes
         if change.level != "info"
     )
     lost = unknowns.became_unknown(released, stored) + unknowns.lost_settings(released, stored)

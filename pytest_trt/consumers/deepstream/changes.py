@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -44,15 +44,19 @@ _ADDITIONS = ("output-tensor-meta", "output-instance-mask")  # Turning one on ta
 
 
 def compare_configs(
-    was: NvinferConfig, now: NvinferConfig, released: Snapshot, engine: Snapshot
+    was: NvinferConfig,
+    now: NvinferConfig,
+    released: Snapshot,
+    engine: Snapshot,
+    told: Collection[str] = (),
 ) -> Iterator[Finding]:
-    """Yield the changes, other than those that only follow a change to the engine."""
+    """Yield the changes, other than those of the keys `told` or that follow the engine's."""
     old, new = (next(iter(each.inputs.values()), None) for each in (released, engine))
     reshaped = bool(old and new and old.shape[1:] != new.shape[1:])
     by_content = dict(files_of_both(was, now))
     for key in _compared(was, now):
         before, after = _value(was, key), _value(now, key)
-        if key in by_content or keys.same(key, before, after):
+        if key in by_content or key in told or keys.same(key, before, after):
             continue
         if key in _ADDITIONS and keys.same(key, before, "0"):
             continue

@@ -68,6 +68,16 @@ class NvinferConfig:
         )
 
     @property
+    def builder(self) -> str:
+        """The function that takes the place of nvinfer's own builder."""
+        return self.properties.text("engine-create-func-name") if self.has_library else ""
+
+    @property
+    def builds_onnx(self) -> bool:
+        """Whether nvinfer builds `onnx-file` when it has no engine. A TAO model comes first."""
+        return bool(self.onnx) and (bool(self.builder) or "tlt-encoded-model" not in self.sources)
+
+    @property
     def detects(self) -> bool:
         return self.kind in (0, 3)
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_trt.consumers.deepstream import origin
+from pytest_trt.consumers.deepstream.building import NvinferBuild
 from pytest_trt.consumers.deepstream.config import NvinferConfig
 from pytest_trt.consumers.deepstream.ignored import judge_ignored
 from pytest_trt.consumers.deepstream.judge import judge_engine
@@ -20,6 +21,7 @@ from pytest_trt.facts.events import NotVerified
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
+from pytest_trt.files.onnx_graph import Graph
 
 _KEY = "model-engine-file"
 _RULE = "deepstream-engine-differs"
@@ -32,6 +34,7 @@ class DeepStream:
     path: Path
     label: Callable[[Path], str]
     engines: tuple[Path, ...] = ()
+    built: NvinferBuild | None = None  # If the model is built as the config says.
 
     name = "DeepStream"
 
@@ -39,14 +42,18 @@ class DeepStream:
     def config(self) -> NvinferConfig:
         return NvinferConfig.from_properties(read(self.path, self.label(self.path)))
 
+    def build(self, graph: Graph | None) -> NvinferBuild | None:
+        """Return how nvinfer builds this ONNX model, unless the config gives it none to build."""
+        return NvinferBuild.of(self.config, self.folder, graph) if self.config.builds_onnx else None
+
     def judge_alone(self) -> Iterator[Finding | NotVerified]:
         yield from (*self.config.properties.notes, *judge_ignored(self.config))
         if found := self._judge_path():
             yield found
 
     def judge(self, engine: Snapshot) -> Iterator[Finding | NotVerified]:
-        yield from judge_engine(self.config, engine)
-        yield from judge_labels(self.config, self._folder, engine)
+        yield from judge_engine(self.config, engine, built=self.built is not None)
+        yield from judge_labels(self.config, self.folder, engine)
         yield from map(NotVerified, unknown_fields(engine))
         if parser := self.config.parser:
             yield NotVerified(f"whether the custom parser {quote(parser)} suits the outputs")
@@ -58,7 +65,7 @@ class DeepStream:
         self, engine: Snapshot, models: Sequence[Path], plans: Iterable[Path] | None = None
     ) -> Iterator[Finding | NotVerified]:
         """Judge whether nvinfer would run this model, with these ONNX files and their engines."""
-        config, folder = self.config, self._folder
+        config, folder = self.config, self.folder
         found: list[Finding | NotVerified | None] = []
         try:
             if config.onnx and models:
@@ -72,11 +79,11 @@ class DeepStream:
         return filter(None, found)
 
     @property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return Path(os.path.realpath(self.path)).parent  # nvinfer follows the config's links.
 
     def _judge_path(self) -> Finding | NotVerified | None:
-        config, folder = self.config, self._folder
+        config, folder = self.config, self.folder
         named = folder / config.engine
         right = os.path.relpath(os.path.realpath(self.engines[0]), folder) if self.engines else None
         remedy = config.write(_KEY, right or "PATH")

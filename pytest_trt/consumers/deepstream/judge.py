@@ -17,11 +17,13 @@ _TYPES = ("FLOAT", "HALF", "INT8", "UINT8", "BOOL", "INT32", "INT64", UNKNOWN)
 _INPUT = "deepstream-input-mismatch"
 
 
-def judge_engine(config: NvinferConfig, engine: Snapshot) -> list[Finding]:
+def judge_engine(config: NvinferConfig, engine: Snapshot, *, built: bool = False) -> list[Finding]:
+    """`built`: the engine is the one that nvinfer builds with this config."""
     if obstacles := list(_obstacles(config, engine)):
         return obstacles
     image = engine.tensors[0]
-    findings = [*_batch(config, engine), *_outputs(config, engine)]
+    batch = _fixed_batch if built and not config.builder else _batch
+    findings = [*batch(config, engine), *_outputs(config, engine)]
     if not config.preprocessed:
         findings += _image(config, image)
     elif config.dims:
@@ -67,6 +69,22 @@ def _obstacles(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
         remedy = "Rebuild with an input of type FP32 and a linear format."
         yield refuse(
             image, f"it writes FP32 pixels, not {image.dtype} {image.format_in(0)}", remedy
+        )
+
+
+def _fixed_batch(config: NvinferConfig, engine: Snapshot) -> Iterator[Finding]:
+    """The engine has another batch than the config only where the export has fixed it."""
+    if tensor := next(
+        (t for t in engine.inputs.values() if t.range(0).max[0] != config.batch), None
+    ):
+        size = tensor.range(0).max[0]
+        yield config.finding(
+            "deepstream-batch-mismatch",
+            "batch-size",
+            f"batch-size is {config.batch}, and the model has a fixed batch of {size}.\n"
+            "nvinfer changes only the inputs' size. Layers that use the old one fail, or go wrong.",
+            f"{config.write('batch-size', size)}, or export the model with a dynamic batch.",
+            tensor.name,
         )
 
 

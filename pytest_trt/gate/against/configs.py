@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from pytest_trt.checks.bindings import triton
 from pytest_trt.consumers import label_files
@@ -15,6 +18,7 @@ from pytest_trt.consumers.source import ConfigError
 from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.gate.against import nvinfer
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.gate.against.named_files import Changes, NamedFile, not_in_git
 from pytest_trt.gate.against.trees import RefTree, Tree, tree_at
@@ -44,6 +48,20 @@ class Served:
     def nvinfer(self) -> Path | None:
         given = self.settings.deepstream
         return None if given is None else absolute(self.root, given)
+
+
+def as_released(session: ModelSession, base: BaseRef, old: Snapshot) -> Snapshot:
+    """Return the ref's snapshot, without builder's settings that nvinfer never built with.
+
+    The config's keys are then compared in their place.
+    """
+    was = Served(tree_at(base.ref), *base.settings(session.name), old)
+    if session.model.nvinfer and was.nvinfer and was.tree.has(was.nvinfer):
+        with contextlib.suppress(ConfigError):  # `compare_nvinfer` lists that.
+            config = NvinferConfig.from_properties(was.tree.parse(was.nvinfer, parse.read))
+            if nvinfer.is_of_a_copy(was.settings, config, old):
+                return replace(old, builder_config=None)
+    return old
 
 
 def against_ref(session: ModelSession, base: BaseRef, old: Snapshot, new: Snapshot) -> Events:
@@ -126,9 +144,12 @@ def compare_nvinfer(old: Served, new: Served) -> Changes:
             (key,),
         )
 
-    yield from changes.compare_configs(was, now, old.contract, new.contract)
+    told = nvinfer.told_by_contracts(was, now, old.contract, new.contract)
+    yield from changes.compare_configs(was, now, old.contract, new.contract, told)
+    calibrated = all("int8_scales" in (each.contract.builder_config or {}) for each in (old, new))
     for key, effect in changes.files_of_both(was, now):
-        yield from named(key).compare_content(key, effect)
+        if key not in told or calibrated:  # A contract does not hold the scales themselves.
+            yield from named(key).compare_content(key, effect)
     if was.labels:
         key, contracts = "labelfile-path", (old.contract, new.contract)
         yield from named(key).compare_labels(key, partial(_nvinfer_names, was), contracts)

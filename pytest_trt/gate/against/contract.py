@@ -40,6 +40,7 @@ class ModelAtRef:
         if session.model.consumer:
             from pytest_trt.gate.against import configs  # It imports the consumers.
 
+            released = configs.as_released(session, self.base, released)
             yield from configs.against_ref(session, self.base, released, current)
         return released, list(map(self._explain, changes_of(session, released, current)))
 
