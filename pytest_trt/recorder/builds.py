@@ -48,6 +48,8 @@ def build_of(engine: Path, journal: Journal, kept: Path) -> RecordedBuild | None
     for note in (note for note in journal.notes("trtexec") if note["id"] == id):
         return _of_trtexec(note, _model(note["onnx"], kept))
     for note in (note for note in journal.notes("build") if note["id"] == id):
+        loaded = (each for each in journal.notes("plugin") if each["process"] == note["process"])
+        note["options"]["plugins"] = list(dict.fromkeys(each["path"] for each in loaded))
         build = _of_python(note, _model(note["onnx"], kept))
         for each in (each for each in journal.notes("bindings") if each["build"] == id):
             if isinstance(found := msgspec.convert(each["found"], Derived | Failure), Failure):

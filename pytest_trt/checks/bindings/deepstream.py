@@ -85,5 +85,8 @@ def _nvinfer(session: ModelSession) -> DeepStream:
 
 
 def _files(session: ModelSession, source: Selector) -> tuple[Path, ...]:
+    if session.model.command:  # It has both, whichever of them is checked.
+        engine = absolute(session.project.root, session.settings.engine or "")
+        return tuple(filter(None, [engine if source == "engine" else session.own_onnx()]))
     models = (file.model for file in session.files_of(session.name))
     return tuple(model.path for model in models if model.source == source)

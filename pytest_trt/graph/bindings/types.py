@@ -21,7 +21,7 @@ class Types:
 
     def __init__(self, options: BuildOptions, major: int | None) -> None:
         self._major = major
-        self._strong = options.strongly_typed or major not in (None, 8, 10)
+        self._strong = options.strongly_typed or major not in (None, 8, 9, 10)
         if self._strong and (given := options.precision_options):
             raise UsageError(
                 f"{names(given)} would do nothing in a strongly typed build: precision comes from "

@@ -17,6 +17,7 @@ from .asked import AskedOfConfig, AskedOfNetwork, is_as_parsed, outline
 from .journal import Journal, fingerprint, new_id
 from .models import ParsedModels
 from .names import UsedNames
+from .plugins import note_plugin
 
 
 class Recording:
@@ -48,6 +49,7 @@ class Recording:
         wrap("ILayer.set_output_type", self._after_output_type)
         wrap("OnnxParser.__init__", self._after_parser)
         wrap("OnnxParser.parse_model_proto", lambda _, parser: self._after_parsing(parser))
+        wrap("IPluginRegistry.load_library", self._after_library)
         wrap("Runtime.deserialize_cuda_engine", self._after_loading)
         wrap("ICudaEngine.serialize ICudaEngine.serialize_with_config", self._after_serializing)
         for name in (
@@ -134,6 +136,9 @@ class Recording:
     def _after_parser(self, _: None, parser: Any, network: Any, logger: Any = None) -> None:
         self._of[parser] = network
 
+    def _after_library(self, _: object, registry: Any, plugin_path: str) -> None:
+        note_plugin(self._journal, plugin_path)
+
     def _after_parsing(self, parser: Any) -> None:
         network = self._of[parser]
         self._of[network].parsed = outline(self._trt, network)
@@ -166,7 +171,9 @@ class Recording:
         options = {**of_config.options(self._trt, config), **of_network.options()}
         build = {"id": id, "options": options, "profiles": of_config.profiles, "network": now}
         build.update(parsed=of_network.parsed, onnx=of_network.onnx, is_model=is_model)
-        self._journal.note("build", **build, has_calibrator=of_config.has_calibrator)
+        self._journal.note(
+            "build", **build, has_calibrator=of_config.has_calibrator, process=os.getpid()
+        )
         if self._journal.stands_in_for and not is_model:
             _in_a_fork(functools.partial(self._note_bindings, network, id, of_config.profiles))
         return id

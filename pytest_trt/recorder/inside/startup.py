@@ -21,8 +21,8 @@ TRTEXEC_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/opt/tensorrt/bin/trtexec")
 def start(folder: str, stands_in: bool) -> None:
     hooks = _Hooks(folder, stands_in)
     sys.meta_path.insert(0, hooks)
-    if "subprocess" in sys.modules:
-        hooks.after.pop("subprocess")(sys.modules["subprocess"])
+    for name in hooks.after.keys() & sys.modules.keys():
+        hooks.after.pop(name)(sys.modules[name])
     system = os.system
     os.system = lambda command: system(_in_bash(command))
     others = [path for path in sys.path if path != f"{folder}/site"]
@@ -46,6 +46,7 @@ class _Hooks:
         self._folder, self._stands_in = folder, stands_in
         self.after: dict[str, Callable[[Any], None]] = {
             "subprocess": self._catch_trtexec,
+            "ctypes": self._watch_ctypes,
             "tensorrt": self._stand_in if stands_in else self._watch,
             "tensorrt_rtx": self._watch,
         }
@@ -80,6 +81,11 @@ class _Hooks:
         from .recording import Recording
 
         Recording(trt, self._journal()).install()
+
+    def _watch_ctypes(self, ctypes: ModuleType) -> None:
+        from .plugins import watch_ctypes
+
+        watch_ctypes(ctypes, self._journal())
 
     def _stand_in(self, trt: ModuleType) -> None:
         self.after.pop("tensorrt_rtx", None)

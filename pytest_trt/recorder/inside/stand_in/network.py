@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from ..plugins import note_plugin
 from .base import NeedsGpu, Part, rtx
 
 # What was set on RTX's layers and tensors. Those take no attributes of their own.
@@ -133,11 +134,14 @@ class OnnxParser(Part):
         return True
 
 
-class PluginRegistry:
+class PluginRegistry(Part):
     """Full TensorRT has plugins that RTX lacks, so a plugin that is not found is no fault."""
 
     def __init__(self, *capability: object) -> None:
         self._real = rtx.get_plugin_registry()
+
+    def load_library(self, plugin_path: str) -> object:
+        return note_plugin(self._journal, plugin_path) or None
 
     def __getattr__(self, name: str) -> Any:
         if name in ("get_creator", "get_plugin_creator", "all_creators", "plugin_creator_list"):
