@@ -6,6 +6,7 @@ import tempfile
 import pytest
 from support import machine, zoo
 from support.branch import branch, configure_branch, replayed  # noqa: F401
+from support.commands import team  # noqa: F401
 from support.exports import exported  # noqa: F401
 from support.gates import (  # noqa: F401
     broken_project,

@@ -63,6 +63,11 @@ class Finding(Record, frozen=True, omit_defaults=True):
         return f"{model}{self.rule} ({'waived' if self.waived else self.level})"
 
     @property
+    def log_title(self) -> str:
+        is_output = self.rule in ("command-failed", "engine-not-written")
+        return "Its output ended with" if is_output else "TensorRT said"
+
+    @property
     def headline(self) -> str:
         return self.message.partition("\n")[0]
 

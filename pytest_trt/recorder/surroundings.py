@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -18,6 +19,7 @@ _OF_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTEST_XDIST_")
 
 # Scripts often set PATH and PYTHONPATH, so the trap runs before each of their commands. Functions
 # catch `PYTHONPATH=src python`. They are defined late, since `command -v` gives no path for them.
+# The trap's last argument keeps the script's own $_.
 _BASH = """\
 _pytest_trt_python() {{ PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}} command "$@"; }}
 _pytest_trt_stay_in_front() {{
@@ -29,7 +31,7 @@ _pytest_trt_stay_in_front() {{
   polygraphy() {{ _pytest_trt_python polygraphy "$@"; }}
 }}
 set -o functrace
-trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND"; }} 2>/dev/null' DEBUG
+trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND" "$_"; }} 2>/dev/null' DEBUG
 """
 
 
@@ -48,7 +50,6 @@ def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
         "bin/trtexec": f"#!/bin/sh\nexec {shlex.join([sys.executable, '-I', f'{folder}/tools.py'])}"
         ' trtexec "$@"\n',
         "bash": _bash(folder),
-        "make": "SHELL := bash\n",  # A Makefile's own choice comes later, and wins.
     }
     if stands_in_for:
         files["site/tensorrt/__init__.py"] = ""  # `startup` fills it.
@@ -82,7 +83,8 @@ def environment(folder: Path) -> dict[str, str]:
         "PATH": os.pathsep.join(programs),
         "PYTHONPATH": os.pathsep.join(filter(None, (f"{folder}/site", given.get("PYTHONPATH")))),
         "PYTHONUNBUFFERED": "1",
-        "BASH_ENV": f"{folder}/bash",
-        "MAKEFILES": f"{folder}/make {given.get('MAKEFILES', '')}".strip(),
+        "BASH_ENV": re.sub(r"[$`\\]", r"\\\g<0>", f"{folder}/bash"),  # Bash expands it.
+        # A Makefile's own choice of a shell comes later, and wins.
+        "GNUMAKEFLAGS": f"{given.get('GNUMAKEFLAGS', '')} --eval=SHELL=bash",
         RECORDING: "1",
     }

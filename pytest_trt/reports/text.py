@@ -40,7 +40,7 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     elif finding.level != "info":
         yield from (f"  {line}" for line in finding.remedy.split("\n"))
     if finding.log:
-        yield "  TensorRT said:"
+        yield f"  {finding.log_title}:"
         said = [line for message in finding.log for line in message.split("\n") if line.strip()]
         yield from (f"    {line}" for line in said[:MAX_LOG_LINES])
         if len(said) > MAX_LOG_LINES:

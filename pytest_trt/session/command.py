@@ -93,7 +93,7 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
             with gpu_lock(environment.gpu).hold() if environment.gpu else contextlib.nullcontext():
                 seconds = options.timeout or BUILD_SECONDS
                 run = command.run(place.parent / "backups", place, lock, seconds, show)
-            files = (_digests(_used(run, project)) | files) if depends else {}
+            files = (_digests(_used(command, run)) | files) if depends else {}
             stored, is_ours = _Stored(options.run_id, machine, files, run), True
             write_atomically(place / "run.json", stored.to_json().encode(), private=True)
             trim(place.parent.parent, "*/*/*/*", size_limit())
@@ -198,20 +198,19 @@ def _holds(stored: _Stored, machine: str, model: Model) -> bool:
 
 
 def _inputs(command: BuildCommand, depends: list[str]) -> set[Path]:
-    """Return the files that `depends` or the command itself names, but for its engines."""
-    words = (absolute(command.root, word) for word in re.findall(r"[^\s=;&|<>'\"]+", command.text))
     named = {path for pattern in depends for path in _matches(command.root, pattern)}
-    engines = {path for pattern in command.engines for path in _matches(command.root, pattern)}
-    return {*named, *filter(os.path.isfile, words)} - engines
+    return named - {path for each in command.engines for path in _matches(command.root, each)}
 
 
-def _used(run: CommandRun, project: Project) -> set[Path]:
-    """Return the ONNX models that were parsed, and the project's files that called TensorRT."""
-    builds = (each.build for written in run.engines.values() for each in written)
-    models = [Path(build.onnx) for build in builds if build and build.onnx]
-    callers = {Path(file) for file, _ in run.names.values()}
-    own = (path for path in callers if path.is_relative_to(project.root))
-    return {*models, *(file for model in models for file in weight_files(model)), *own}
+def _used(command: BuildCommand, run: CommandRun) -> set[Path]:
+    """Return the files that the command names, those that called TensorRT, and what was parsed."""
+    written = [each for engines in run.engines.values() for each in engines]
+    models = [Path(each.build.onnx) for each in written if each.build and each.build.onnx]
+    words = (absolute(command.root, word) for word in re.findall(r"[^\s=;&|<>'\"]+", command.text))
+    scripts = {*words, *(Path(file) for file, _ in run.names.values())}
+    own = {path for path in scripts if path.is_relative_to(command.root) and os.path.isfile(path)}  # noqa: PTH113  (never raises)
+    weights = (file for model in models for file in weight_files(model))
+    return {*models, *weights, *own} - {Path(each.path) for each in written}
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:

@@ -161,7 +161,8 @@ class Recording:
             self._note_plan(plan, self._of[engine])
 
     def _note_plan(self, plan: Any, build: str) -> None:
-        self._builds[known_by := fingerprint(plan)] = build
+        known_by = fingerprint(plan)
+        self._builds[known_by] = build
         self._journal.note("plan", build=build, fingerprint=known_by)
 
     def _note_build(self, network: Any, config: Any) -> str:

@@ -19,15 +19,17 @@ TRTEXEC_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/opt/tensorrt/bin/trtexec")
 
 
 def start(folder: str, stands_in: bool) -> None:
-    hooks = _Hooks(folder, stands_in)
-    sys.meta_path.insert(0, hooks)
-    for name in hooks.after.keys() & sys.modules.keys():
-        hooks.after.pop(name)(sys.modules[name])
-    system = os.system
-    os.system = lambda command: system(_in_bash(command))
     others = [path for path in sys.path if path != f"{folder}/site"]
-    if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize", others)) and spec.loader:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    try:
+        spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+        if spec and spec.loader:  # Ours has hidden it.
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
+    finally:
+        hooks, system = _Hooks(folder, stands_in), os.system
+        sys.meta_path.insert(0, hooks)
+        for name in hooks.after.keys() & sys.modules.keys():
+            hooks.after.pop(name)(sys.modules[name])
+        os.system = lambda command: system(_in_bash(command))
 
 
 def _in_bash(command: Any) -> Any:

@@ -14,7 +14,8 @@ from pytest_trt.rules.table import RULES
 
 # These only say that something else has failed, or that nothing has.
 _NO_CAUSE = re.compile(
-    r"\s|g?make(\[\d+\])?: |&&&& |Traceback |\S*CalledProcessError|.*(Warning: |\[W\]|WARN)"
+    r"\s|g?make(\[\d+\])?: |&&&& |Traceback |\S*CalledProcessError|compilation terminated"
+    r"|collect2: |.*(Warning: |\[W\]|WARN|Segmentation fault|Aborted)"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 _A_BUG = re.compile(r"(Name|Syntax|Type|Key|Index|Attribute)Error(?!.*'_cuda_)")
