@@ -128,7 +128,7 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
         )
         (folder / "encoder.ts").write_bytes(torchscript(engine_entries(plan.read_bytes())))
     if page == "ci.md":
-        git("init", "-b", "main")
+        git("init", "-b", "main"), git("remote", "add", "origin", ".")
         stand_in(folder / "engines/encoder.engine", "relu")
         reader.sh("pytest --trt-engine=engines --trt-update")
     for language, text, needs in blocks(page):

@@ -19,10 +19,22 @@ def work_tree(folder: Path) -> Path | None:
     return next((root for root in (folder, *folder.parents) if (root / ".git").exists()), None)
 
 
-def is_ignored(path: Path) -> bool:
-    """Return whether git leaves a file out, so that a clone would lack it."""
-    command = ["git", "-C", str(path.parent), "check-ignore", "--quiet", "--", path.name]
-    return bool(work_tree(path)) and subprocess.run(command, check=False).returncode == 0
+def ignored_below(folder: Path) -> set[Path]:
+    """Return the files and whole folders that git leaves out, so that a clone would lack them."""
+    command = [
+        "git",
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ]
+    try:
+        listed = subprocess.run(command, cwd=folder, capture_output=True).stdout
+    except OSError:  # Git is not installed.
+        return set()
+    return {folder / name for name in os.fsdecode(listed).split("\0")} - {folder}
 
 
 class Ref:

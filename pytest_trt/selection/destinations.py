@@ -13,6 +13,7 @@ from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection import scripts
 from pytest_trt.selection.models import Model
+from pytest_trt.selection.script_builds import Build
 from pytest_trt.selection.triton import configured_folder
 from pytest_trt.settings.options import absolute
 
@@ -28,33 +29,31 @@ def judge_destination(model: Model) -> list[Finding]:
     if not model.scripted or model.settings.script is None:
         return []
     path = absolute(model.project.root, model.settings.script)
-    script = scripts.Script(path)
-    own = scripts.command_for(path, model.path, model.name)
-    target = own.path("--saveEngine")
+    script = scripts.read(path)
+    own = script.build_for(model.path, model.name, model.project.root)
+    target, line = own.engine, own.call.line
     if not target.name or target.parts[:2] == ("/", "dev"):
         return []
     clashes = (*_other_lines(script, own), *_other_models(model, target))
     label = model.project.label(path)
-    head = f"{label}, line {own.line}, saves {quote(model.path.name)} as {quote(str(target))}."
+    head = f"{label}, line {line}, saves {quote(model.path.name)} as {quote(str(target))}."
     findings = (RULES["engine-overwritten"].finding(f"{head}\n{clash}") for clash in clashes[:1])
-    return [replace(finding, file=label, line=own.line) for finding in findings]
+    return [replace(finding, file=label, line=line) for finding in findings]
 
 
-def _other_lines(script: scripts.Script, own: scripts.Command) -> Iterator[str]:
-    target, source = own.path("--saveEngine"), own.path("--onnx")
-    if not script.variables.is_constant(str(target)):
-        return
-    for other in script.commands():
-        built = other.path("--onnx")
+def _other_lines(script: scripts.Script, own: Build) -> Iterator[str]:
+    target, source = own.engine, own.onnx
+    for other in script.builds:
+        built = other.onnx
         is_same = scripts.likeness(built, source) == min(len(built.parts), len(source.parts))
-        if other.path("--saveEngine") != target or is_same:
+        if other.engine != target or is_same:
             continue
-        first, last = sorted((own.line, other.line))
+        first, last = sorted((own.call.line, other.call.line))
         between = "\n".join(text for at, text in script.lines.items() if first <= at <= last)
         # A step that names the file may have taken the first engine away.
         is_used = target.name in re.sub(r"--saveEngine=\S+", "", between)
         if not is_used and not _MAY_SEPARATE.search(between):
-            yield f"Line {other.line} saves {quote(str(built))} as the same file."
+            yield f"Line {other.call.line} saves {quote(str(built))} as the same file."
 
 
 def _other_models(model: Model, target: Path) -> Iterator[str]:

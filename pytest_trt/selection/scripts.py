@@ -1,7 +1,4 @@
-"""Find the trtexec commands in a shell script, a batch file, a Makefile or a Dockerfile.
-
-The script is read, and never run.
-"""
+"""Find the literal trtexec line that a model's `script` has for it. The script is never run."""
 
 from __future__ import annotations
 
@@ -9,122 +6,137 @@ import filecmp
 import itertools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from functools import lru_cache
+from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.text import quote
+from pytest_trt.facts.text import names, quote, toml_string
 from pytest_trt.files.reading import read_text
+from pytest_trt.selection import script_builds
+from pytest_trt.selection.script_builds import Build, is_literal, literal_end
+from pytest_trt.selection.script_text import Call, calls_of, kind_of, lines_of
+from pytest_trt.settings.options import absolute
+from pytest_trt.settings.project import load_project
 from pytest_trt.trtexec import Line, parse_words
-from pytest_trt.trtexec.variables import Variables, hide_arguments
-from pytest_trt.trtexec.words import CONTINUATION, VARIABLE, arguments_of_trtexec, split_commands
 
 MAX_MIB = 1
-# The script writes these itself, and a check must not write over them.
-_OUTPUTS = ("--saveEngine", "--timingCacheFile")
-_COMMAND = re.compile(rf"^(?:[ \t]*\w+\+?=\([^()]*\)|(?:.*{CONTINUATION})*).*", re.MULTILINE)
-_NO_COMMAND = re.compile(r"\s*@?(#|::|rem\s|echo\s)", re.IGNORECASE)
-# A space after the mark, or a comment, ends a command that seems to go on with more flags.
-_CUT_OFF = re.compile(r"(?:[\\^`][ \t]+|(?<!\S)#.*[\\^`])\n[ \t]*-")
 _WRAPPER = re.compile(r"\s*(?:(?:function|alias) +([\w-]*trtexec)\b|([\w-]*trtexec) *\(\))")
-_MAKE_RULE = re.compile(r"([^\s:=]+) *:(?!=) *(\S*)")
-
-
-@dataclass(frozen=True)
-class Command:
-    line: int
-    words: tuple[str, ...]
-
-    def path(self, flag: str) -> Path:
-        """Return a flag's file as the script writes it, or an empty path."""
-        values = (word.partition("=")[2] for word in self.words if word.startswith(f"{flag}="))
-        return Path(PureWindowsPath(next(values, "")).as_posix())
-
-    @property
-    def build_words(self) -> tuple[str, ...]:
-        return tuple(w for w in self.words if w.partition("=")[0] not in ("--onnx", *_OUTPUTS))
-
-
-def is_script(path: Path) -> bool:
-    name = path.name.lower()
-    return name.startswith(("makefile", "dockerfile")) or name.endswith(
-        (".sh", ".bash", ".mk", ".bat", ".cmd", ".ps1", ".dockerfile")
-    )
 
 
 class Script:
     """`lines` has each command on one line, by the number of its first."""
 
-    def __init__(self, path: Path) -> None:
-        try:
-            text = read_text(path, MAX_MIB, errors="replace")
-        except OSError as error:
-            raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
-        name = path.name.lower()
-        self._of_make = name.startswith("makefile") or name.endswith(".mk")
-        if "dockerfile" in name:  # Docker goes on past a comment or a space in a continued line.
-            text = re.sub(r"(?m)^[ \t]*#.*\n(?=[ \t]+\S|-)|\\[ \t]+\n", r"\\\n", text)
-        self.lines = dict(_lines(path, hide_arguments(text)))
-        _refuse_wrappers(path, self.lines)
-        self.variables = Variables(list(self.lines.values()), of_make=self._of_make)
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.kind = path, kind_of(path)
+        self._takes_arguments = self.kind == "shell" and script_builds.takes_arguments(text)
+        self.lines = lines_of(path, self.kind, text)
+        self.calls = list(calls_of(self.lines, self.kind))
+        self.builds = list(filter(None, map(script_builds.build_of, self.calls)))
+        self._unnamed = list(self._wrappers())  # Those whose ONNX file has no literal name.
+        self._ending_in: dict[tuple[str, ...], list[Build]] = defaultdict(list)
+        self._known_as: dict[tuple[str, ...], list[Build]] = defaultdict(list)
+        for build in self.builds:
+            known = _known_end(build.onnx)
+            (self._known_as[known] if known else self._unnamed).append(build)
+            for end in endings(build.onnx) if known else ():
+                self._ending_in[end].append(build)
 
-    def commands(self) -> Iterator[Command]:
-        """Yield each command that builds from an ONNX file."""
-        # With no arguments, a script passes none on.
-        automatic = {} if self._of_make else {'"$@"': ""}
-        for number, written in self.lines.items():
-            line = self.variables.filled(written)
-            if self._of_make and (rule := _MAKE_RULE.match(line)):
-                automatic = {"$@": rule[1], "$<": rule[2]}
-            for use, value in automatic.items():
-                line = line.replace(use, value)
-            yield from _builds(line, number)
+    def _wrappers(self) -> Iterator[Build]:
+        for number, line in self.lines.items():
+            if wrapper := _WRAPPER.match(line):
+                call = re.compile(rf"(?<![\w/-]){wrapper[1] or wrapper[2]} .*--onnx=")
+                if any(map(call.search, self.lines.values())):
+                    doubt = "has a function or an alias that stands in for trtexec"
+                    yield Build(Call(number, ()), ("trtexec",), Path(), Path(), doubt)
+
+    def builds_of(self, onnx: Path, root: Path) -> list[Build]:
+        """Return every line that could build this file, the likeliest first."""
+        ends = endings(onnx)
+        likeliest = next(filter(None, map(self._ending_in.get, ends)), [])
+        fitting = (build for end in ends for build in self._known_as.get(end, ()))
+        named = list(dict.fromkeys((*likeliest, *fitting)))
+        if len(named) > 1:
+            named = [
+                b for b in named if not _likelier(b.onnx, onnx, root, self.path.parent)
+            ] or named
+        unnamed = (b for b in self._unnamed if onnx.name.endswith(literal_end(b.onnx.name)))
+        return [*named, *unnamed]
+
+    def build_for(self, onnx: Path, model: str, root: Path) -> Build:
+        """Return the model's line, or raise if only running the script would tell it."""
+        found = self.builds_of(onnx, root)
+        if len({build.flags for build in found}) > 1:  # Those of other models are checked as such.
+            others = self._models(root) - {model}
+            found = [b for b in found if b.doubt or b.engine_name not in others] or found
+        if doubted := next((build for build in found if build.doubt), None):
+            problem = f"{self.path}, line {doubted.call.line}, {doubted.doubt}."
+            if doubted is not found[0]:
+                problem += f" It could build {quote(onnx.name)}, as line {found[0].call.line} does."
+        elif len({build.flags for build in found}) > 1:
+            lines = names(map(str, sorted({build.call.line for build in found})))
+            problem = f"{self.path} builds {quote(onnx.name)} in several ways, in lines {lines}."
+        elif found:
+            return found[0]
+        else:
+            problem = f"{self.path} has no trtexec line whose --onnx is {quote(onnx.name)}."
+        raise UsageError(f"{problem}\n{self._instead(found, root)}")
+
+    def command_key(self, build: Build, start: Path) -> str:
+        """Return what runs a build from `start`: this script, a Make target, or else its words."""
+        path = Path(os.path.relpath(self.path, start))
+        if self.kind == "shell":
+            return script_builds.shell_command(path, with_arguments=self._takes_arguments)
+        if self.kind == "make":
+            return script_builds.make_command(path, build.call.target)
+        return script_builds.copied_command(build)
+
+    def _models(self, root: Path) -> set[str]:
+        models = load_project(root).settings.models.items()
+        return {n for n, each in models if each.script and absolute(root, each.script) == self.path}
+
+    def _instead(self, found: list[Build], root: Path) -> str:
+        runnable = self.kind in ("shell", "make")
+        unknown = Build(Call(0, ()), ("trtexec", script_builds.ARGUMENTS), Path(), Path(), "")
+        build = next((each for each in found if each.engine.name), found[0] if found else unknown)
+        command = self.command_key(build, root)
+        folder = self.path.parent if self.kind == "make" else root
+        engine = script_builds.engine_key(build, folder, root)
+        remedy = (
+            "`script` reads one literal line. To run the build, write this in its place:\n"
+            f"  command = {toml_string(command)}\n"
+            f"  engine = {toml_string(engine)}  # The file that the command writes."
+        )
+        copy = (
+            f"\nThat command is a copy. To follow changes, move the line into a shell script that "
+            f"both {quote(self.path.name)} and `command` use."
+        )
+        return remedy if runnable else remedy + copy
 
 
-def _refuse_wrappers(script: Path, lines: dict[int, str]) -> None:
-    for number, line in lines.items():
-        if wrapper := _WRAPPER.match(line):
-            call = re.compile(rf"(?<![\w/-]){wrapper[1] or wrapper[2]} .*--onnx=")
-            if any(map(call.search, lines.values())):
-                raise UsageError(
-                    f"{script}, line {number}: a function or an alias stands in for trtexec, and "
-                    "may add flags. Call trtexec itself, or give the flags in `build`."
-                )
-
-
-def _lines(script: Path, text: str) -> Iterator[tuple[int, str]]:
-    """Yield each command as one line, with the number of its first."""
-    number = 1
-    for written in _COMMAND.findall(text):
-        line = re.sub(rf"{CONTINUATION}|(?<!\S)#.*\n|\n", " ", written)
-        if not _NO_COMMAND.match(line):
-            is_array = re.match(r"\s*\w+\+?=\(", line)
-            if "--onnx=" in line and not is_array and (cut := _CUT_OFF.search(written)):
-                at = number + written.count("\n", 0, cut.start())
-                raise UsageError(
-                    f"{script}, line {at}: a comment, or a space at the end of the line, ends the "
-                    "command here. trtexec does not get the flags below it. Remove it."
-                )
-            yield number, line
-        number += written.count("\n") + 1
-
-
-def _builds(line: str, number: int) -> Iterator[Command]:
-    if "--onnx=" not in line:
-        return
-    if listed := re.fullmatch(r"(?:RUN|CMD|ENTRYPOINT) *\[(.*)\]\s*", line):
-        line = re.sub(r'"\s*,\s*"', '" "', listed[1])
+def read(path: Path) -> Script:
     try:
-        commands = split_commands(line)
-    except UsageError:  # A string of several lines, such as a text of help.
-        return
-    for words in commands:
-        command = Command(number, tuple(arguments_of_trtexec(words) or ()))
-        if command.path("--onnx").name:
-            yield command
-        for option, script in itertools.pairwise(words):  # As in bash -c "trtexec ...".
-            yield from _builds(script, number) if re.fullmatch(r"-\w*c", option) else ()
+        return _parsed(path, read_text(path, MAX_MIB, errors="replace"))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+_parsed = lru_cache(maxsize=16)(Script)  # One script often has the lines of many models.
+
+
+def endings(path: Path) -> list[tuple[str, ...]]:
+    """Return the parts that a path ends in, from all of them down to its name."""
+    return [path.parts[start:] for start in range(len(path.parts))]
+
+
+def _known_end(written: Path) -> tuple[str, ...]:
+    """Return the last parts of a path, as far as they are the same wherever the script runs."""
+    parts = written.parts
+    if written.is_absolute():  # In a container, the first folder may be any of ours.
+        parts = parts[2:] or parts[1:]
+    plain = itertools.takewhile(lambda p: p not in ("..", "~") and "*" not in p, reversed(parts))
+    return tuple(itertools.takewhile(is_literal, plain))[::-1]
 
 
 def likeness(written: Path, file: Path) -> int:
@@ -135,17 +147,15 @@ def likeness(written: Path, file: Path) -> int:
 
 def line_for(script: Path, onnx: Path, model: str, base: Path, *, exact: bool = False) -> Line:
     """With `exact`, the script has to build this very file, and not another one of its name."""
-    command = command_for(script, onnx, model)
-    where = f"{script}, line {command.line}"
-    if exact and (other := _likelier(command.path("--onnx"), onnx, base, script.parent)):
+    build = read(script).build_for(onnx, model, base)
+    where = f"{script}, line {build.call.line}"
+    if exact and (other := _likelier(build.onnx, onnx, base, script.parent)):
         built, ours = (quote(os.path.relpath(path, base)) for path in (other, onnx))
         raise UsageError(f"{where} builds {built}, and the model's `onnx` is {ours}. Change one.")
     try:
-        return parse_words(command.build_words, base)
+        return parse_words(build.flags, base)
     except UsageError as error:
-        instead = "Or give the flags in the model's `build`, in place of `script`."
-        if any(map(VARIABLE.search, command.build_words)):
-            instead += " Only a variable that the script assigns exactly once is filled in."
+        instead = "Or run the build with `command`, in place of `script`."
         raise UsageError(f"{where}: {error} {instead}") from None
 
 
@@ -157,19 +167,3 @@ def _likelier(written: Path, onnx: Path, *starts: Path) -> Path | None:
     if not onnx.is_file() or any(filecmp.cmp(file, onnx) for file in files):
         return None
     return next(iter(files), None)
-
-
-def command_for(script: Path, onnx: Path, model: str) -> Command:
-    """Return the script's command for an ONNX file. Of several, the engine's name picks one."""
-    scored = [(likeness(c.path("--onnx"), onnx), c) for c in Script(script).commands()]
-    best = max((score for score, _ in scored), default=0)
-    found = [command for score, command in scored if score == best > 0]
-    found = [command for command in found if command.path("--saveEngine").stem == model] or found
-    if len({command.build_words for command in found}) != 1:
-        lines = " and ".join(str(command.line) for command in found)
-        problem = f"lines {lines} differ" if found else "no trtexec line has that --onnx"
-        raise UsageError(
-            f"{script} does not tell how {quote(onnx.name)} is built: {problem}. Give the flags "
-            "in `build`, in place of `script`."
-        )
-    return found[0]

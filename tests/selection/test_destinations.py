@@ -23,8 +23,8 @@ def check(pytester, gate):
     ("script", "words"),
     [
         (f"{A}out/x.plan\nmkdir -p out\n{B}./out/x.plan", "Line 3 saves b.onnx as the same file"),
-        (f'{A}"$REPO/x/1/model.plan" &\n{B}"$REPO/x/1/model.plan" &', "Line 2 saves b.onnx"),
-        (f"cd /work\nE=x.plan\n{A}$E || true\n{B}$E", "Line 4 saves b.onnx"),
+        (f'{A}"/r/x/1/model.plan" &\n{B}"/r/x/1/model.plan" &', "Line 2 saves b.onnx"),
+        (f"cd /work\n{A}x.plan || true\n{B}x.plan", "Line 3 saves b.onnx"),
         (f"{A}r/b/1/model.plan\n{B}r/a/1/model.plan", "That is the plan of b"),
         (f"{A}b.engine\n{B}c.engine", "That is the plan of b"),
     ],
@@ -42,8 +42,6 @@ def test_it_is_an_error_at_the_scripts_line(check, script, words):
     "script",
     [
         f"{A}r/a/1/model.plan\n{B}r/b/1/model.plan",
-        f"E=a.plan\n{A}$E\nE=b.plan\n{B}$E",
-        f"f() {{ {A}$1; }}\ng() {{ {B}$1; }}",
         f"(cd a && {A}x.plan)\n(cd b && {B}x.plan)",
         f"{A}x.plan\nupload x.plan\n{B}x.plan",
         f"{A}out/x.plan\nmv out first\n{B}out/x.plan",
@@ -54,4 +52,4 @@ def test_it_is_an_error_at_the_scripts_line(check, script, words):
     ],
 )
 def test_a_path_that_may_be_two_files_is_no_alarm(check, script):
-    assert check(script).errors == []
+    assert check(script).status == 0

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 from support import zoo
 
@@ -10,10 +11,14 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.selection import scripts
 from pytest_trt.trtexec import parse_flags
 
+FLAGS = "--fp16 --shapes=x:8x3"
+LINE = f"trtexec --onnx=onnx/m.onnx --saveEngine=m.engine {FLAGS}"
+
 
 @pytest.fixture
 def read(tmp_path):
     def run(file, text):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_bytes(text.encode())
         return scripts.line_for(tmp_path / file, tmp_path / "onnx/m.onnx", "m", tmp_path).options
 
@@ -23,57 +28,108 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("file", "text"),
     [
-        ("a.sh", 'N=8\nF="--fp16 --shapes=x:${N}x3"\ntrtexec --onnx=$D/m.onnx $F --saveEngine=$E'),
-        ("a.sh", "N=${N:-8}\n  cd a && trtexec --onnx=m.onnx \\\n --fp16 --shapes=x:${N}x3 >log"),
-        ("a.sh", '. ./env\nN=8\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${N}x3 "$@"'),
-        ("a.sh", 'A=(\n --onnx=m.onnx  # It.\n --fp16 --shapes=x:8x3\n)\ntrtexec "${A[@]}"'),
-        ("a.sh", 'docker run i bash -c "cd a && trtexec --onnx=m.onnx --fp16 --shapes=x:8x3"'),
-        ("a.sh", 'main() {\n trtexec --onnx=m.onnx --fp16 --shapes=x:${1:-8}x3 "$@"\n}\nmain "$@"'),
-        ("a.sh", 'say() { echo "$@"; }\nsay it\ntrtexec --onnx=m.onnx --fp16 --shapes=x:${1:-8}x3'),
-        ("a.sh", "find_trtexec() { which trtexec; }\ntrtexec --onnx=m.onnx --fp16 --shapes=x:8x3"),
-        ("a.sh", "trtexec --onnx=m.onnx --fp16 --shapes=x:8x3 \\\n # --int8 \\\n # --best\n"),
+        ("a.sh", "  cd $D && trtexec --onnx=m.onnx \\\n --fp16 --shapes=x:8x3 >$LOG"),
+        ("a.sh", f'docker run -v $PWD:/w i bash -c "cd a && {LINE}"'),
+        ("a.sh", f"find_trtexec() {{ which trtexec; }}\n{LINE}"),
+        ("a.sh", f"{LINE} \\\n # --int8 \\\n # --best\n"),
+        ("a.sh", f"echo Building && (cd a && {LINE})"),
+        ("a.sh", "# trtexec --onnx=m.onnx\necho trtexec --onnx=m.onnx\n"
+                 f"docker run --rm image trtexec --onnx=/w/m.onnx {FLAGS}"),
         ("Dockerfile", "RUN trtexec --onnx=m.onnx --fp16 \\ \n  --shapes=x:8x3"),
-        ("Makefile", "m.plan: m.onnx\n\ttrtexec --onnx=$< --saveEngine=$@ --fp16 --shapes=x:8x3"),
         ("Dockerfile", "RUN trtexec --onnx=m.onnx --fp16 \\\n  # Rows.\n  --shapes=x:8x3"),
         ("Dockerfile", 'RUN ["trtexec", "--onnx=m.onnx", "--fp16", "--shapes=x:8x3"]'),
-        ("Dockerfile", "ENV A=1 \\\n N=8\nENV W 3\n"
-                       "RUN trtexec --onnx=m.onnx --fp16 --shapes=x:${N}x$W"),
-        ("a.sh", "# trtexec --onnx=m.onnx\necho trtexec --onnx=m.onnx\n"
-                 "docker run --rm image trtexec --onnx=/w/m.onnx --fp16 --shapes=x:8x3"),
-        ("a.sh", "trtexec --onnx=old/m.onnx\ntrtexec --onnx=./onnx/m.onnx --fp16 --shapes=x:8x3"),
-        ("Makefile", "N ?= 8  # Rows.\nm.plan:\n"
-                     "\t@$(TRTEXEC) --onnx=m.onnx --fp16 --shapes=x:$(N)x3"),
-        ("Dockerfile", "ARG N=8\nRUN trtexec --onnx=m.onnx --fp16 \\\n --shapes=x:${N}x3 && ls"),
-        ("a.bat", "\ufeffset N=8\r\n"
-                  "trtexec.EXE --onnx=onnx\\m.onnx ^\r\n --fp16 --shapes=x:%N%x3\r\n"),
+        ("Makefile", f"N ?= 8\nm.plan:\n\t-@{LINE}"),
+        ("a.bat", "\ufefftrtexec.EXE --onnx=onnx\\m.onnx ^\r\n --fp16 --shapes=x:8x3\r\n"),
+        ("README.md", f"It's `trtexec`'s job:\n\n```\n$ {LINE}\n```\nThat's all."),
+        ("README.md", "1. Build:\r\n   ```sh\r\n   trtexec --onnx=m.onnx \\\r\n"
+                      f"     {FLAGS}\r\n   ```\r\n- Done"),
+        ("README.md", f"Run `{LINE}`, and wait.\n<!--\ntrtexec --onnx=m.onnx\n-->"),
+        ("README.rst", f"Build it::\n\n    {LINE}\n"),
     ],
 )  # fmt: skip
-def test_scripts_as_people_write_them(read, file, text):
-    assert read(file, text) == parse_flags("--fp16 --shapes=x:8x3")
+def test_literal_lines_as_people_write_them(read, file, text):
+    assert read(file, text) == parse_flags(FLAGS)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        LINE,
+        "trtexec --onnx=old/m.onnx",
+        "trtexec --onnx=/app/old/m.onnx",
+        "trtexec --onnx=$D/other.onnx --shapes=x:$N",
+        "trtexec --onnx=${NAME}_seg.onnx",
+        "trtexec --loadEngine=$ENGINE",
+        "command -v trtexec $QUIET || ln -s /usr/src/tensorrt/bin/trtexec $BIN",
+        'if true; then echo "trtexec --onnx=$M"; fi',
+        'die "trtexec has failed for $NAME"',
+        "$PYTHON export.py --onnx=onnx/m.onnx",
+        "polygraphy convert raw.onnx -o onnx/m.onnx",
+        "polygraphy run onnx/m.onnx --trt --onnxrt",
+    ],
+)
+def test_a_line_that_builds_no_other_engine_of_the_model(read, other):
+    assert read("a.sh", f"{other}\n{LINE}") == parse_flags(FLAGS)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "variable"),
+    [
+        ("a.sh", "N=8\ntrtexec --onnx=m.onnx --shapes=x:${N}x3", "${N}"),
+        ("a.sh", "if big; then\n F=--fp16\nfi\ntrtexec --onnx=m.onnx $F", "$F"),
+        ("a.sh", "trtexec --onnx=m.onnx --shapes=x:${N:-8}", "${N:-8}"),
+        ("a.sh", 'trtexec --onnx=m.onnx "$@"', "$@"),
+        ("a.sh", "trtexec --onnx=m.onnx --saveEngine=$E", "$E"),
+        ("a.sh", "trtexec --onnx=$D/m.onnx", "$D"),
+        ("a.sh", "trtexec --onnx=$1", "$1"),
+        ("a.sh", "$TRTEXEC --onnx=m.onnx", "$TRTEXEC"),
+        ("a.sh", "$BUILD --onnx=m.onnx", "$BUILD"),
+        ("a.sh", "trtexec --onnx=m.onnx --device=`gpu` --fp16", "`gpu`"),
+        ("a.sh", 'A=(\n --onnx=m.onnx  # It.\n --fp16\n)\ntrtexec "${A[@]}"', "${A[@]}"),
+        ("a.sh", "ls | xargs -I{} trtexec --onnx={}", "{}"),
+        ("Makefile", "m.plan: m.onnx\n\ttrtexec --onnx=$< --saveEngine=$@", "$<"),
+        ("Dockerfile", "ARG N=8\nRUN trtexec --onnx=m.onnx --shapes=x:$N", "$N"),
+        ("a.bat", "set N=8\ntrtexec --onnx=m.onnx --shapes=x:%N%", "%N%"),
+    ],
+)
+def test_a_variable_in_the_models_line(read, file, text, variable):
+    with pytest.raises(UsageError) as raised:
+        read(file, text)
+    assert f"line {len(text.splitlines())}, has the variable {variable}.\n" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("live", "words"),
+    [
+        ("trtexec --onnx=onnx/m.onnx --saveEngine=new.engine", "in lines 2, 4"),
+        ("cd onnx && trtexec --onnx=m.onnx", "in lines 2, 4"),
+        ("trtexec --onnx=../m.onnx", "in lines 2, 4"),
+        ("docker run i trtexec --onnx=/w/m.onnx", "in lines 2, 4"),
+        ("trtexec --onnx=$MODEL", "line 4, has the variable .* as line 2 does"),
+        ("trtexec --onnx=$D/m.onnx", "line 4, has the variable"),
+        ("trtexec --onnx=onnx/$NAME.onnx", "line 4, has the variable"),
+        ("trtexec --onnx=onnx/*.onnx", "line 4, has a wildcard"),
+        ("trtexec $ARGUMENTS", "line 4, has the variable"),
+        ('eval "trtexec --onnx=m.onnx"', "line 4, has trtexec in a string"),
+        ('bash -c "trtexec --onnx=m.onnx\n"', "line 4, has trtexec in a string"),
+        ("polygraphy convert onnx/m.onnx -o m.engine", "line 4, builds with Polygraphy"),
+        ("python b.py --onnx=m.onnx --saveEngine=m.engine", "line 4, does not call trtexec"),
+    ],
+)
+def test_a_dead_line_is_not_taken_for_the_live_one(read, live, words):
+    with pytest.raises(UsageError, match=words):
+        read("a.sh", f"if false; then\n{LINE}\nfi\n{live}")
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("N=8\nif true; then\n  N=4\nfi\ntrtexec --onnx=m.onnx --shapes=x:$N", r"line 5: .* \$N"),
-        ("N=8\nfor N in 1 2; do\n trtexec --onnx=m.onnx --shapes=x:$N\ndone", r"variable \$N"),
-        ("N=8\nsource site.env\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$N"),
-        ("source site.env\ntrtexec --onnx=m.onnx --shapes=x:${N:-8}", r"variable \${N:-8}"),
-        ("A=(--fp16)\nA+=(--int8)\ntrtexec --onnx=m.onnx ${A[@]}", r"variable \${A"),
-        (
-            "if big; then\n  N=16\nfi\ntrtexec --onnx=m.onnx --shapes=x:${N:-8}",
-            r"variable \${N:-8}",
-        ),
-        ("N=$1\ntrtexec --onnx=m.onnx --shapes=x:$N", r"variable \$1"),
-        ("b() {\n trtexec --onnx=m.onnx --shapes=x:${1:-8}\n}\nb 4", r"variable \${1}"),
-        ("function b {\n n=${1:-8}\n trtexec --onnx=m.onnx --shapes=x:$n\n}\nb 4", r"\${1}"),
-        ('b() { trtexec --onnx=m.onnx "$@"; }\nif true; then b --fp16; fi', r"variable \$@"),
         ("\ntrtexec --onnx=m.onnx \\\n # --fp16 \\\n --shapes=x:8", "line 3: a comment"),
         ("trtexec --onnx=m.onnx \\ \n --shapes=x:8", "line 1: a comment, or a space"),
-        ("trtexec --onnx=m.onnx\ntrtexec --onnx=m.onnx --fp16", "lines 1 and 2 differ"),
-        ('run_trtexec() { trtexec --fp16 "$@"; }\nrun_trtexec --onnx=m.onnx', "line 1: a function"),
-        ("\nalias trtexec='trtexec --fp16'\ntrtexec --onnx=m.onnx", "line 2: a function or an"),
-        ("trtexec --onnx=other.onnx", "no trtexec line has that --onnx"),
+        ('run_trtexec() { trtexec --fp16 "$@"; }\nrun_trtexec --onnx=m.onnx', "1, has a function"),
+        ("\nalias trtexec='trtexec --fp16'\ntrtexec --onnx=m.onnx", "line 2, has a function or"),
+        ('RUN="trtexec --onnx=m.onnx"\n$RUN --fp16', "line 1, has trtexec in a string"),
+        ("trtexec --onnx=other.onnx", "no trtexec line whose --onnx is m.onnx"),
         pytest.param(" " * (2 << 20), "the limit", id="huge"),
     ],
 )
@@ -83,18 +139,35 @@ def test_what_only_running_it_would_tell(read, text, words):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("file", "text", "command", "engine"),
     [
-        "N = 8\nN ?= 16\nRULE",
-        "N = 16\nRULE\nN = 8",
-        "ifeq ($(GPU),)\nN = 8\nelse\nN = 16\nendif\nRULE",
-        "N = 8\n-include site.mk\nRULE",
-        "include site.mk\nN ?= 8\nRULE",
+        ("my tools/a.sh", f"{LINE} $F", "bash 'my tools/a.sh'", "m.engine"),
+        ("a.sh", f"{LINE}\ntrtexec --onnx=m.onnx", "bash a.sh", "m.engine"),
+        ("a.sh", f"cd $D\n{LINE} $F", "bash a.sh", "PATH/TO/m.engine"),
+        ("a.sh", "trtexec --onnx=$1 --saveEngine=$1.trt",
+         "bash a.sh ARGUMENTS", "PATH/TO/ENGINE.trt"),
+        ("a.sh", f"b() {{\n {LINE} $1\n}}\nb --best", "bash a.sh", "m.engine"),
+        ("build", f"#!/bin/sh\n{LINE} $F", "bash build", "m.engine"),
+        ("Makefile", f"all: x\nengine: x\n\t{LINE} $(F)", "make engine", "m.engine"),
+        ("t/a.mk", "m.plan: m.onnx\n\ttrtexec --onnx=$< --saveEngine=$@",
+         "make -C t -f a.mk m.plan --always-make", "t/m.plan"),
+        ("Dockerfile", f"RUN TOKEN=secret {LINE} $F", f'{LINE} "$F"', "m.engine"),
     ],
-)
-def test_what_only_make_would_tell(read, text):
-    with pytest.raises(UsageError, match=r"variable \$\(N\)"):
-        read("Makefile", text.replace("RULE", "all:\n\ttrtexec --onnx=m.onnx --shapes=x:$(N)"))
+)  # fmt: skip
+def test_the_error_shows_the_keys_to_write(read, file, text, command, engine):
+    with pytest.raises(UsageError) as raised:
+        read(file, text)
+    keys = "\n".join(line for line in str(raised.value).split("\n") if line.startswith("  "))
+    assert msgspec.toml.decode(keys) == {"command": command, "engine": engine}
+
+
+def test_a_second_line_is_allowed_once_it_is_another_models(read, tmp_path):
+    text = f"{LINE}\ntrtexec --onnx=onnx/m.onnx --saveEngine=small.engine"
+    table = 'models.small = {{ onnx = "onnx/m.onnx", script = "{}" }}'
+    (tmp_path / "pytest-trt.toml").write_text(table.format("b.sh"))
+    with pytest.raises(UsageError, match="in several ways"):
+        read("a.sh", text)
+    assert read("b.sh", text) == parse_flags(FLAGS)
 
 
 @pytest.mark.parametrize("written", ["models/v2/m.onnx", "/app/models/v2/m.onnx"])

@@ -3,153 +3,108 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
 from pathlib import Path
 
+from pytest_trt.cli.init.built import BuiltModels
+from pytest_trt.cli.init.checkout import Checkout, Paths
+from pytest_trt.cli.init.models import GENERIC, Found, Models, plain_name
+from pytest_trt.cli.init.proposals import Builders
 from pytest_trt.consumers.deepstream import parse as nvinfer_file
 from pytest_trt.consumers.deepstream.config import NvinferConfig
 from pytest_trt.consumers.source import MAX_MIB, ConfigError
-from pytest_trt.consumers.triton.names import FILE, PLAN
+from pytest_trt.consumers.triton.names import FILE
 from pytest_trt.consumers.triton.repository import ModelFolder
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.snapshot import DYNAMIC, POINTS
-from pytest_trt.facts.text import escaped, quote
-from pytest_trt.files.git import is_ignored
+from pytest_trt.facts.text import names
 from pytest_trt.files.headers import read_header
 from pytest_trt.files.labels import embedded_labels, read_labels
-from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.files.reading import read_bounded
-from pytest_trt.rules.contract.witness import shape_flag
-from pytest_trt.selection import scripts
-from pytest_trt.selection.sources import files_for
 from pytest_trt.selection.triton import model_folder
-from pytest_trt.settings.monorepo import Projects, walk
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import Project
-from pytest_trt.trtexec import Line, parse_words, without_secrets
+from pytest_trt.trtexec import Line
 from pytest_trt.wrappers import tensorrt_llm
 
-_GENERIC = re.compile(r"models?|onnx|weights|export|best|\d+", re.IGNORECASE)
-_NVINFER = re.compile(rb"^\s*(onnx-file|model-engine-file)\s*[=:]", re.MULTILINE)
-
-
-@dataclass
-class Found:
-    """A model, and the keys of its table. `engines` are those that are built from its file."""
-
-    name: str
-    file: Path
-    keys: dict[str, object]
-    line: Line = field(default_factory=Line)
-    engines: list[Path] = field(default_factory=list)
-
-    def builds(self, engine: Path) -> bool:
-        needed = 3 if model_folder(engine) else 1  # In a Triton model, all are model.plan.
-        return any(scripts.likeness(each, engine) >= needed for each in self.engines)
+_NVINFER = re.compile(rb"^[ \t]*(onnx-file|model-engine-file)\s*[=:]", re.MULTILINE)
+_OTHER_BACKEND = re.compile(
+    rb"""^[ \t]*(backend|platform) *: *["'](?!tensorrt(_plan)?["'])""", re.M
+)
+# What is said, once, about all the files of a kind that could not be placed.
+_LOOKALIKE = "Left out, since the content is no model: {}."
+_NO_MODEL = (
+    "Left out, since the model that the nvinfer config names is not here: {}.\n"
+    "Export that model, or write a table with its `onnx` and `deepstream`."
+)
+_SECOND_CONFIG = "Not checked, since the model has another nvinfer config: {}."
 
 
 class Inventory:
     """`left` says what was seen and could not be placed."""
 
     def __init__(self, project: Project) -> None:
-        self.models: list[Found] = []
-        self.left: list[str] = []
-        self._root, self._label = project.root, project.label
-        projects = Projects(project)
-        inside = walk(project.root, lambda folder: projects.nearest(folder) is project)
-        files = [folder / name for folder, names in inside for name in names]
-        files = [path for path in files if escaped(path) == str(path)]
-        engines = files_for("engine", files)
-        onnx = sorted(files_for("onnx", files) - engines)
-        served = {path.parent for path in files if path.name == FILE}
-        served |= {folder for path in (*onnx, *engines) if (folder := model_folder(path))}
+        self._root, self._label, self._settings = project.root, project.label, project.settings
+        self._checkout = checkout = Checkout(project)
+        self._models = models = Models(project)
+        builders = Builders(checkout)
+        self.left = builders.unread
+        self._unplaced = defaultdict(list, {_LOOKALIKE: checkout.lookalikes})
 
-        self._add_scripted(filter(scripts.is_script, files), onnx)
-        for path in onnx:  # In a Triton model, an ONNX file is ONNX Runtime's.
-            if model_folder(path) is None and all(path != each.file for each in self.models):
-                self._add(_plain_name(path), path, "onnx")
+        BuiltModels(project, models, checkout.onnx).add(builders.proposals())
+        for path in checkout.onnx:  # In a Triton model, an ONNX file is ONNX Runtime's.
+            if model_folder(path) is None and path not in models.by_file:
+                models.add(plain_name(path), path, "onnx")
+        served = {path.parent for path in checkout.files if path.name == FILE}
+        served.update(filter(None, map(model_folder, (*checkout.onnx, *checkout.engines))))
         for folder in sorted(served):
             self._add_triton(folder)
-        llms = {path.parent for path in engines if tensorrt_llm.read(path)}
-        for folder in sorted(llms):
-            self._add(folder.name, folder, "engine")
-        for path in sorted(path for path in engines if path.parent not in llms):
-            self._add_engine(path)
-        for path in filter(_may_be_for_nvinfer, files):
-            self._add_nvinfer(path)
-        for model in (each for each in self.models if each.file.name == "model.onnx"):
+        self._add_engines(checkout.engines)
+        files = Paths(models.by_file)
+        for path in filter(_may_be_for_nvinfer, checkout.files):
+            self._add_nvinfer(path, files)
+        for model in (each for each in models.all if each.file.name == "model.onnx"):
             folder = model.file.parent  # A Hugging Face model has its class names in its config.
             folder = folder.parent if folder.name == "onnx" else folder
             self._add_labels(model, folder / "config.json")
+        for text, paths in self._unplaced.items():
+            self.left += [text.format(names(map(self._label, paths), 3))] if paths else []
 
-    def _add(self, name: str, file: Path, key: str) -> Found:
-        taken = {each.name.casefold() for each in self.models}
-        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        free = next(each for each in names if each.casefold() not in taken)
-        self.models.append(Found(free, file, {key: self._label(file)}))
-        return self.models[-1]
+    @property
+    def new(self) -> list[Found]:
+        return [m for m in self._models.all if not m.is_configured and "command" not in m.keys]
 
-    def _add_scripted(self, paths: Iterable[Path], onnx: list[Path]) -> None:
-        builds: dict[tuple[Path, tuple[str, ...]], list[tuple[Path, scripts.Command]]] = {}
-        for script in paths:
-            try:
-                commands = list(scripts.Script(script).commands())
-            except UsageError as error:
-                self.left.append(str(error))
-                continue
-            if not commands and re.search(rb"(?m)^[^#\n]*trtexec.*--onnx", script.read_bytes()):
-                self.left.append(f"{self._label(script)} has a trtexec line that cannot be read.")
-            for command in commands:
-                if file := _meant(command.path("--onnx"), onnx, script.parent, self._root):
-                    builds.setdefault((file, command.build_words), []).append((script, command))
-                else:
-                    self.left.append(
-                        f"{self._label(script)}, line {command.line}, builds "
-                        f"{quote(str(command.path('--onnx')))}, which is not one file here. "
-                        "Export it, and run this command again."
-                    )
-        for (file, words), places in builds.items():
-            engines = [command.path("--saveEngine") for _, command in places]
-            alone = sum(other == file for other, _ in builds) == 1
-            by_engine = engines[0].name and (not alone or engines[0].name == PLAN)
-            model = self._add(_plain_name(engines[0] if by_engine else file), file, "onnx")
-            model.engines = engines
-            self._set_flags(model, places[0][0], words)
+    @property
+    def proposed(self) -> list[Found]:
+        """The models with a `command`, but for those whose table already follows their build."""
 
-    def _set_flags(self, model: Found, script: Path, words: tuple[str, ...]) -> None:
-        """Name the script, so that the gate follows it, unless it has other lines for the file."""
-        with contextlib.suppress(UsageError):  # The model's own check says what is wrong.
-            model.line = parse_words(words, self._root)
-        command = None
-        with contextlib.suppress(UsageError):
-            command = scripts.command_for(script, model.file, model.name)
-        if command and command.build_words == words:
-            model.keys["script"] = self._label(script)
-        else:
-            model.keys["build"] = shlex.join(map(without_secrets, words))
-            self.left.append(
-                f"{self._label(script)} builds {quote(model.file.name)} in several ways. The flags "
-                f"of {quote(model.name)} are a copy, and will not follow a change to the script."
-            )
+        def follows(model: Found) -> bool:
+            table = self._settings.models.get(model.name)
+            return model.is_configured and (table is None or bool(table.command))
+
+        return [
+            model for model in self._models.all if "command" in model.keys and not follows(model)
+        ]
 
     def _add_triton(self, folder: Path) -> None:
+        models = self._models
         try:
             layout = ModelFolder.read(folder, self._label(folder / FILE))
         except (ConfigError, UsageError) as error:
-            self.left.append(f"{error} Then run this command again.")
+            if not _has(folder / FILE, _OTHER_BACKEND):
+                self.left.append(f"{error} Then run this command again.")
             return
         if not layout.is_tensorrt:
             return
-        free = [each for each in self.models if "triton" not in each.keys]
-        built = (m for m in free if any(p.parent.parent.name == folder.name for p in m.engines))
-        model = next(built, None) or next((m for m in free if m.name == folder.name), None)
+        sources = (models.builder_into(folder), models.by_name.get(folder.name))
+        model = next((each for each in sources if each and "triton" not in each.keys), None)
         plans = layout.files() or [layout.file(max(layout.versions, default=1))]
-        model = model or self._add(folder.name, folder if layout.files() else plans[0], "engine")
-        model.engines += plans
+        if model is None:
+            model = models.add(folder.name, folder if layout.files() else plans[0], "engine")
+            model.is_configured |= any(map(models.owner, (folder, *plans)))
+        for plan in plans:
+            models.note_engine(model, plan)
         if (folder / FILE).is_file():
             model.keys["triton"] = self._label(folder / FILE)
         if request := _largest_batch(model.line, layout.document.config.max_batch_size):
@@ -159,50 +114,52 @@ class Inventory:
 
     def _add_labels(self, model: Found, path: Path) -> None:
         """Hold a label file to the snapshot, if the model has no names of its own."""
+        if self._checkout.ignores(path):
+            return
         with contextlib.suppress(OSError, ValueError):
             read_labels(path)
             if not (model.file.is_file() and embedded_labels(model.file, read_header(model.file))):
                 model.keys.setdefault("labels", self._label(path))
 
-    def _add_engine(self, path: Path) -> None:
-        built = (m for m in self.models if m.builds(path) or m.file in path.parents)
-        builder = next(built, None)
-        model = builder or self._source_of(path)
-        if (
-            model
-            and not builder
-            and model.keys.keys() <= {"onnx", "engine"}
-            and not is_ignored(path)
-        ):
+    def _add_engines(self, engines: list[Path]) -> None:
+        sources: dict[tuple[str, Path | None], list[Found]] = defaultdict(list)
+        for file, model in self._models.by_file.items():
+            if "onnx" in model.keys and file.suffix.lower() == ".onnx":
+                sources[file.stem.casefold(), file.parent].append(model)
+                if not GENERIC.fullmatch(file.stem):
+                    sources[file.stem.casefold(), None].append(model)
+        llms = {path.parent for path in engines if tensorrt_llm.read(path)}
+        for folder in sorted(llms):
+            self._models.add(folder.name, folder, "engine")
+        for path in (path for path in engines if path.parent not in llms):
+            # The source is the ONNX model whose name the engine has or starts with.
+            stems = [
+                path.name[: mark.start()].casefold() for mark in re.finditer("[-_.]", path.name)
+            ]
+            keys = ((stem, folder) for stem in reversed(stems) for folder in (path.parent, None))
+            best = next(filter(None, map(sources.get, keys)), [])
+            self._add_engine(path, best[0] if len(best) == 1 else None)
+
+    def _add_engine(self, path: Path, source: Found | None) -> None:
+        models = self._models
+        around = filter(None, map(models.by_file.get, path.parents))
+        builder = models.builder_of(path) or next(around, None)
+        model = builder or source
+        if model is None:
+            models.add(plain_name(path), path, "engine")
+        elif not builder and model.keys.keys() <= {"onnx", "engine"}:
             # Nothing says how this engine was built, so it is checked as it is.
             keys = {"engine": self._label(path), "onnx": model.keys["onnx"]}
-            if model.keys.keys() == {"onnx"}:
-                model.keys, model.engines = keys, [path]
-            else:
-                self._add(_plain_name(path), path, "engine").keys = keys
-        elif model is None:
-            self._add(_plain_name(path), path, "engine")
+            if "engine" in model.keys or (models.owner(path) is None and model.is_configured):
+                model = models.add(plain_name(path), path, "engine")
+            model.keys = keys
+            model.is_configured |= models.owner(path) is not None
+            models.note_engine(model, path)
         elif "onnx" in model.keys:
             option = shlex.quote(f"--trt-engine={model.name}={self._label(path)}")
             self.left.append(f"To check an engine that is already built, on a GPU, add {option}.")
 
-    def _source_of(self, engine: Path) -> Found | None:
-        """Return the ONNX model whose name an engine has or starts with, as m_fp16.engine does."""
-
-        def likeness(model: Found) -> tuple[int, bool]:
-            return len(model.file.stem), model.file.parent == engine.parent
-
-        named = [
-            model
-            for model in self.models
-            if "onnx" in model.keys and model.file.suffix.lower() == ".onnx"
-            if re.match(rf"{re.escape(model.file.stem)}[-_.]", engine.name, re.IGNORECASE)
-            if model.file.parent == engine.parent or not _GENERIC.fullmatch(model.file.stem)
-        ]
-        best = [model for model in named if likeness(model) == max(map(likeness, named))]
-        return best[0] if len({model.file for model in best}) == 1 else None
-
-    def _add_nvinfer(self, path: Path) -> None:
+    def _add_nvinfer(self, path: Path, files: Paths) -> None:
         label = self._label(path)
         try:
             config = NvinferConfig.from_properties(nvinfer_file.read(path, label))
@@ -210,44 +167,27 @@ class Inventory:
             if "is not an nvinfer config" not in str(error):
                 self.left.append(f"{error} Then run this command again.")
             return
-        files = [each.file for each in self.models]
-        meant = (_meant(Path(name), files, path.parent) for name in (config.onnx, config.engine))
-        file, engine = next(filter(None, meant), None), absolute(path.parent, config.engine)
-        model = next((m for m in self.models if m.file == file or m.builds(engine)), None)
-        if model is None and config.engine and not config.onnx and self._root in engine.parents:
-            model = self._add(_plain_name(engine), engine, "engine")
+        meant = (
+            files.meant(Path(name), path.parent) for name in (config.onnx, config.engine) if name
+        )
+        model = next((self._models.by_file[file] for file in meant if file), None)
+        model = model or self._models.builder_of(absolute(path.parent, config.engine))
         if model is None:
-            self.left.append(f"{label} is for a model that is not here.")
+            if self._models.owner(path) is None:
+                self._unplaced[_NO_MODEL].append(path)
         elif model.keys.setdefault("deepstream", label) != label:
-            self.left.append(f"{label} is not checked, since {quote(model.name)} has a config.")
+            self._unplaced[_SECOND_CONFIG].append(path)
         else:
-            if {"onnx", "deepstream"} == model.keys.keys() and (
-                flags := _as_nvinfer(model, config)
-            ):
-                model.keys["build"] = flags
             self._add_labels(model, absolute(path.parent, config.labels))
 
 
-def _plain_name(path: Path) -> str:
-    """Return the file's stem or, for one such as model.onnx, the nearest name that says more."""
-    parts = (path.stem, *(folder.name for folder in path.parents[:3]))
-    telling = (p for p in parts if re.fullmatch(r"\w[^$%\\]*", p) and not _GENERIC.fullmatch(p))
-    return next(filter(str.isprintable, telling), "model")
-
-
-def _meant(written: Path, files: list[Path], *starts: Path) -> Path | None:
-    """Return the one file that a path in a script or a config stands for."""
-    exact = (path for start in starts if (path := absolute(start, written)) in files)
-    best = max((scripts.likeness(written, file) for file in files), default=0)
-    alike = [file for file in dict.fromkeys(files) if scripts.likeness(written, file) == best > 0]
-    return next(exact, alike[0] if len(alike) == 1 else None)
-
-
 def _may_be_for_nvinfer(path: Path) -> bool:
-    if path.suffix.lower() not in (".txt", ".yml", ".yaml") or not path.is_file():
-        return False
+    return path.suffix.lower() in (".txt", ".yml", ".yaml") and _has(path, _NVINFER)
+
+
+def _has(path: Path, pattern: re.Pattern[bytes]) -> bool:
     try:
-        return bool(_NVINFER.search(read_bounded(path, MAX_MIB)))
+        return bool(pattern.search(read_bounded(path, MAX_MIB)))
     except OSError:
         return False
 
@@ -259,18 +199,3 @@ def _largest_batch(line: Line, batch: int) -> dict[str, list[int]]:
         if all("*" not in name and profile[name].contains(request[name]) for name in request):
             return request
     return {}
-
-
-def _as_nvinfer(model: Found, config: NvinferConfig) -> str:
-    """Return the shapes that nvinfer builds a model with, if the config tells them."""
-    try:
-        ((name, shape),) = read_graph(model.file).inputs.items()
-    except (OSError, ValueError):
-        return ""
-    if not shape or shape[0] != DYNAMIC:
-        return ""
-    sizes = config.dims if config.dims and not config.order else shape[1:]
-    if DYNAMIC in sizes:
-        return ""
-    batches = zip(POINTS, (1, config.batch, config.batch), strict=True)
-    return " ".join(shape_flag(point, name, [batch, *sizes]) for point, batch in batches)

@@ -1,5 +1,9 @@
 """`pytest-trt init`, and the gate that it leaves."""
 
+import cProfile
+import os
+import pstats
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,15 +13,15 @@ import pytest
 from support import zoo
 from support.graphs import DETECTORS
 from support.plans import ROOT, plan_bytes
+from support.shell import shell
 
 GATE = ("--trt", "--trt-gpu=optional")
 TOML = Path("pytest-trt.toml")
 CONFIG = 'platform: "tensorrt_plan"\nmax_batch_size: 4\n'
 SCRIPT = f"""#!/bin/bash
-REPO=serving
 trtexec --onnx=onnx/nms.onnx --saveEngine=build/nms.engine {DETECTORS["nms"].flags} &
-"$TENSORRT/bin/trtexec" --onnx=encoder/onnx/model.onnx --fp16 \\
-    --saveEngine="$REPO/text/1/model.plan" {zoo.BATCH}
+/usr/src/tensorrt/bin/trtexec --onnx=encoder/onnx/model.onnx --fp16 \\
+    --saveEngine="serving/text/1/model.plan" {zoo.BATCH}
 """
 IMAGE = "(float[N,3,8,8] x) => (float[N,3,8,8] y) { y = Relu(x) }"
 
@@ -91,19 +95,11 @@ def test_it_overwrites_nothing(repository, command):
 
 
 def test_it_names_what_only_the_user_can_supply(pytester, command, gate):
-    zoo.relu().save(Path("open.onnx")), zoo.relu().save(Path("varied.onnx"))
+    zoo.relu().save(Path("open.onnx"))
     write("built.engine", plan_bytes())
-    write(
-        "Makefile", "all:\n\ttrtexec --onnx=varied.onnx --shapes=x:$(N)x3\n\ttrtexec --onnx=no.onnx"
-    )
     steps = "\n".join(command("init").data["next"])
-    for words in (
-        "gives no shapes for x",
-        "variable $(N)",
-        "builds no.onnx",
-        "Where there is a GPU",
-    ):
-        assert words in steps
+    assert "gives no shapes for x" in steps
+    assert "Where there is a GPU and the file, run: pytest --trt --trt-only" in steps
     assert gate(*GATE).status != 0
     write(TOML, TOML.read_text().replace('"open.onnx"', f'"open.onnx"\nbuild = "{zoo.BATCH}"'))
     assert command("init").data["written"] == ["trt-snapshots/open.json"]
@@ -139,10 +135,12 @@ def test_an_nvinfer_config_gives_the_batch(pytester, command, gate):
     )
     write("ds/classes.txt", "cat\ndog")
     write("ds/app.txt", "[primary-gie]\nmodel-engine-file=a.engine\nconfig-file=pgie.txt\n")
-    assert len(command("init").data["written"]) == 3
-    assert models()["Détecteur 1"]["build"].endswith("--maxShapes=x:4x3x8x8")
+    written = command("init").data["written"]
+    assert list(models()["Détecteur 1"]) == ["onnx", "deepstream", "labels"]
+    assert len(written) == 3
     verdict = gate(*GATE)
     assert (verdict.status, verdict.rules()) == (0, [])
+    assert verdict.data["models"][0]["bindings"]["tensors"][0]["shape"] == [-1, 3, 8, 8]
     assert "mes modèles/Détecteur 1.onnx::deepstream" in verdict.ids("passed")
     write("ds/classes.txt", "dog\ncat")
     assert gate(*GATE).errors == ["labels-changed"]
@@ -176,13 +174,131 @@ def test_an_engine_is_paired_with_the_model_that_it_is_named_after(pytester, com
     }
 
 
-def test_it_says_when_it_does_not_follow_a_script(pytester, command):
-    zoo.relu().save(Path("m.onnx"))
-    write("a.sh", "trtexec --onnx=m.onnx --shapes=x:1x3\ntrtexec --onnx=m.onnx --shapes=x:8x3")
-    write("b.sh", 'eval "trtexec --onnx=m.onnx"')
-    steps = str(command("init", "--dry-run").data["next"])
-    assert "are a copy" in steps
-    assert "b.sh has a trtexec line that cannot be read" in steps
+def test_the_hint_for_shapes_can_be_pasted(pytester, command):
+    text = "(float[N,S] ids, float[1] gain, float[N,S,2] mask) => (float[N,S] y, float[N,S,2] z)"
+    zoo.Spec(text + " { y = Mul(ids, gain) z = Relu(mask) }").save(Path("m.onnx"))
+    (key,) = re.findall(r"build = .*", "\n".join(command("init").data["next"]))
+    assert key == 'build = "--minShapes=ids:1x32,mask:1x32x2 --maxShapes=ids:4x256,mask:4x256x2"'
+    write(TOML, f"{TOML.read_text()}{key}")
+    assert command("init").data["written"] == ["trt-snapshots/m.json"]
+
+
+def test_the_command_that_it_suggests_collects_no_other_test(pytester, command):
+    zoo.HEALTHY["static"].save(Path("m.onnx")), write("test_train.py", "import not_installed")
+    (line,) = (step for step in command("init").data["next"] if step.startswith("Run: "))
+    assert " passed" in shell(line.removeprefix("Run: "), pytester.path)
+
+
+def test_it_leaves_out_what_git_ignores(pytester, command, git):
+    git("init"), write(".gitignore", "runs/\n*.engine\nlocal*\n")
+    for name in ("m", "local", "runs/1/best", "runs/m"):
+        zoo.HEALTHY["static"].save(Path(f"{name}.onnx"))
+    write("other.engine", plan_bytes()), write("runs/t/config.pbtxt", CONFIG)
+    write("local.sh", "trtexec --onnx=m.onnx --fp16"), write("local.txt", "cat\ndog")
+    write("pgie.txt", "[property]\nonnx-file=m.onnx\nlabelfile-path=local.txt")
+    write("build.sh", "trtexec --onnx=runs/m.onnx --saveEngine=runs/big.engine")
+    data = command("init", "--dry-run").data
+    assert data["models"] == {"m": {"onnx": "m.onnx", "deepstream": "pgie.txt"}}
+    assert data["proposed"] == {"big": {"command": "bash build.sh", "engine": "runs/big.engine"}}
+    git("add", "--force", "local.onnx")
+    assert "local" in command("init", "--dry-run").data["models"]
+
+
+def test_it_leaves_out_what_is_no_model(pytester, command):
+    write("infra/prod.plan", b"PK\x03\x04 terraform"), write("theme.engine", "<?php")
+    write("empty.onnx", ""), write("web/index.ts", ""), write("page.html.ep", "% layout")
+    write("serving/llm/config.pbtxt", 'backend: "python"\nmax_batch_size: ${size}')
+    write("large.onnx", "version https://git-lfs.github.com/spec/v1\n")
+    Path("gone.onnx").symlink_to("nowhere")
+    data = command("init", "--dry-run").data
+    assert data["models"] == {"large": {"onnx": "large.onnx"}}
+    assert "Left out, since the content is no model: empty.onnx, theme.engine." in data["next"]
+    assert "config.pbtxt" not in str(data["next"])
+
+
+def test_an_nvinfer_config_alone_is_no_model(pytester, command):
+    for name in "abcde":
+        write(f"{name}.txt", f"[property]\nmodel-engine-file={name}_b1_gpu0_fp32.engine")
+    verdict = command("init", text=True)
+    assert verdict.status == 2
+    assert "is not here: a.txt, b.txt, c.txt and 2 more." in verdict.output
+    assert not TOML.exists()
+
+
+@pytest.mark.parametrize("name", ["det", "DET"])
+def test_a_new_file_with_a_configured_models_name(pytester, command, gate, name):
+    zoo.HEALTHY["static"].save(Path("a/det.onnx")), zoo.HEALTHY["static"].save(Path("b/det.onnx"))
+    write(TOML, f'[models.{name}]\nonnx = "b/det.onnx"\n')
+    data = command("init").data
+    assert data["models"] == {"a-det": {"onnx": "a/det.onnx"}}
+    write(TOML, TOML.read_text() + data["next"][0].partition("\n")[2])
+    assert command("init").data["written"] == ["trt-snapshots/a-det.json"]
+    assert gate(*GATE).status == 0
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "det = {}",
+        'det.engine = "not/built.engine"',
+        'other = { engine = "not/built.engine", onnx = "det.onnx" }',
+        'other = { engine = "not/built.engine", reference = "det.onnx" }',
+        'other.onnx = "*.onnx"',
+    ],
+)
+def test_a_file_that_a_table_has_is_not_new(pytester, command, table):
+    zoo.HEALTHY["static"].save(Path("det.onnx")), write(TOML, f"[models]\n{table}")
+    assert command("init", "--dry-run").data["models"] == {}
+
+
+def test_its_work_is_linear_in_the_number_of_models(pytester, command, monkeypatch):
+    def calls(number):
+        monkeypatch.chdir(pytester.mkdir(str(number)))
+        lines = []
+        for name in (f"m{index}" for index in range(number)):
+            write(f"{name}/model.onnx", model), write(f"plain/{name}.onnx", model)
+            write(f"out/{name}_fp16.engine", plan_bytes()), write(f"r/{name}/config.pbtxt", CONFIG)
+            write(f"{name}/pgie.txt", "[property]\nonnx-file=model.onnx")
+            lines.append(f"trtexec --onnx={name}/model.onnx --saveEngine=r/{name}/1/model.plan")
+        write("build.sh", "\n".join(lines))
+        with cProfile.Profile() as profile:
+            assert len(command("init", "--dry-run").data["models"]) == 2 * number
+        return pstats.Stats(profile).total_calls
+
+    model = zoo.HEALTHY["static"].save(Path("m.onnx")).read_bytes()
+    calls(1)  # The imports.
+    assert calls(160) < 8.5 * calls(20)
+
+
+def test_the_repository_is_not_searched_again_for_each_snapshot(pytester, command, monkeypatch):
+    for name in "abc":
+        zoo.HEALTHY["static"].save(Path(f"{name}.onnx"))
+    walks, walk = [], os.walk
+    monkeypatch.setattr(os, "walk", lambda top, **more: walks.append(top) or walk(top, **more))
+    assert len(command("init").data["written"]) == 5
+    assert walks.count(pytester.path) == 1
+
+
+@pytest.mark.parametrize("file", [".gitlab-ci.yml", "Jenkinsfile", ".circleci/config.yml"])
+def test_beside_another_ci_system_it_writes_no_workflow(pytester, command, file):
+    zoo.HEALTHY["static"].save(Path("m.onnx")), write(file, "")
+    data = command("init").data
+    assert not Path(".github").exists()
+    (step,) = (step for step in data["next"] if file in step)
+    write(file, step)
+    assert file not in str(command("init").data["next"])
+
+
+def test_the_lines_for_another_ci_system_gate_a_change(pytester, command, git, monkeypatch):
+    git("init", "-b", "main"), git("remote", "add", "origin", "."), write(".gitlab-ci.yml", "")
+    zoo.relu().save(Path("my app/m.onnx")), monkeypatch.chdir("my app")
+    write("build.sh", "trtexec --onnx=m.onnx --minShapes=x:1x3 --maxShapes=x:8x3")
+    (step,) = (step for step in command("init").data["next"] if ".gitlab-ci.yml" in step)
+    job = "\n".join(step.split("\n")[2:])  # What follows the install.
+    git.commit(), shell(job, pytester.path)
+    write("build.sh", "trtexec --onnx=m.onnx --minShapes=x:1x3 --maxShapes=x:4x3")
+    shell("pytest --trt --trt-gpu=optional --trt-update", Path.cwd())
+    assert "profile-narrowed" in shell(job, pytester.path, 1)
 
 
 def test_with_no_model_nothing_is_written(pytester, command):
