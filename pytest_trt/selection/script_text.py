@@ -17,6 +17,7 @@ from pytest_trt.trtexec.words import CONTINUATION, split_commands
 
 Kind = Literal["shell", "make", "docker", "windows", "document"]
 
+MAX_LINE = 1 << 16
 _SUFFIXES: dict[str, Kind] = {
     **dict.fromkeys((".sh", ".bash"), "shell"),
     **dict.fromkeys((".bat", ".cmd", ".ps1"), "windows"),
@@ -71,7 +72,10 @@ def lines_of(path: Path, kind: Kind | None, text: str) -> dict[int, str]:
         text = "\n".join(_code_of(text))
     lines, number = {}, 1
     for written in _LINE.findall(text):
-        line = re.sub(rf"{CONTINUATION}|(?<!\S)#.*\n|\n", " ", written)
+        is_data = len(written) > MAX_LINE  # Such as a picture in a README.
+        if is_data and re.search("(?i)trtexec|polygraphy|--onnx=", written):
+            raise UsageError(f"{path}, line {number}, is over {MAX_LINE:,} characters, the limit.")
+        line = "" if is_data else re.sub(rf"{CONTINUATION}|(?<!\S)#.*\n|\n", " ", written)
         if not _COMMENT.match(line):
             if "trtexec" in line.lower() and (cut := _CUT_OFF.search(written)):
                 at = number + written.count("\n", 0, cut.start())

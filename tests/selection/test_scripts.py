@@ -60,6 +60,7 @@ def test_literal_lines_as_people_write_them(read, file, text):
         "trtexec --onnx=$D/other.onnx --shapes=x:$N",
         "trtexec --onnx=${NAME}_seg.onnx",
         "trtexec --loadEngine=$ENGINE",
+        pytest.param("A" * 900_000, id="data"),
         "command -v trtexec $QUIET || ln -s /usr/src/tensorrt/bin/trtexec $BIN",
         'if true; then echo "trtexec --onnx=$M"; fi',
         'die "trtexec has failed for $NAME"',
@@ -131,6 +132,7 @@ def test_a_dead_line_is_not_taken_for_the_live_one(read, live, words):
         ('RUN="trtexec --onnx=m.onnx"\n$RUN --fp16', "line 1, has trtexec in a string"),
         ("trtexec --onnx=other.onnx", "no trtexec line whose --onnx is m.onnx"),
         pytest.param(" " * (2 << 20), "the limit", id="huge"),
+        pytest.param(f"{LINE} {'x' * 70_000}", "line 1, is over 65,536 characters", id="long"),
     ],
 )
 def test_what_only_running_it_would_tell(read, text, words):
