@@ -13,7 +13,7 @@ from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection import scripts
 from pytest_trt.selection.models import Model
-from pytest_trt.selection.script_builds import Build
+from pytest_trt.selection.script_builds import BuildCall
 from pytest_trt.selection.triton import configured_folder
 from pytest_trt.settings.options import absolute
 
@@ -41,7 +41,7 @@ def judge_destination(model: Model) -> list[Finding]:
     return [replace(finding, file=label, line=line) for finding in findings]
 
 
-def _other_lines(script: scripts.Script, own: Build) -> Iterator[str]:
+def _other_lines(script: scripts.Script, own: BuildCall) -> Iterator[str]:
     target, source = own.engine, own.onnx
     for other in script.builds:
         built = other.onnx

@@ -25,7 +25,7 @@ _FUNCTION = re.compile(r"(?m)^(?:function +[\w-]+|[\w-]+ *\(\))(?:.*; *\}|[\s\S]
 
 
 @dataclass(frozen=True)
-class Build:
+class BuildCall:
     """`doubt` says why the words do not tell the flags. It is empty for a literal trtexec line."""
 
     call: Call
@@ -58,7 +58,7 @@ def from_program(words: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(itertools.dropwhile(_BEFORE_A_PROGRAM.fullmatch, words))
 
 
-def build_of(call: Call) -> Build | None:
+def build_of(call: Call) -> BuildCall | None:
     """Return the call as a build, if it may be one."""
     if (arguments := arguments_of_trtexec(list(call.words))) is not None:
         return _of_trtexec(call, call.words[-len(arguments) - 1 :])
@@ -70,11 +70,11 @@ def build_of(call: Call) -> Build | None:
     if not onnx.name or words[0].startswith("-"):
         return None
     if engine.name or (not is_literal(words[0]) and words[1:] and words[1].startswith("--")):
-        return Build(call, words, onnx, engine, _variable_in(words) or "does not call trtexec")
+        return BuildCall(call, words, onnx, engine, _variable_in(words) or "does not call trtexec")
     return None
 
 
-def _of_trtexec(call: Call, words: tuple[str, ...]) -> Build | None:
+def _of_trtexec(call: Call, words: tuple[str, ...]) -> BuildCall | None:
     onnx = _value(words, "--onnx")
     doubt = _variable_in(words) or ("has trtexec in a string" if call.is_text else "")
     may_get_one = doubt and any(word.startswith("-") or not is_literal(word) for word in words[1:2])
@@ -82,10 +82,10 @@ def _of_trtexec(call: Call, words: tuple[str, ...]) -> Build | None:
         return None
     if "*" in str(onnx):
         doubt = doubt or "has a wildcard in --onnx"
-    return Build(call, ("trtexec", *words[1:]), onnx, _value(words, "--saveEngine"), doubt)
+    return BuildCall(call, ("trtexec", *words[1:]), onnx, _value(words, "--saveEngine"), doubt)
 
 
-def _of_polygraphy(call: Call, words: tuple[str, ...]) -> Build | None:
+def _of_polygraphy(call: Call, words: tuple[str, ...]) -> BuildCall | None:
     split = [part for word in words for part in re.split(r"(?<=[a-z])=", word, maxsplit=1)]
     after = dict(itertools.pairwise(split))
     engine = None
@@ -97,7 +97,7 @@ def _of_polygraphy(call: Call, words: tuple[str, ...]) -> Build | None:
     if engine is None:
         return None
     onnx = next((word for word in words if word.lower().endswith(".onnx")), "")
-    return Build(call, words, as_path(onnx), as_path(engine), "builds with Polygraphy")
+    return BuildCall(call, words, as_path(onnx), as_path(engine), "builds with Polygraphy")
 
 
 def _variable_in(words: tuple[str, ...]) -> str:
@@ -132,12 +132,12 @@ def make_command(makefile: Path, target: str) -> str:
     return shlex.join(words + ["--always-make"] * target.lower().endswith(PLAN_SUFFIXES))
 
 
-def copied_command(build: Build) -> str:
+def copied_command(build: BuildCall) -> str:
     words = map(without_secrets, build.words) if build.words[0] == "trtexec" else build.words
     return " ".join(shlex.quote(word) if is_literal(word) else f'"{word}"' for word in words)
 
 
-def engine_key(build: Build, folder: Path, root: Path) -> str:
+def engine_key(build: BuildCall, folder: Path, root: Path) -> str:
     """Return the file that a build writes, if it starts in `folder`."""
     engine, after_cd = build.engine, build.call.after_cd
     if str(engine) == "$@" and "%" not in build.call.target:

@@ -15,7 +15,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import names, quote, toml_string
 from pytest_trt.files.reading import read_text
 from pytest_trt.selection import script_builds
-from pytest_trt.selection.script_builds import Build, is_literal, literal_end
+from pytest_trt.selection.script_builds import BuildCall, is_literal, literal_end
 from pytest_trt.selection.script_text import Call, calls_of, kind_of, lines_of
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import load_project
@@ -35,23 +35,23 @@ class Script:
         self.calls = list(calls_of(self.lines, self.kind))
         self.builds = list(filter(None, map(script_builds.build_of, self.calls)))
         self._unnamed = list(self._wrappers())  # Those whose ONNX file has no literal name.
-        self._ending_in: dict[tuple[str, ...], list[Build]] = defaultdict(list)
-        self._known_as: dict[tuple[str, ...], list[Build]] = defaultdict(list)
+        self._ending_in: dict[tuple[str, ...], list[BuildCall]] = defaultdict(list)
+        self._known_as: dict[tuple[str, ...], list[BuildCall]] = defaultdict(list)
         for build in self.builds:
             known = _known_end(build.onnx)
             (self._known_as[known] if known else self._unnamed).append(build)
             for end in endings(build.onnx) if known else ():
                 self._ending_in[end].append(build)
 
-    def _wrappers(self) -> Iterator[Build]:
+    def _wrappers(self) -> Iterator[BuildCall]:
         for number, line in self.lines.items():
             if wrapper := _WRAPPER.match(line):
                 call = re.compile(rf"(?<![\w/-]){wrapper[1] or wrapper[2]} .*--onnx=")
                 if any(map(call.search, self.lines.values())):
                     doubt = "has a function or an alias that stands in for trtexec"
-                    yield Build(Call(number, ()), ("trtexec",), Path(), Path(), doubt)
+                    yield BuildCall(Call(number, ()), ("trtexec",), Path(), Path(), doubt)
 
-    def builds_of(self, onnx: Path, root: Path) -> list[Build]:
+    def builds_of(self, onnx: Path, root: Path) -> list[BuildCall]:
         """Return every line that could build this file, the likeliest first."""
         ends = endings(onnx)
         likeliest = next(filter(None, map(self._ending_in.get, ends)), [])
@@ -64,7 +64,7 @@ class Script:
         unnamed = (b for b in self._unnamed if onnx.name.endswith(literal_end(b.onnx.name)))
         return [*named, *unnamed]
 
-    def build_for(self, onnx: Path, model: str, root: Path) -> Build:
+    def build_for(self, onnx: Path, model: str, root: Path) -> BuildCall:
         """Return the model's line, or raise if only running the script would tell it."""
         found = self.builds_of(onnx, root)
         if len({build.flags for build in found}) > 1:  # Those of other models are checked as such.
@@ -83,7 +83,7 @@ class Script:
             problem = f"{self.path} has no trtexec line whose --onnx is {quote(onnx.name)}."
         raise UsageError(f"{problem}\n{self._instead(found, root)}")
 
-    def command_key(self, build: Build, start: Path) -> str:
+    def command_key(self, build: BuildCall, start: Path) -> str:
         """Return what runs a build from `start`: this script, a Make target, or else its words."""
         path = Path(os.path.relpath(self.path, start))
         if self.kind == "shell":
@@ -96,9 +96,9 @@ class Script:
         models = load_project(root).settings.models.items()
         return {n for n, each in models if each.script and absolute(root, each.script) == self.path}
 
-    def _instead(self, found: list[Build], root: Path) -> str:
+    def _instead(self, found: list[BuildCall], root: Path) -> str:
         runnable = self.kind in ("shell", "make")
-        unknown = Build(Call(0, ()), ("trtexec", script_builds.ARGUMENTS), Path(), Path(), "")
+        unknown = BuildCall(Call(0, ()), ("trtexec", script_builds.ARGUMENTS), Path(), Path(), "")
         build = next((each for each in found if each.engine.name), found[0] if found else unknown)
         command = self.command_key(build, root)
         folder = self.path.parent if self.kind == "make" else root

@@ -18,7 +18,7 @@ from pytest_trt.cli.init.programs import Program, find_programs
 from pytest_trt.consumers.triton.names import PLAN_SUFFIXES
 from pytest_trt.facts.base import UsageError
 from pytest_trt.selection import script_builds, scripts
-from pytest_trt.selection.script_builds import Build, as_path, from_program, is_literal
+from pytest_trt.selection.script_builds import BuildCall, as_path, from_program, is_literal
 from pytest_trt.selection.script_text import Call, kind_of
 from pytest_trt.selection.scripts import Script
 from pytest_trt.settings.options import absolute
@@ -32,7 +32,7 @@ _TEST = re.compile(r"(?:^|/)(?:tests?/|test_[^/]*$|conftest\.py$)|_test\.py$")
 @dataclass(frozen=True)
 class Proposal:
     file: Path  # Where the build stands.
-    build: Build
+    build: BuildCall
     command: str
     folder: Path  # Where the build's paths start.
     program: Path | None = None  # The script or the Python file that does the work.
@@ -104,7 +104,7 @@ class Builders:
             name = program.function.partition("(")[0]
             words = ("python", "-c", f"from {module} import {name}; {program.function}")
         onnx, engines = as_path(program.onnx), map(as_path, program.engines or ("",))
-        own = [Build(Call(0, words), words, onnx, engine, "") for engine in engines]
+        own = [BuildCall(Call(0, words), words, onnx, engine, "") for engine in engines]
         callers = self._callers.get(program.path, [])
         if not callers:
             command = shlex.join(words)
@@ -141,10 +141,10 @@ class Builders:
             for suffixes in (".onnx", PLAN_SUFFIXES)
         )
         engine = Path("$@") if script.kind == "make" and "$@" in values else engine
-        proposal = self._proposal(script, Build(call, words, onnx, engine, ""), folder)
+        proposal = self._proposal(script, BuildCall(call, words, onnx, engine, ""), folder)
         return replace(proposal, program=program)
 
-    def _proposal(self, script: Script, build: Build, folder: Path) -> Proposal:
+    def _proposal(self, script: Script, build: BuildCall, folder: Path) -> Proposal:
         start = self._root if script.kind == "make" or build.call.after_cd else folder
         if script.kind not in ("shell", "make"):  # The command has none of the file's own `cd`.
             start, build = folder, replace(build, call=replace(build.call, after_cd=False))
@@ -160,7 +160,7 @@ def _tells_more(caller: Proposal) -> bool:
     return script_builds.ARGUMENTS not in caller.command
 
 
-def _filled(build: Build, other: Build) -> Build:
+def _filled(build: BuildCall, other: BuildCall) -> BuildCall:
     """Return a build with the other one's files, where it does not name its own."""
 
     def better(own: Path, others: Path) -> Path:
@@ -170,7 +170,7 @@ def _filled(build: Build, other: Build) -> Build:
     return replace(build, onnx=onnx, engine=engine)
 
 
-def _with_defaults(caller: Proposal, own: list[Build]) -> list[Proposal]:
+def _with_defaults(caller: Proposal, own: list[BuildCall]) -> list[Proposal]:
     """Return a call with the files that its program names, unless an argument may name others."""
     if not all(map(is_literal, caller.build.words[1:])):
         return [caller]
