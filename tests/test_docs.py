@@ -78,7 +78,9 @@ class Reader:
         self._settings = merged(self._settings, table.get("tool", {}).get("pytest-trt", table))
         lines = (f"{key} = {as_toml(value)}\n" for key, value in self._settings.items())
         (self._folder / "pytest-trt.toml").write_text("".join(lines))
-        can_update = self._gpu or all("onnx" in m for m in self._settings["models"].values())
+        can_update = self._gpu or all(
+            {"onnx", "command"} & model.keys() for model in self._settings["models"].values()
+        )
         optional = "" if self._gpu else "--trt-gpu=optional"
         self.sh(f"pytest --trt {optional} {'--trt-update' if can_update else ''}")
         if (self._folder / ".git").exists():
@@ -120,7 +122,8 @@ def test_a_page_works_as_it_is_written(pytester, git, page, gpu):
         plan = folder / "detector.engine"
         DETECTOR.build(plan) if gpu else stand_in(plan, "relu")
         (spec := DETECTOR if gpu else zoo.HEALTHY["relu"]).save(folder / "detector.onnx")
-        (folder / "build.sh").write_text(f"trtexec --onnx=detector.onnx {spec.flags}")
+        line = f"trtexec --onnx=detector.onnx --saveEngine=detector.engine {spec.flags}"
+        (folder / "export.py").write_text(f"import os\nos.system({line!r})")
         (folder / "tracker.onnx").unlink()
     if page == "shipping.md":
         plan = (

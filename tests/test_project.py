@@ -74,8 +74,9 @@ def test_no_two_types_have_one_name():
             name = getattr(target, "id", None) or getattr(target, "name", "")
             yield from re.findall(r"^[A-Z][a-z]\w*", name)
 
-    # api.py repeats TensorRT's own names.
-    counts = Counter(name for path in SOURCES if path.name != "api.py" for name in names(path))
+    # These repeat TensorRT's own names.
+    own = (path for path in SOURCES if path.name != "api.py" and path.parent.name != "stand_in")
+    counts = Counter(name for path in own for name in names(path))
     assert len(counts) > 100
     assert [name for name, times in counts.items() if times > 1] == []
 

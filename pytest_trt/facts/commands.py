@@ -44,6 +44,7 @@ class CommandRun(Record, frozen=True, kw_only=True):
     output: tuple[str, ...]  # Its last lines.
     stood_in_for: str | None  # The version of TensorRT, if there was no GPU.
     engines: dict[str, tuple[WrittenEngine, ...]]
+    other_plans: tuple[str, ...] = ()  # What it wrote instead, if an engine is missing.
     names: dict[str, tuple[str, int]] = field(default_factory=dict)  # With their file and line.
     ill_equipped: str | None = None  # A Python that lacks what the stand-in needs.
     faults: tuple[str, ...] = ()  # Of the recorder.

@@ -62,6 +62,7 @@ class BuildCommand:
                     )
                     for pattern in self.engines
                 }
+                others = () if all(written.values()) else self._newer_than(journal.folder / "bash")
             names = reversed(journal.notes("name"))
             return CommandRun(
                 status=status,
@@ -69,6 +70,7 @@ class BuildCommand:
                 output=_last_lines(journal),
                 stood_in_for=self.stands_in_for,
                 engines=written,
+                other_plans=others,
                 names={note["name"]: (note["file"], note["line"]) for note in names},
                 ill_equipped=next((note["python"] for note in journal.notes("lacking")), None),
                 faults=tuple(note["error"] for note in journal.notes("fault")),
@@ -81,6 +83,11 @@ class BuildCommand:
         names = glob.glob(pattern, root_dir=self.root, recursive=True) if is_glob else [pattern]
         paths = (absolute(self.root, name) for name in sorted(names))
         return list(dict.fromkeys(path.resolve() if path.is_symlink() else path for path in paths))
+
+    def _newer_than(self, mark: Path) -> tuple[str, ...]:
+        since = mark.stat().st_mtime_ns
+        plans = (path for path in plans_below(self.root) if path.lstat().st_mtime_ns >= since)
+        return tuple(sorted(str(path.relative_to(self.root)) for path in plans))
 
     def _protect(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

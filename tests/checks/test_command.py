@@ -55,6 +55,10 @@ class TestWithNoGpu:
         team.configure("test -f m.engine || python build.py")
         assert team.run().errors == ["engine-not-written"]
 
+    def test_the_engine_that_was_written_instead_is_named(self, team):
+        team.configure("python build.py", engine="PATH/TO/ENGINE")
+        assert team.run().finding("engine-not-written")["message"].endswith("It wrote m.engine.")
+
     def test_a_glob_finds_an_engine_whose_name_the_script_chooses(self, team):
         team.configure(TRTEXEC.replace("m.engine", "m-$$.engine"), engine="m-*.engine")
         assert tensors(team.update(), "shape") == {"x": [-1, 4], "y": [-1, 4]}
@@ -121,11 +125,12 @@ class TestAgainstARef:
 
         return release
 
-    def test_going_from_script_to_command_passes(self, team, release):
+    @pytest.mark.parametrize("kept", ["", 'onnx = "m.onnx"'])
+    def test_going_from_script_to_command_passes(self, team, release, kept):
         team.write("build.sh", f"{TRTEXEC} --fp16")
         team.write("pytest-trt.toml", '[models.m]\nonnx = "m.onnx"\nscript = "build.sh"')
         release()
-        team.configure("bash build.sh")
+        team.configure("bash build.sh", kept)
         assert team.run("--trt-against=HEAD").errors == []
 
     def test_going_from_copied_flags_to_command_passes(self, team, release):

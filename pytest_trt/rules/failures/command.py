@@ -66,6 +66,7 @@ def judge_run(run: CommandRun, pattern: str, has_target: bool) -> Finding | None
         return _failed(run, has_target)
     if not written:
         message = f"The command ended well, and did not write {quote(pattern)}."
+        message += f"\nIt wrote {names(run.other_plans)}." if run.other_plans else ""
         return RULES["engine-not-written"].finding(message, log=run.output)
     if len(written) > 1:
         files = names(each.path.rpartition("/")[2] for each in written)
