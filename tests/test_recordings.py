@@ -1,6 +1,7 @@
 """The recordings of real GPUs: what tells two questions apart, a missing answer, and pruning."""
 
 import json
+import lzma
 import zlib
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def test_the_weights_are_those_of_the_recorded_engines(shape, seed, checksum):
 def suite(pytester):
     """Run one test file as the whole suite, on a small recording of its own."""
     recorded = {"a": {"load": [1], "header": [2]}, "b": {"load": [3]}, "c": {"load": [4]}}
-    (pytester.mkdir("recorded") / f"{RTX}.json").write_text(json.dumps(recorded))
+    data = lzma.compress(json.dumps(recorded).encode())
+    (pytester.mkdir("recorded") / f"{RTX}.json.xz").write_bytes(data)
     pytester.makeini("[pytest]\ntestpaths = test_it.py")
     pytester.makeconftest("""
         import pathlib
@@ -68,7 +70,7 @@ def suite(pytester):
 
 
 def kept(pytester):
-    recorded = json.loads((pytester.path / f"recorded/{RTX}.json").read_text())
+    recorded = json.loads(lzma.decompress((pytester.path / f"recorded/{RTX}.json.xz").read_bytes()))
     return {model: list(asked) for model, asked in recorded.items()}
 
 

@@ -184,7 +184,7 @@ class ModelReport(Record, frozen=True):
     device: Device | None = None
     bindings: BindingReport | None = None
     builder_config: BuilderConfig | None = None
-    command: CommandReport | None = None
+    command: CommandReport | UnsetType = UNSET
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
 
     @property

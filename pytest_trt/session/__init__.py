@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import TacticsError
@@ -295,7 +296,7 @@ class ModelSession(ModelFiles):
             device=environment.device,
             bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
-            command=made.report() if (made := self._made.known) else None,
+            command=made.report() if (made := self._made.known) else UNSET,
         )
 
     def stop_worker(self) -> None:

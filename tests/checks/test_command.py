@@ -147,9 +147,11 @@ class TestAgainstARef:
         team.write("pytest-trt.toml", f"[models.m]\n{keys}")
         assert "command: python build.py -> none" in team.run("--trt-against=HEAD").output
 
-    def test_turning_the_reference_off_weakens_the_gate(self, team, release):
+    @pytest.mark.parametrize("keys", ['onnx = "m.onnx"\nreference = false', ""])
+    def test_dropping_the_reference_weakens_the_gate(self, team, release, keys):
+        team.configure("python build.py", 'onnx = "m.onnx"')
         release()
-        team.configure("python build.py", "reference = false")
+        team.configure("python build.py", keys)
         assert team.run("--trt-against=HEAD").errors == ["gate-weakened"]
 
     def test_an_update_does_not_approve_a_break(self, team, release):

@@ -114,7 +114,7 @@ def test_what_releases_py_assumes(listing):
     has, release = LISTINGS[listing], release_of(listing)
     eight, engine = isinstance(release, releases.Release8), has["ICudaEngine"]
     assert set(has["DataType"]) <= set(NUMPY_NAMES)
-    assert has["TensorLocation"] == ["DEVICE", "HOST"]
+    assert list(has["TensorLocation"]) == ["DEVICE", "HOST"]
     assert eight or {"get_tensor_profile_values", "get_tensor_format_desc"} <= set(engine)
     assert eight or "all_creators" in has["IPluginRegistry"]
     assert not eight or has["IExecutionContext"]["active_optimization_profile"] == "rw"

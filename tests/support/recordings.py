@@ -1,6 +1,6 @@
 """What the worker answered on a real GPU, as tests/recorded/ holds it.
 
-There is one file for each TensorRT. It has each model's questions in words, and on the same line
+There is one compressed file for each TensorRT. It has each model's questions in words, and on the same line
 the answers in the order in which they came. The last answer stands for all later ones.
 A question names every array that is sent with it, so other inputs get no answer.
 """
@@ -8,6 +8,7 @@ A question names every array that is sent with it, so other inputs get no answer
 import difflib
 import functools
 import json
+import lzma
 import math
 import os
 import zlib
@@ -158,8 +159,8 @@ def _array(dtype, shape, data):
 
 @functools.cache
 def read(recording):
-    path = FOLDER / f"{recording}.json"
-    return json.loads(path.read_text()) if path.exists() else {}
+    path = FOLDER / f"{recording}.json.xz"
+    return json.loads(lzma.decompress(path.read_bytes())) if path.exists() else {}
 
 
 def has(recording, model, asked):
@@ -206,5 +207,6 @@ def _save(recording, models):
         + "\n}"
         for model, asked in sorted(models.items())
     )
-    (FOLDER / f"{recording}.json").write_text("{\n" + ",\n".join(blocks) + "\n}\n")
+    text = "{\n" + ",\n".join(blocks) + "\n}\n"
+    (FOLDER / f"{recording}.json.xz").write_bytes(lzma.compress(text.encode()))
     read.cache_clear()

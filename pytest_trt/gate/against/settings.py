@@ -43,6 +43,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     # With no GPU, only an ONNX model's own bindings can be judged.
     if old.onnx and new.engine and not (old.engine and new.onnx) and not new.command:
         yield _of(old, new, "onnx")
+    if old.command and new.command and old.onnx and not new.onnx:  # It may not be recorded.
+        yield _of(old, new, "onnx")
     for key, order in _ORDERS.items():
         if order.index(getattr(new, key)) < order.index(getattr(old, key)):
             yield _of(old, new, key)

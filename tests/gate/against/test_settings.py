@@ -142,7 +142,8 @@ class TestWeakening:
     def test_every_setting_has_been_thought_of(self):
         judged = {said.partition(":")[0].partition(".")[0] for _, _, said in WEAKER}
         keys = {member.encode_name for member in msgspec.structs.fields(ModelSettings)}
-        assert keys - judged == {"engine", "build", "plugins", "allow-host-code", "labels"}
+        free = {"engine", "build", "plugins", "allow-host-code", "labels", "depends"}
+        assert keys - judged == {*free, "command"}  # checks/test_command.py has that one.
 
     def test_a_model_that_becomes_its_own_reference(self, history):
         settings = '[models.m]\n[models.o]\nonnx = "o.onnx"\nreference = "{}"'.format

@@ -76,7 +76,8 @@ class TestInACommand:
             config.int8_calibrator = Calibrator()
             config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
             config.hardware_compatibility_level = trt.HardwareCompatibilityLevel.AMPERE_PLUS
-            config.set_tactic_sources(config.get_tactic_sources() | 1 << trt.TacticSource.CUDNN)
+            cudnn = 1 << int(trt.TacticSource.CUDNN)
+            config.set_tactic_sources(config.get_tactic_sources() | cudnn)
             for layer in network:
                 layer.precision = trt.float32
         """
