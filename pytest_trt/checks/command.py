@@ -5,8 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from pytest_trt.checks import build
-from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.commands import CommandRun
+from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked
+from pytest_trt.rules.contract.unknowns import unrecorded_build
 from pytest_trt.rules.failures.command import need_of_cuda
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import ModelSession
@@ -21,11 +23,14 @@ def check(session: ModelSession) -> Events:
         message = f"pytest-trt failed while recording the build.\n{run.faults[0]}"
         yield RULES["internal-error"].finding(message)
     needed = run.stood_in_for and (run.status or not recorded) and need_of_cuda(run.output)
+    yield from _judge_mark(session, run, needed or None)
     if needed and not recorded:
         message = f"There is no GPU, and the command needs one: {needed}"
         raise Blocked(RULES["gpu-missing"].finding(message))
     if needed:
         yield NotVerified(f"the rest of the command, which needs a GPU: {needed}")
+    if recorded is None and run.stood_in_for and (stored := session.snapshot()):
+        yield from unrecorded_build(stored)
     if recorded is None:
         yield NotVerified("the builder's settings: no build in Python or trtexec gave this plan")
     elif recorded.settings is None:
@@ -36,3 +41,17 @@ def check(session: ModelSession) -> Events:
     if run.stood_in_for:
         session.plan()
         session.file()  # Where nothing was built, one of these says so.
+
+
+def _judge_mark(session: ModelSession, run: CommandRun, needed: str | None) -> Events:
+    """A command that starts to need a GPU would take its model out of a gate that has none."""
+    mark = session.project.snapshots / "baselines" / session.name / "no-gpu.txt"
+    recorded = session.model.recorded
+    if run.stood_in_for and recorded and session.options.update and not mark.exists():
+        yield Write(mark, b"This model's command gives its contract with no GPU.\n")
+    if needed and not recorded and session.at_ref and mark.exists():
+        yield RULES["gate-weakened"].finding(
+            f"The command gave the contract with no GPU, and now needs one: {needed.strip()}",
+            remedy=f"Let it skip that step with no GPU. Or delete {session.project.label(mark)}, "
+            "and gate this model on a GPU.",
+        )

@@ -34,6 +34,7 @@ class WrittenEngine(Record, frozen=True):
     path: str
     signature: list[int] | None
     build: RecordedBuild | None
+    is_plan: bool  # Or a stand-in for one.
 
 
 class CommandRun(Record, frozen=True, kw_only=True):
@@ -45,6 +46,7 @@ class CommandRun(Record, frozen=True, kw_only=True):
     stood_in_for: str | None  # The version of TensorRT, if there was no GPU.
     engines: dict[str, tuple[WrittenEngine, ...]]
     other_plans: tuple[str, ...] = ()  # What it wrote instead, if an engine is missing.
+    sources: tuple[str, ...] = ()
     names: dict[str, tuple[str, int]] = field(default_factory=dict)  # With their file and line.
     ill_equipped: str | None = None  # A Python that lacks what the stand-in needs.
     faults: tuple[str, ...] = ()  # Of the recorder.

@@ -63,9 +63,13 @@ class Finding(Record, frozen=True, omit_defaults=True):
         return f"{model}{self.rule} ({'waived' if self.waived else self.level})"
 
     @property
+    def has_output(self) -> bool:
+        """Whether `log` is the end of a command's output."""
+        return self.rule in ("command-failed", "engine-not-written")
+
+    @property
     def log_title(self) -> str:
-        is_output = self.rule in ("command-failed", "engine-not-written")
-        return "Its output ended with" if is_output else "TensorRT said"
+        return "Its output ended with" if self.has_output else "TensorRT said"
 
     @property
     def headline(self) -> str:

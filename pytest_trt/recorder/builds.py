@@ -112,9 +112,7 @@ def _of_python(note: _Note, onnx: str | None) -> RecordedBuild:
         output_formats=_formats(parsed["outputs"], network["outputs"]),
         plugins_to_serialize=tuple(map(os.path.abspath, options.plugins_to_serialize)),
     )
-    settings = _settings(options) | (
-        {"int8_scales": "CALIBRATOR"} if note["has_calibrator"] else {}
-    )
+    settings = _settings(options) | ({"int8_scales": kind} if (kind := note["calibrator"]) else {})
     return RecordedBuild("python", options, settings, onnx, note["is_model"])
 
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_trt.facts.commands import CommandRun, WrittenEngine
+from pytest_trt.files.headers import read_header
 from pytest_trt.recorder import surroundings
 from pytest_trt.recorder.builds import build_of
 from pytest_trt.recorder.inside.backups import Backups, plans_below, signature
@@ -56,9 +57,9 @@ class BuildCommand:
                 status = _wait(supervisor, journal, start, seconds, show)
                 written = {
                     pattern: tuple(
-                        WrittenEngine(str(path), now, build_of(path, journal, kept))
+                        _written(path, journal, kept)
                         for path in self._files(pattern)
-                        if (now := signature(path)) != before.get(path) and path.is_file()
+                        if signature(path) != before.get(path) and path.is_file()
                     )
                     for pattern in self.engines
                 }
@@ -71,6 +72,7 @@ class BuildCommand:
                 stood_in_for=self.stands_in_for,
                 engines=written,
                 other_plans=others,
+                sources=_sources(journal, self.root),
                 names={note["name"]: (note["file"], note["line"]) for note in names},
                 ill_equipped=next((note["python"] for note in journal.notes("lacking")), None),
                 faults=tuple(note["error"] for note in journal.notes("fault")),
@@ -91,9 +93,10 @@ class BuildCommand:
 
     def _protect(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        named = (path for pattern in self.engines for path in self._files(pattern))
-        for path in (*named, *plans_below(self.root)):
-            Backups(folder).protect(path, engine=True)
+        for path in (path for pattern in self.engines for path in self._files(pattern)):
+            Backups(folder).protect(path, is_named=True)
+        for path in plans_below(self.root):
+            Backups(folder).protect(path)
 
     @contextlib.contextmanager
     def _supervised(self, journal: Journal, lock: int) -> Iterator[subprocess.Popen[bytes]]:
@@ -116,6 +119,12 @@ class BuildCommand:
             raise OSError(f"the command's supervisor failed: {''.join(_last_lines(journal)[-1:])}")
 
 
+def _written(path: Path, journal: Journal, kept: Path) -> WrittenEngine:
+    build = build_of(path, journal, kept)
+    is_plan = build is not None or read_header(path).kind == "engine"
+    return WrittenEngine(str(path), signature(path), build, is_plan)
+
+
 def _wait(
     supervisor: subprocess.Popen[bytes],
     journal: Journal,
@@ -134,6 +143,13 @@ def _wait(
             doing = f"the command is still at work after {time.monotonic() - start:.0f} s"
             show(": ".join((doing, *_last_lines(journal)[-1:])))
     return None
+
+
+def _sources(journal: Journal, root: Path) -> tuple[str, ...]:
+    """Return the project's scripts, modules and Makefiles that the command has run."""
+    noted = (journal.folder / "scripts").read_bytes().split(b"\0")
+    paths = {absolute(root, os.fsdecode(each)) for each in noted}
+    return tuple(sorted(str(p) for p in paths if p.is_relative_to(root) and p.is_file()))
 
 
 def _last_lines(journal: Journal) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,6 +16,14 @@ from pytest_trt.recorder.inside.startup import TRTEXEC_PATHS
 
 PACKAGE = "_pytest_trt_recorder"
 RECORDING = "PYTEST_TRT_RECORDING"  # Set inside a command.
+_COPIERS = ("cp", "mv", "install", "rsync", "rm")  # With no GPU, these could cost an engine.
+_COPIER = """\
+#!/bin/sh
+case "$*" in *.engine*|*.plan*|*.trt*) ;; *) test -s {notes} ;; esac && {{
+  {tools} protect "$@" || exit
+}}
+exec {real} "$@"
+"""
 _OF_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTEST_XDIST_")
 
 # Scripts often set PATH and PYTHONPATH, so the trap runs before each of their commands. Functions
@@ -22,7 +31,13 @@ _OF_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTEST_XDIST_")
 # The trap's last argument keeps the script's own $_.
 _BASH = """\
 _pytest_trt_python() {{ PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}} command "$@"; }}
+_pytest_trt_note() {{ printf '%s\\0' "$@" >>{scripts}; }}
+[[ -z ${{MAKELEVEL-}} ]] || _pytest_trt_note "$PWD"/{{Makefile,makefile,GNUmakefile,*.mk}}
 _pytest_trt_stay_in_front() {{
+  if [[ ${{BASH_SOURCE[1]-}} != "${{_pytest_trt_script-}}" ]]; then
+    _pytest_trt_script=${{BASH_SOURCE[1]-}}
+    _pytest_trt_note "$_pytest_trt_script" "$PWD/$_pytest_trt_script"
+  fi
   [[ ${{PATH-}} == {bin}:* ]] || PATH={bin}:${{PATH-}}
   [[ ${{PYTHONPATH-}} == {site}* ]] || export PYTHONPATH={site}${{PYTHONPATH:+:$PYTHONPATH}}
   [[ $1 == *PYTHONPATH=* ]] || return 0
@@ -39,16 +54,17 @@ def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
     """Fill an empty folder. `stands_in_for` is the version of TensorRT, if there is no GPU."""
     setup = {"stands_in_for": stands_in_for, "backups": str(backups), "python": sys.executable}
     paths = [os.path.abspath(path) for path in sys.path]
+    tools = shlex.join([sys.executable, "-I", f"{folder}/tools.py"])
     files = {
         "setup.json": json.dumps(setup),
         "notes": "",
         "output": "",
+        "scripts": "",
         "tools.py": f"import sys\nsys.path[:] = {paths!r}\n"
         f"from pytest_trt.recorder.tools import main\nsys.exit(main({str(folder)!r}))\n",
         "site/sitecustomize.py": f"from {PACKAGE}.startup import start\n"
         f"start({str(folder)!r}, {bool(stands_in_for)})\n",
-        "bin/trtexec": f"#!/bin/sh\nexec {shlex.join([sys.executable, '-I', f'{folder}/tools.py'])}"
-        ' trtexec "$@"\n',
+        "bin/trtexec": f'#!/bin/sh\nexec {tools} trtexec "$@"\n',
         "bash": _bash(folder),
     }
     if stands_in_for:
@@ -56,10 +72,13 @@ def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
         files[f"site/tensorrt-{stands_in_for}.dist-info/METADATA"] = (
             f"Metadata-Version: 2.1\nName: tensorrt\nVersion: {stands_in_for}\n"
         )
+        for real in filter(None, map(shutil.which, _COPIERS)):
+            quoted = {"notes": shlex.quote(f"{folder}/notes"), "real": shlex.quote(real)}
+            files[f"bin/{Path(real).name}"] = _COPIER.format(tools=tools, **quoted)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(os.fsencode(text))
-    (folder / "bin/trtexec").chmod(0o700)
+        (folder / name).chmod(0o700)
     (folder / "site" / PACKAGE).symlink_to(Path(inside.__file__).parent)
     return Journal(folder)
 
@@ -71,7 +90,8 @@ def _bash(folder: Path) -> str:
         f"[[ -o posix ]] || eval '{path}() {{ trtexec --pytest-trt-real={path} \"$@\"; }}'\n"
         for path in TRTEXEC_PATHS
     )
-    return "".join((theirs, *by_path, _BASH.format(bin=programs, site=site)))
+    hooks = _BASH.format(bin=programs, site=site, scripts=shlex.quote(f"{folder}/scripts"))
+    return "".join((theirs, *by_path, hooks))
 
 
 def environment(folder: Path) -> dict[str, str]:

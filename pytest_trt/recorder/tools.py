@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from pytest_trt.files.onnx_graph import read_external_data, read_graph
+from pytest_trt.recorder.inside.backups import Backups
 from pytest_trt.recorder.inside.journal import Journal
 
 # By TensorProto.DataType. The rest is FLOAT.
@@ -21,6 +22,9 @@ def main(folder: str) -> int:
         from pytest_trt.recorder.trtexec import trtexec
 
         return trtexec(arguments, Journal(Path(folder)))
+    if tool == "protect":
+        Backups(Journal(Path(folder)).backups).protect_from_copy(arguments)
+        return 0
     with contextlib.suppress(OSError, ValueError):  # The parser reports such a model.
         if tool == "keep":
             keep(*map(Path, arguments))

@@ -29,6 +29,10 @@ def trtexec(words: list[str], journal: Journal) -> int:
     given = {flag: value for flag, _, value in (word.partition("=") for word in words)}
     onnx, engine = (given.get(flag) for flag in ("--onnx", "--saveEngine"))
     real = None if journal.stands_in_for else _real(called, journal)
+    if journal.stands_in_for:  # Scripts read the version from this line.
+        major, minor, patch = map(int, journal.stands_in_for.split(".")[:3])
+        number = f"{major}{minor:0{1 if major < 10 else 2}}{patch:02}"
+        print(f"&&&& RUNNING TensorRT.trtexec [TensorRT v{number}]")
     if not (onnx and engine):
         if not real:
             print("pytest-trt stands in for trtexec, and leaves out a call that saves no engine.")
@@ -66,7 +70,7 @@ def _in_its_place(words: list[str], onnx: Path, engine: Path, journal: Journal) 
             raise UsageError(f"pytest-trt has no GPU, and nothing stands in for {unknown[0]}")
         options = as_trtexec_reads(words, Path.cwd(), str(onnx)).options
         if journal.stands_in_for:
-            Backups(journal.backups).protect(engine)
+            Backups(journal.backups).protect(engine, is_doomed=True)
             engine.write_bytes(stand_in_plan())
         else:
             _build(onnx, options, engine)

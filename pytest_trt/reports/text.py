@@ -42,9 +42,10 @@ def finding_lines(finding: Finding) -> Iterator[str]:
     if finding.log:
         yield f"  {finding.log_title}:"
         said = [line for message in finding.log for line in message.split("\n") if line.strip()]
-        yield from (f"    {line}" for line in said[:MAX_LOG_LINES])
-        if len(said) > MAX_LOG_LINES:
-            yield f"    and {count(len(said) - MAX_LOG_LINES, 'more line')}"
+        shown = len(said) if finding.has_output else MAX_LOG_LINES  # That has its own limit.
+        yield from (f"    {line}" for line in said[:shown])
+        if len(said) > shown:
+            yield f"    and {count(len(said) - shown, 'more line')}"
 
 
 def render_findings(findings: Iterable[Finding]) -> str:

@@ -112,6 +112,10 @@ class Script:
             f"\nThat command is a copy. To follow changes, move the line into a shell script that "
             f"both {quote(self.path.name)} and `command` use."
         )
+        if not script_builds.is_literal(command):
+            copy = f"\nIn it, write each variable's value, and paths from the project's root.{copy}"
+        if "trtexec" in "".join(build.words[:1]) and not build.engine.name and found:
+            remedy += "\nThe line saves no engine, so add --saveEngine to it."
         return remedy if runnable else remedy + copy
 
 

@@ -97,6 +97,8 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
             stored, is_ours = _Stored(options.run_id, machine, files, run), True
             write_atomically(place / "run.json", stored.to_json().encode(), private=True)
             trim(place.parent.parent, "*/*/*/*", size_limit())
+    if not is_ours:
+        show("the command is not run, since nothing that it depends on has changed")
     for pattern in (each for each in settings.depends if not _matches(project.root, each)):
         message = f"depends has {quote(pattern)}, which matches no file."
         raise Blocked(RULES["usage-error"].finding(message, remedy="Correct it, or take it out."))
@@ -203,12 +205,13 @@ def _inputs(command: BuildCommand, depends: list[str]) -> set[Path]:
 
 
 def _used(command: BuildCommand, run: CommandRun) -> set[Path]:
-    """Return the files that the command names, those that called TensorRT, and what was parsed."""
+    """Return the files that the command names, those that it has run, and what was parsed."""
     written = [each for engines in run.engines.values() for each in engines]
     models = [Path(each.build.onnx) for each in written if each.build and each.build.onnx]
-    words = (absolute(command.root, word) for word in re.findall(r"[^\s=;&|<>'\"]+", command.text))
-    scripts = {*words, *(Path(file) for file, _ in run.names.values())}
-    own = {path for path in scripts if path.is_relative_to(command.root) and os.path.isfile(path)}  # noqa: PTH113  (never raises)
+    words = re.findall(r"[^\s=;&|<>'\"]+", command.text)
+    folders = {command.root, *filter(os.path.isdir, (command.root / word for word in words))}
+    named = filter(os.path.isfile, (absolute(folder, word) for folder in folders for word in words))
+    own = {*(path for path in named if path.is_relative_to(command.root)), *map(Path, run.sources)}
     weights = (file for model in models for file in weight_files(model))
     return {*models, *weights, *own} - {Path(each.path) for each in written}
 

@@ -7,6 +7,7 @@ import pytest
 from support import machine
 from support.commands import RELU, SHAPES, TRTEXEC, builder, table, tensors
 from support.machine import needs_rtx
+from support.plans import plan_bytes
 from support.verdicts import note
 from support.zoo import Spec
 
@@ -49,6 +50,7 @@ class TestWithNoGpu:
         assert finding["message"] == "The command exited with status 3."
         assert finding["log"][-2:] == ["1000", "broken"]
         assert len(finding["log"]) == 30
+        assert "\n    broken\n" in verdict.output
 
     def test_an_engine_that_was_already_there_fails(self, team):
         team.write("m.engine", "old")
@@ -58,6 +60,17 @@ class TestWithNoGpu:
     def test_the_engine_that_was_written_instead_is_named(self, team):
         team.configure("python build.py", engine="PATH/TO/ENGINE")
         assert team.run().finding("engine-not-written")["message"].endswith("It wrote m.engine.")
+
+    @pytest.mark.parametrize("junk", [": >", "echo text >", "gzip -c plan >"])
+    def test_a_file_that_is_no_plan_fails(self, team, junk):
+        team.configure(f"{TRTEXEC.replace('m.engine', 'plan')}; {junk} m.engine")
+        assert team.run().errors == ["engine-not-written"]
+
+    def test_a_plan_from_elsewhere_has_lost_the_settings(self, team):
+        team.update()
+        (team.path / "downloaded").write_bytes(plan_bytes("10.3.0.26"))
+        team.configure("cp downloaded m.engine")
+        assert team.run().errors == ["contract-unverified"]
 
     def test_a_glob_finds_an_engine_whose_name_the_script_chooses(self, team):
         team.configure(TRTEXEC.replace("m.engine", "m-$$.engine"), engine="m-*.engine")
@@ -153,6 +166,13 @@ class TestAgainstARef:
         release()
         team.configure("python build.py", keys)
         assert team.run("--trt-against=HEAD").errors == ["gate-weakened"]
+
+    def test_a_command_that_starts_to_need_a_gpu_weakens_the_gate(self, team, release):
+        release()
+        team.configure(NO_CUDA)
+        assert team.run("--trt-against=HEAD").errors == ["gate-weakened"]
+        shutil.rmtree(team.path / "trt-snapshots/baselines")
+        assert team.run("--trt-against=HEAD").errors == ["baseline-changed"]
 
     def test_an_update_does_not_approve_a_break(self, team, release):
         release()

@@ -77,6 +77,27 @@ def test_engines_that_no_model_names_are_safe_too(team, tmp_path):
     assert stand_ins(team.path) == []
 
 
+@pytest.mark.parametrize(
+    "copy", ["cp m.engine $OUT/m.bin", "mv m.engine $OUT/m.bin", "install -D m.engine $OUT/m.bin",
+             "rm $OUT/m.plan", "cp m.engine m.bin; cp -t $OUT m.bin", "mkdir d; cp m.engine d/m.plan; cp -r d/. $OUT"]
+)  # fmt: skip
+def test_a_shell_may_copy_the_engine_anywhere(team, tmp_path, copy):
+    files = {tmp_path / "m.bin": bytes(3 << 20), tmp_path / "m.plan": REAL}
+    for path, data in files.items():
+        path.write_bytes(data)
+    team.configure(f"OUT={tmp_path}; {TRTEXEC} && cp m.engine new.bin && {copy}; {TRTEXEC}")
+    team.update()
+    assert [path.read_bytes() == data for path, data in files.items()] == [True, True]
+    assert stand_ins(team.path) == []
+
+
+def test_another_engine_that_is_rebuilt_meanwhile_stays(team):
+    (team.path / "other.engine").write_bytes(REAL)
+    team.configure(f"{TRTEXEC}; echo newer > other.engine")
+    team.update()
+    assert (team.path / "other.engine").read_text() == "newer\n"
+
+
 def test_an_engine_behind_a_link_is_safe(team):
     (team.path / "v1.bin").write_bytes(REAL)
     (team.path / "m.engine").symlink_to("v1.bin")

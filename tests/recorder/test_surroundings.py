@@ -30,6 +30,10 @@ CALLS = {
     "and then to time it": ("bash -e build.sh", f"{TRTEXEC}\ntrtexec --loadEngine=m.engine"),
     "with its own PYTHONPATH": ("PYTHONPATH=. python build.py", ""),
     "with an exported one": ("bash build.sh", "export PYTHONPATH=.\nenv python build.py"),
+    "with an environment of its own": (
+        "python build.sh",
+        "import subprocess, sys; subprocess.run([sys.executable, 'build.py'], env={})",
+    ),
     "with one in Make": ("make -f build.sh", "all:\n\tPYTHONPATH=. python3 build.py\n"),
 }
 

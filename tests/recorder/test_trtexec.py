@@ -46,3 +46,9 @@ class TestWithARealOne:
         assert run.status == 0
         assert build.settings is None
         assert build.unread.startswith("--newest is not a flag")
+
+
+@pytest.mark.parametrize(("target", "version"), [("8.6", "v8601"), ("10.3", "v100300")])
+def test_it_tells_the_targets_version(team, target, version):
+    team.configure("trtexec --help | head -1; false", f'target.tensorrt = "{target}"')
+    assert team.run().finding("command-failed")["log"][0].endswith(f"[TensorRT {version}]")

@@ -1,5 +1,7 @@
 """When a command runs, and when it need not."""
 
+import shutil
+
 import pytest
 from support.commands import TRTEXEC, table
 from support.machine import needs_rtx
@@ -62,11 +64,27 @@ def test_a_deleted_source_builds_again(counted):
     assert runs(counted) == 3
 
 
-def test_a_module_that_calls_tensorrt_counts_without_being_named(team):
-    team.configure("echo >> runs; python -c 'import build'", 'depends = ["m.onnx"]')
+@pytest.mark.parametrize(
+    ("command", "file", "text"),
+    [
+        ("python -m tools.cli", "tools/sizes.py", f"LINE = {TRTEXEC!r}"),
+        ("cd tools && sh b.sh", "tools/b.sh", f"cd ..; {TRTEXEC}"),
+        ("bash outer.sh", "tools/b.sh", f"line='{TRTEXEC}'"),
+        ("make -B", "Makefile", f"all:\n\t{TRTEXEC}\n"),
+    ],
+)
+def test_code_that_the_command_runs_counts_without_being_listed(team, command, file, text):
+    if command.startswith("make") and not shutil.which("make"):
+        pytest.skip("needs make")
+    team.write("tools/cli.py", "import os; from tools.sizes import LINE; os.system(LINE)")
+    team.write("outer.sh", ". tools/b.sh; $line")
+    team.write(file, text)
+    team.configure(command, 'depends = ["m.onnx"]')
     team.update()
-    assert note(team.run(), "build").startswith("nothing has changed")
-    team.write("build.py", (team.path / "build.py").read_text().replace("(8, 4)", "(4, 4)"))
+    reused = team.run()
+    assert note(reused, "build").startswith("nothing has changed")
+    assert "the command is not run" in reused.output
+    team.write(file, text.replace("8x4", "4x4 "))
     assert "profile-narrowed" in team.run().errors
 
 

@@ -1,7 +1,7 @@
 """What the worker answered on a real GPU, as tests/recorded/ holds it.
 
-There is one compressed file for each TensorRT. It has each model's questions in words, and on the same line
-the answers in the order in which they came. The last answer stands for all later ones.
+There is one compressed file for each TensorRT. It has each model's questions in words, and on the
+same line the answers in the order in which they came. The last answer stands for all later ones.
 A question names every array that is sent with it, so other inputs get no answer.
 """
 

@@ -103,10 +103,10 @@ def _without_engine(session: ModelSession) -> Events:
         elif not unbuilt or (at_ref and at_ref.has_snapshot):
             yield from _missing(session)
     elif writer_of(session) is session and not unbuilt:
-        message = (
-            f"{label_of(session)} cannot be written: reading an engine's bindings needs a GPU."
-        )
-        remedy = "Run the update on a GPU machine, or from the ONNX model with --trt-onnx."
+        what = "the model's command" if session.model.command else "reading an engine's bindings"
+        message = f"{label_of(session)} cannot be written: {what} needs a GPU."
+        other = "" if session.model.command else ", or from the ONNX model with --trt-onnx"
+        remedy = f"Run the update on a GPU machine{other}."
         raise Blocked(RULES["snapshot-not-written"].finding(message, remedy=remedy))
 
 

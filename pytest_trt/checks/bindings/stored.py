@@ -121,10 +121,7 @@ def _build_became_unknown(session: ModelSession, stored: Snapshot) -> list[Findi
     """Return a finding if nothing tells any more how the snapshot's engine is built."""
     model, selectors = session.model, dict(session.options.patterns)
     if model.command and model.builder_settings is None and not model.unbuilt:
-        message = "The builder's settings were known, and this build could not be recorded."
-        remedy = "Build in Python or with trtexec again, or accept the change with --trt-update."
-        lost = unknowns.lost_settings(stored, replace(stored, builder_config=None))
-        return [replace(finding, message=message, remedy=remedy) for finding in lost]
+        return unknowns.unrecorded_build(stored)
     as_onnx = selector_of(model.path) == "onnx" and (session.settings.onnx or "onnx" in selectors)
     if not model.wrapped or not as_onnx or any(f.own_onnx() for f in session.files_of(model.name)):
         return []

@@ -51,12 +51,18 @@ def find_programs(files: Iterable[Path]) -> tuple[list[Program], list[Program]]:
                 programs[path] = _program(path, tree)
             elif parts:
                 modules[path] = {getattr(part, "name", "") for part in parts}
-                public = max(parts, key=lambda part: not getattr(part, "name", "_").startswith("_"))
+                public = max(parts, key=_promise)
                 uncalled[path] = replace(_program(path, tree), function=_call_of(public))
     callers = _callers(modules, {p: t for p, t in texts.items() if _TELLING.search(p.stem.lower())})
     for caller in callers.values():
         programs.setdefault(caller.path, caller)
     return list(programs.values()), [m for path, m in uncalled.items() if path not in callers]
+
+
+def _promise(part: ast.stmt) -> tuple[bool, bool, int]:
+    """Rank what builds in a module. Of a helper and its caller, the caller mostly comes last."""
+    name = getattr(part, "name", "_")
+    return not name.startswith("_"), bool(_TELLING.search(name.lower())), part.lineno
 
 
 def _parse(text: str) -> ast.Module | None:

@@ -40,13 +40,14 @@ class AskedOfConfig:
     pools: dict[str, int] = field(default_factory=dict)
     features: dict[str, bool] = field(default_factory=dict)
     profiles: list[Any] = field(default_factory=list)
-    has_calibrator: bool = False
+    calibrator: str = ""
 
     def set(self, name: str, value: Any) -> None:
         if name == "max_workspace_size":
             self.pools["WORKSPACE"] = int(value)
         elif name == "int8_calibrator":
-            self.has_calibrator = value is not None
+            kinds = (kind.__name__ for kind in type(value).__mro__)
+            self.calibrator = next((kind for kind in kinds if kind.startswith("IInt8")), "")
         elif name == "plugins_to_serialize":
             self.fields[name] = list(value)
         elif hasattr(value, "__members__") and name in _PROPERTIES:

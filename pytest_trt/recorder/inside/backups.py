@@ -60,41 +60,59 @@ class Backups:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def protect(self, path: str | Path, *, engine: bool = False) -> None:
-        """Call this before a file is written or removed. An `engine` is one whatever it holds."""
+    def protect(self, path: str | Path, *, is_named: bool = False, is_doomed: bool = False) -> None:
+        """Call this before a file is written or removed.
+
+        It `is_named` as a model's `engine`, or `is_doomed` to be replaced by a stand-in.
+        """
         for each in {Path(os.path.abspath(path)), Path(os.path.realpath(path))}:
             if self._folder not in each.parents and (each.is_file() or not each.exists()):
-                self._protect(each, engine)
+                self._protect(each, is_named, is_doomed)
 
-    def _protect(self, path: Path, engine: bool) -> None:
+    def protect_from_copy(self, words: list[str]) -> None:
+        """Protect the plans among the arguments of cp or rm, and wherever a stand-in may go."""
+        paths = [Path(word.rpartition("=")[2] if word[:1] == "-" else word) for word in words]
+        for source in paths:
+            if source.suffix.lower() in _SUFFIXES:
+                self.protect(source)
+            for file in filter(
+                holds_stand_in, plans_below(source) if source.is_dir() else [source]
+            ):
+                inside = file.relative_to(source)
+                for target in (each for each in paths if each != source):
+                    self.protect(target / inside, is_doomed=True)
+                    self.protect(target / source.name / inside, is_doomed=True)
+
+    def _protect(self, path: Path, is_named: bool, is_doomed: bool) -> None:
         copy = self._folder / hashlib.sha256(os.fsencode(path)).hexdigest()
         record, was = copy.with_suffix(".json"), signature(path)
         if record.exists():
             return
-        if was and not holds_stand_in(path):
-            engine = engine or _is_plan(path)
-            if engine or was[1] <= _SMALL:
-                shutil.copy2(path, copy, follow_symlinks=False)
+        is_plan = bool(was) and _is_plan(path)
+        matters = is_named or is_doomed or is_plan or (was and was[1] <= _SMALL)
+        if was and matters and not holds_stand_in(path):
+            shutil.copy2(path, copy, follow_symlinks=False)
         partial = copy.with_suffix(f".{os.getpid()}")
-        partial.write_text(json.dumps({"path": str(path), "was": was, "engine": engine}))
+        entry = {"path": str(path), "was": was, "is_named": is_named, "is_plan": is_plan}
+        partial.write_text(json.dumps(entry))
         partial.replace(record)
 
     def restore(self, root: Path, *, late: bool = False) -> None:
         """Put the engines back, and delete the stand-ins.
 
-        A `late` call follows a run that was killed outright. What has been built since is kept.
+        A real plan that someone has built meanwhile stays, unless the command is to write it. After
+        a run that was killed outright, the call is `late`, and that one stays too.
         """
         for record in self._folder.glob("*.json"):
             entry, copy = json.loads(record.read_bytes()), record.with_suffix("")
             path = Path(entry["path"])
             now = signature(path)
-            is_lost = not now or not now[1]
-            if now == entry["was"] and not holds_stand_in(path):
-                continue
-            if holds_stand_in(path) or (entry["engine"] and (is_lost or not late)):
+            is_lost = (not now or not now[1]) and (
+                entry["is_named"] or entry["is_plan"] or path.suffix.lower() in _SUFFIXES
+            )
+            is_ours = is_lost or (entry["is_named"] and not late)
+            if holds_stand_in(path) or (is_ours and now != entry["was"]):
                 _put_back(copy, path)
-            elif is_lost and not entry["was"] and path.suffix.lower() in _SUFFIXES:
-                path.unlink(missing_ok=True)
         for path in filter(holds_stand_in, plans_below(root)):
             path.unlink()
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -172,9 +172,7 @@ class Recording:
         options = {**of_config.options(self._trt, config), **of_network.options()}
         build = {"id": id, "options": options, "profiles": of_config.profiles, "network": now}
         build.update(parsed=of_network.parsed, onnx=of_network.onnx, is_model=is_model)
-        self._journal.note(
-            "build", **build, has_calibrator=of_config.has_calibrator, process=os.getpid()
-        )
+        self._journal.note("build", **build, calibrator=of_config.calibrator, process=os.getpid())
         if self._journal.stands_in_for and not is_model:
             _in_a_fork(functools.partial(self._note_bindings, network, id, of_config.profiles))
         return id

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -30,6 +32,16 @@ def start(folder: str, stands_in: bool) -> None:
         for name in hooks.after.keys() & sys.modules.keys():
             hooks.after.pop(name)(sys.modules[name])
         os.system = lambda command: system(_in_bash(command))
+        atexit.register(_note_modules, folder)
+
+
+def _note_modules(folder: str) -> None:
+    """A change to any of the project's modules that have run may change the engine."""
+    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
+    files = [*filter(None, (vars(each).get("__file__") for each in modules)), *sys.argv[:1]]
+    own = (os.path.abspath(file) for file in files if "site-packages" not in file)
+    with contextlib.suppress(OSError), open(f"{folder}/scripts", "ab") as stream:  # noqa: PTH123
+        stream.write(b"".join(os.fsencode(file) + b"\0" for file in own))
 
 
 def _in_bash(command: Any) -> Any:
@@ -105,6 +117,9 @@ class _Hooks:
         start, ours = subprocess.Popen.__init__, f"{self._folder}/bin/trtexec"
 
         def start_through_ours(process: Any, args: Any, *more: Any, **keywords: Any) -> None:
+            if (given := keywords.get("env")) is not None:  # It may have lost our part.
+                path = filter(None, (f"{self._folder}/site", given.get("PYTHONPATH")))
+                keywords["env"] = {**given, "PYTHONPATH": os.pathsep.join(map(str, path))}
             if keywords.get("shell"):
                 args = _in_bash(args)
             elif isinstance(args, (list, tuple)) and str([*args, ""][0]).endswith("/trtexec"):

@@ -119,6 +119,14 @@ def lost_settings(old: Snapshot, new: Snapshot) -> list[Finding]:
     return [_RULE.finding(message, remedy=remedy, field="builder_config", change=change)]
 
 
+def unrecorded_build(stored: Snapshot) -> list[Finding]:
+    """Return a finding if a snapshot has settings that the model's command no longer shows."""
+    message = "The builder's settings were known, and this build could not be recorded."
+    remedy = "Build in Python or with trtexec again, or accept that with --trt-update on a GPU."
+    lost = lost_settings(stored, replace(stored, builder_config=None))
+    return [replace(finding, message=message, remedy=remedy) for finding in lost]
+
+
 def lacking(stored: Snapshot, current: Snapshot) -> list[str]:
     """Return what an update would add to a snapshot that `compare` finds no change to."""
     merged, found = keep_known(stored, current), dict[str, list[str]]()

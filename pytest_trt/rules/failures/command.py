@@ -18,15 +18,26 @@ _NO_CAUSE = re.compile(
     r"|collect2: |.*(Warning: |\[W\]|WARN|Segmentation fault|Aborted)"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
-_A_BUG = re.compile(r"(Name|Syntax|Type|Key|Index|Attribute)Error(?!.*'_cuda_)")
-_OF_THE_GPU = re.compile(
-    r"\b((py)?cuda(Error\w+|rt)?|CUDA_\w+|gpus?|nvidia|nvcc|nvml|cupy|NvInfer\w*\.h)\b(?![\w-]*\.(?!so))"
-    r"|\b(lib|-l)(cuda|nvinfer|nvonnx|nvidia|cudnn|cublas)|'_cuda_|nvidia-smi",
-    re.IGNORECASE,
-)
-_LACKING = re.compile(
-    r"\bno\b|not\b|n't|unavailable|insufficient|invalid|requir|must|need|fail|NoDevice|NO_DEVICE"
-    r"|error\W+(code\W+)?(35|100)\b",
+_NOT_STOOD_IN = re.compile(r"trtexec.*(not found|No such)|No module named 'tensorrt'")
+_GPU = r"(CUDA|GPUs?|NVIDIA)( [\w-]+)?"
+_LIBRARY = r"(lib|-l)(cuda|cudart|cudnn|cublas|nvinfer|nvonnxparser|nvidia-ml)"
+# What CUDA, its tools and the libraries on top of it say, and how scripts ask for a GPU.
+_LACKS_CUDA = re.compile(
+    "|".join(
+        (
+            rf"\bno (usable |available )?{_GPU}",
+            rf"\b{_GPU} (is |are |was )?(not (available|found|enabled|installed)|required)",
+            rf"\b(requires?|needs?|must (be|run) on) (an? |at least one )?{_GPU}",
+            r"not compiled with CUDA|invalid CUDA '|has no attribute '_cuda_",
+            rf"cuda\.is_available\(\)|\b{_GPU} (is )?unavailable|CUDA_ERROR_NO_DEVICE",
+            r"driver version is insufficient|cudaError(InsufficientDriver|NoDevice)",
+            r"CUDA initialization failure|cuInit failed|NVML Shared Library|Driver Not Loaded",
+            r"No module named '(pycuda|cupy|cuda|pynvml)[.']",
+            rf"{_LIBRARY}\S*\.so\S* cannot open|(dlopen|cannot find) {_LIBRARY}",
+            r"\b(nvcc|nvidia-smi|NvInfer\.h|cuda_runtime\w*\.h): (command not|not found|No such)",
+            r"No such file or directory: '\S*(nvcc|nvidia-smi)'",
+        )
+    ),
     re.IGNORECASE,
 )
 
@@ -39,13 +50,9 @@ def need_of_cuda(output: Sequence[str]) -> str | None:
     lines = [line for line in output if not _NO_CAUSE.match(line)][-12:]
     after = list(itertools.takewhile(lambda line: not _EXCEPTION.match(line), reversed(lines)))
     last = lines[-len(after) - 1 :] if len(after) < len(lines) else lines[-1:]
-    if last and _A_BUG.match(last[0]):
-        return None
-    for line in last:
-        words = re.sub(r"[^\s'\"]*/|--\S+", "", line)  # A folder or an option can have any name.
-        if _OF_THE_GPU.search(words) and _LACKING.search(words):
-            return line
-    return None
+    if last == ["AssertionError"]:  # Only the source line says what was asserted.
+        last = [line for line in output if line.lstrip().startswith("assert ")][-1:]
+    return next(filter(_LACKS_CUDA.search, last), None)
 
 
 def judge_run(run: CommandRun, pattern: str, has_target: bool) -> Finding | None:
@@ -68,6 +75,10 @@ def judge_run(run: CommandRun, pattern: str, has_target: bool) -> Finding | None
         message = f"The command ended well, and did not write {quote(pattern)}."
         message += f"\nIt wrote {names(run.other_plans)}." if run.other_plans else ""
         return RULES["engine-not-written"].finding(message, log=run.output)
+    if run.stood_in_for and not needed and not written[0].is_plan:
+        message = f"The command wrote {quote(pattern)}, and that is no plan."
+        remedy = "Name the file that the builder itself has saved as `engine`."
+        return RULES["engine-not-written"].finding(message, log=run.output, remedy=remedy)
     if len(written) > 1:
         files = names(each.path.rpartition("/")[2] for each in written)
         message = f"The command wrote several files that match {quote(pattern)}: {files}."
@@ -84,6 +95,9 @@ def _failed(run: CommandRun, has_target: bool) -> Finding:
     if run.stood_in_for and run.names:
         message += f"\nWith no GPU, `tensorrt` had the names of TensorRT {run.stood_in_for}."
         remedy += "" if has_target else "\nIf the build is for another release, set `target`."
-    if run.stood_in_for and re.search(r"/trtexec: (not found|No such)", "".join(run.output[-3:])):
-        remedy = "With no GPU, pytest-trt stands in for the trtexec on PATH. Call that one."
+    if run.stood_in_for and _NOT_STOOD_IN.search("\n".join(run.output[-3:])):
+        remedy += (
+            "\nWith no GPU, trtexec and `tensorrt` are stand-ins, and no file. Call the trtexec on "
+            "PATH, and start a script with bash, not with sh."
+        )
     return RULES["command-failed"].finding(message, log=run.output, remedy=remedy)

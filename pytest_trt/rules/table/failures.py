@@ -50,7 +50,7 @@ FILES = [
     Rule("build-options-invalid", "error",
          "The build flags do not suit the model or this TensorRT.",
          "Ignoring a flag would test another engine than the one that you ship.",
-         "Make the model and its flags (`build`, --trt-build or --build) agree."),
+         "Make the model and its build flags agree."),
     Rule("build-failed", "error", "TensorRT cannot parse or build the ONNX model.",
          "There is no engine to check.",
          "Fix what the message names: the model, its external data, a profile or a "

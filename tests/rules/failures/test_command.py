@@ -5,6 +5,10 @@ from pytest_trt.rules.failures.command import need_of_cuda
 TRACEBACK = 'Traceback (most recent call last):\n  File "build.py", line 3, in <module>\n    f()\n'
 WARNED = "torch/cuda/__init__.py:9: UserWarning: Found no NVIDIA driver on your system.\n"
 NEEDS = [
+    "    assert torch.cuda.is_available()\nAssertionError",
+    "TensorRT: export failure 0.0s: export running on CPU but must be on GPU",
+    "This script requires an NVIDIA GPU.",
+    f"{TRACEBACK}RuntimeError: Failed to dlopen libcuda.so.1",
     f"{TRACEBACK}RuntimeError: Found no NVIDIA driver on your system.",
     f"{TRACEBACK}AssertionError: Torch not compiled with CUDA enabled",
     f"{TRACEBACK}RuntimeError: No CUDA GPUs are available\nmake: *** [Makefile:2: all] Error 1",
@@ -20,6 +24,11 @@ NEEDS = [
     "[TRT] [E] CUDA initialization failure with error: 35\nSegmentation fault (core dumped)",
 ]
 BROKEN = [
+    f"{TRACEBACK}ImportError: cannot import name 'MAX' from 'cuda_utils'",
+    f"{TRACEBACK}ModuleNotFoundError: No module named 'cuda_utlis'",
+    f"{TRACEBACK}AssertionError: CUDA engine needs batch <= 4",
+    "Failed to create CUDA engine",
+    "    assert batch <= 4\nAssertionError",
     "",
     f"{WARNED}{TRACEBACK}KeyError: 'images'",
     f"{WARNED}cp: cannot stat 'a.onnx': No such file or directory",

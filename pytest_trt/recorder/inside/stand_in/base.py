@@ -10,7 +10,9 @@ from ..journal import Journal
 rtx: Any = importlib.import_module("tensorrt_rtx")
 
 
-class NeedsGpu(RuntimeError):
+class NoGpuError(RuntimeError):
+    __module__ = "builtins"  # So that a traceback gives only its name.
+
     def __init__(self, what: str) -> None:
         super().__init__(f"pytest-trt has no GPU, and nothing stands in for {what}")
 
@@ -31,7 +33,7 @@ class Part:
         """Return a member that the target has, and this class does not define."""
 
         def refuse(*arguments: object, **keywords: object) -> NoReturn:
-            raise NeedsGpu(f"{cls.__name__}.{name}")
+            raise NoGpuError(f"{cls.__name__}.{name}")
 
         return refuse if cls._known[f"{cls.__name__}.{name}"] == "method" else Kept(name, refuse)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..journal import stand_in_plan
-from .base import Kept, NeedsGpu, Part, rtx
+from .base import Kept, NoGpuError, Part, rtx
 from .network import INetworkDefinition, PluginRegistry
 
 # What a new config has, where that is not None. Enums go by their number.
@@ -118,6 +118,13 @@ class IBuilderConfig(Part):
         self._profiles.append(profile)
         return len(self._profiles) - 1
 
+    def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
+        self._values["calibration"] = profile
+        return True
+
+    def get_calibration_profile(self) -> Any:
+        return self._values.get("calibration")
+
     def create_timing_cache(self, serialized_timing_cache: Any) -> ITimingCache:
         return ITimingCache(serialized_timing_cache)
 
@@ -160,6 +167,18 @@ class ICudaEngine(Part):
 
     get_binding_name = get_tensor_name
 
+    def get_binding_shape(self, binding: int | str) -> Any:
+        return self._tensor(binding).shape
+
+    def get_binding_dtype(self, binding: int | str) -> Any:
+        return self._tensor(binding).dtype
+
+    def binding_is_input(self, binding: int | str) -> bool:
+        return bool(self._tensor(binding).is_network_input)
+
+    def _tensor(self, binding: int | str) -> Any:
+        return self._tensors[binding if isinstance(binding, str) else list(self._tensors)[binding]]
+
     def get_tensor_shape(self, name: str) -> Any:
         return self._tensors[name].shape
 
@@ -178,7 +197,7 @@ class Runtime(Part):
     def deserialize_cuda_engine(self, serialized_engine: Any) -> ICudaEngine:
         is_ours = isinstance(serialized_engine, bytes) and serialized_engine in ICudaEngine._by_plan
         if not is_ours:
-            raise NeedsGpu("loading an engine")
+            raise NoGpuError("loading an engine")
         return ICudaEngine._by_plan[serialized_engine]
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..plugins import note_plugin
-from .base import NeedsGpu, Part, rtx
+from .base import NoGpuError, Part, rtx
 
 # What was set on RTX's layers and tensors. Those take no attributes of their own.
 _KEPT: dict[tuple[Any, object], Any] = {}
@@ -58,7 +58,7 @@ class INetworkDefinition(Part):
         if hasattr(self._source, name):
             return getattr(self._source, name)
         where = "" if self._source is self._real else ", on a model that TensorRT-RTX cannot parse"
-        raise NeedsGpu(f"INetworkDefinition.{name}{where}")
+        raise NoGpuError(f"INetworkDefinition.{name}{where}")
 
     @classmethod
     def _missing(cls, name: str) -> Any:
@@ -71,6 +71,8 @@ class INetworkDefinition(Part):
 
 class OnnxParser(Part):
     def __init__(self, network: INetworkDefinition, logger: object) -> None:
+        if self._trt.__version__.startswith("8.") and not network._flags & 1:
+            raise ValueError("TensorRT 8 parses ONNX only into a network with EXPLICIT_BATCH.")
         self._network, self._real = network, rtx.OnnxParser(network._real, _builder()[1])
         self._flags = 0
         _NETWORKS.append(self)
@@ -145,7 +147,7 @@ class PluginRegistry(Part):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("get_creator", "get_plugin_creator", "all_creators", "plugin_creator_list"):
-            raise NeedsGpu("a plugin that the script adds")
+            raise NoGpuError("a plugin that the script adds")
         return getattr(self._real, name)
 
 

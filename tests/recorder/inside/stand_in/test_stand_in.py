@@ -86,7 +86,7 @@ class TestInACommand:
             "tactic_sources": ["+CUDNN"],
             "hardware_compatibility_level": "AMPERE_PLUS",
             "layer_precisions": ["some layers:FLOAT"],
-            "int8_scales": "CALIBRATOR",
+            "int8_scales": "IInt8EntropyCalibrator2",
         }
 
     def test_types_and_shapes_that_a_script_sets_are_in_the_contract(self, team):
@@ -134,6 +134,18 @@ class TestInACommand:
     def test_a_file_that_is_no_model_fails_in_the_script(self, team):
         team.write("m.onnx", "<html>")
         assert team.run().errors == ["command-failed"]
+
+    def test_tensorrt_8_needs_an_explicit_batch(self, team):
+        team.write("build.py", builder().replace("1 << int(explicit)", "0"))
+        team.configure("python build.py", 'target.tensorrt = "8.6"')
+        assert "EXPLICIT_BATCH" in team.run().finding("command-failed")["log"][-1]
+
+    def test_polygraphy_calibrates_a_dynamic_model(self, team):
+        team.configure(
+            "polygraphy convert m.onnx -o m.engine --int8 --calibration-cache c.cache "
+            "--trt-min-shapes x:[1,4] --trt-opt-shapes x:[2,4] --trt-max-shapes x:[8,4]"
+        )
+        assert team.update()["builder_config"]["int8_scales"] == "IInt8EntropyCalibrator2"
 
     def test_a_timing_cache_keeps_its_bytes(self, team):
         team.write("timing.cache", "timings")
