@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from support import machine
-from support.commands import RELU, SHAPES, TRTEXEC, builder, table, tensors
+from support.commands import SHAPES, TRTEXEC, builder, table, tensors
+from support.faulty_models import MODELS
 from support.machine import needs_rtx
 from support.plans import plan_bytes
 from support.verdicts import note
@@ -229,14 +230,6 @@ class TestOnAGpu:
         assert set(verdict.outcomes.values()) == {"passed"}
         assert "m.onnx matched" in note(verdict, "reference")
 
-    def test_a_wrong_answer_is_bisected_with_nothing_restated(self, team, gate, command, module):
-        Spec("(float[N,4] x) => (float[N,4] y) { y = Abs(x) }").save(team.path / "truth.onnx")
-        team.write("build.py", builder(module=module))
-        team.configure("python build.py", 'reference = "truth.onnx"')
-        remedy = gate("--trt", "--trt-update").finding("reference-mismatch")["remedy"]
-        assert "pytest-trt bisect m.engine --reference=truth.onnx" in remedy
-        assert command("bisect", "m.engine", "--reference=truth.onnx").errors == ["node-at-fault"]
-
     def test_an_engine_that_is_loaded_and_saved_again_is_known(self, team, gate, module):
         save = """
             plan = builder.build_serialized_network(network, config)
@@ -276,7 +269,37 @@ class TestOnAGpu:
 
     def test_with_no_trtexec_our_builder_does_its_work(self, team, gate):
         machine.require("TensorRT-RTX")
-        RELU.save(team.path / "m.onnx")
-        team.write("pytest-trt.toml", table(TRTEXEC))
+        team.configure(TRTEXEC)
         team.update()
         assert gate("--trt").data["verdict"] == "passed"
+
+
+class TestWithAnInstalledTrtexec:
+    """A script takes its place, and writes an engine that has been built before."""
+
+    @pytest.fixture
+    def built(self, repo):
+        def configure(model, more=""):
+            repo.engine(model, "built.bin"), repo.onnx(model, "m.onnx")
+            (trtexec := repo.path / "trtexec").write_text("#!/bin/sh\ncp built.bin m.engine")
+            trtexec.chmod(0o755)
+            flags = MODELS[model].flags_for(repo.library, not repo.is_recorded)
+            line = f"PATH=$PWD:$PATH; trtexec --onnx=m.onnx --saveEngine=m.engine {flags}"
+            (repo.path / "pytest-trt.toml").write_text(table(line, more=more))
+            return repo.configured("--trt-update")
+
+        return configure
+
+    def test_the_engine_is_compared_with_the_model_that_it_was_built_from(self, built):
+        verdict = built("chain")
+        assert set(verdict.outcomes.values()) == {"passed"}
+        assert note(verdict, "reference").startswith("m.onnx matched")
+
+    def test_a_wrong_answer_is_bisected_with_nothing_restated(self, repo, built, command):
+        repo.onnx("chain")
+        remedy = built("chain-off", 'reference = "ref.onnx"').finding("reference-mismatch")[
+            "remedy"
+        ]
+        assert remedy.endswith("pytest-trt bisect m.engine --reference=ref.onnx")
+        assert command("bisect", "m.engine").finding("node-at-fault")["tensor"] == "k"
+        assert command("bisect", "m.onnx").finding("node-at-fault")["tensor"] == "k"

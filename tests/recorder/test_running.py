@@ -78,9 +78,16 @@ def test_engines_that_no_model_names_are_safe_too(team, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "copy", ["cp m.engine $OUT/m.bin", "mv m.engine $OUT/m.bin", "install -D m.engine $OUT/m.bin",
-             "rm $OUT/m.plan", "cp m.engine m.bin; cp -t $OUT m.bin", "mkdir d; cp m.engine d/m.plan; cp -r d/. $OUT"]
-)  # fmt: skip
+    "copy",
+    [
+        "cp m.engine $OUT/m.bin",
+        "mv m.engine $OUT/m.bin",
+        "install -D m.engine $OUT/m.bin",
+        "cp m.engine m.bin; cp -t $OUT m.bin",
+        "mkdir d; cp m.engine d/m.plan; cp -r d/. $OUT",
+        "rm $OUT/m.plan",
+    ],
+)
 def test_a_shell_may_copy_the_engine_anywhere(team, tmp_path, copy):
     files = {tmp_path / "m.bin": bytes(3 << 20), tmp_path / "m.plan": REAL}
     for path, data in files.items():

@@ -1,9 +1,10 @@
-"""An engine that nvinfer builds takes its build from the config. None of this needs a GPU."""
+"""An engine that nvinfer builds takes its build from the config."""
 
 import json
 
+import onnx
 import pytest
-from support import zoo
+from support import machine, zoo
 from support.history import History
 
 TOML = '[models.m]\nonnx = "m.onnx"\ndeepstream = "app/pgie.txt"\n'
@@ -229,3 +230,16 @@ class TestCopiedFlags:
         pipeline.configure(model_engine_file="m.engine"), pipeline.release("--trt")
         pipeline.model()
         assert pipeline.judge("--trt").errors == ["precision-changed"]
+
+
+@pytest.mark.gpu
+def test_full_tensorrt_builds_it_in_fp16_with_a_pinned_layer(pipeline, gate):
+    machine.require("weak typing")
+    model = onnx.load(pipeline.path / "m.onnx")
+    model.graph.node[0].name = "relu"
+    onnx.save(model, pipeline.path / "m.onnx")
+    pipeline.configure(layer_device_precision="relu:fp32:gpu")
+    verdict = gate("--trt", "--trt-update")
+    assert verdict.ids("failed") == [], verdict.output
+    assert verdict.outcomes["m.onnx::reference"] == "passed"
+    assert pipeline.snapshot["builder_config"]["layer_precisions"] == ["relu:FLOAT"]

@@ -74,7 +74,7 @@ class ReplayWorker:
             gpus = os.getenv("CUDA_VISIBLE_DEVICES", "").split(",")
             return protocol.Surveyed((reply("relu", "start").environment.device,) * len(gpus))
         if isinstance(request, protocol.Start):
-            self._model, rtx = MACHINE, request.setup.libraries[0] == "tensorrt_rtx"
+            self._model, rtx = MACHINE, request.setup.libraries[:1] == ("tensorrt_rtx",)
             self._refitted = refitted(request.setup)
             self._source = self.recording or (RTX if rtx else LEAN)
         elif isinstance(request, protocol.Build):

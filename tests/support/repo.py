@@ -80,6 +80,9 @@ class Repo:
     def gate(self, *arguments):
         return self._gate("--trt-engine=m.engine", *arguments)
 
+    def configured(self, *arguments):
+        return self._gate("--trt", *arguments)
+
     def check(self, *arguments):
         """Run the gate without `contract`, which has tests of its own."""
         return self.gate("--deselect=m.engine::contract", *arguments)
