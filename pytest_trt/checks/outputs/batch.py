@@ -211,6 +211,8 @@ def _compare_rows(
     others = (first.of(other.expected) for other in comparisons.values())
     if judged and not found and not any(each.findings for each in others):
         message = "All rows have the same outputs, so rows that get mixed up would not show."
+        if any(standard(session).of(name).has_tolerance for name in whole):
+            message += "\nThe tolerance in `outputs` may be too wide to tell them apart."
         yield RULES["inputs-unverified"].finding(f"{message}\nIn {feed}.{doubt(feed.facts)}")
 
 
