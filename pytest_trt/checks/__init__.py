@@ -87,7 +87,7 @@ BUILT_IN = (
     _check("wrapper", lambda s: s.model.wrapped),
     CONTRACT,
     _check("bindings.accepts", lambda s: s.settings.accepts),
-    _check("bindings.target", lambda s: s.settings.target != Target()),
+    _check("bindings.target", lambda s: s.model.target != Target()),
     _check("bindings.triton", triton.applies),
     Check("triton", triton.check_absent, applies=lambda s: s.model.absent, required=True),
     _check("bindings.deepstream", lambda s: s.settings.deepstream is not None),

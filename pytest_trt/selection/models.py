@@ -23,7 +23,7 @@ from pytest_trt.files.git import work_tree
 from pytest_trt.selection import scripts, triton
 from pytest_trt.selection.patterns import expand_samples, no_match
 from pytest_trt.settings.options import Options, Selector, absolute
-from pytest_trt.settings.project import ModelSettings, Project, no_project
+from pytest_trt.settings.project import ModelSettings, Project, Target, no_project
 from pytest_trt.trtexec import Line, parse_line
 
 if TYPE_CHECKING:  # The consumers are imported only for a model that has one.
@@ -76,6 +76,10 @@ class Model:
     @property
     def build(self) -> BuildOptions:
         return self.line.options
+
+    @property
+    def target(self) -> Target:
+        return self.settings.target
 
     @property
     def is_from_onnx(self) -> bool:

@@ -70,7 +70,7 @@ class Building:
 
     @property
     def _major(self) -> int | None:
-        return self.files.settings.target.major
+        return self.files.model.target.major
 
     @property
     def _has_plugins(self) -> bool:

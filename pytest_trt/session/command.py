@@ -78,7 +78,7 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
     assert model.command is not None
     assert settings.engine is not None
     environment = _environment(bool(settings.depends), options, show)
-    version = None if environment.device else full_version(settings.target.tensorrt)
+    version = None if environment.device else full_version(model.target.tensorrt)
     sharing = [each for each in project.settings.models.values() if each.command == model.command]
     engines = list(dict.fromkeys(each.engine for each in sharing if each.engine))
     command = BuildCommand(model.command, project.root, engines, version)
@@ -102,7 +102,7 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
     for pattern in (each for each in settings.depends if not _matches(project.root, each)):
         message = f"depends has {quote(pattern)}, which matches no file."
         raise Blocked(RULES["usage-error"].finding(message, remedy="Correct it, or take it out."))
-    finding = judge_run(stored.run, settings.engine, has_target=bool(settings.target.tensorrt))
+    finding = judge_run(stored.run, settings.engine, has_target=bool(model.target.tensorrt))
     if finding and finding.rule != "gpu-missing":
         raise Blocked(finding)
     if finding:

@@ -36,7 +36,7 @@ def resolve(session: ModelSession, questions: Sequence[PartialRequest]) -> list[
     request = protocol.Follow(
         session.content(),
         session.model.build,
-        session.settings.target.major,
+        session.model.target.major,
         tuple(tuple(shapes for _, shapes in each) for each in choices),
         in_graph=bindings.source == "graph",
     )
@@ -61,7 +61,7 @@ def graph_contract(session: ModelSession) -> Snapshot | None:
         return derived.bindings.contract
     if importlib.util.find_spec("onnx") is None:
         return None
-    major = session.settings.target.major
+    major = session.model.target.major
     recorded = session.model.recorded and session.model.recorded.model
     onnx = Path(recorded) if recorded else session.content()
     request = protocol.Derive(onnx, session.model.build, major, has_plugins=True)

@@ -160,7 +160,7 @@ def _with_marks(session: ModelSession, contract: Snapshot) -> Snapshot:
     if not session.model.is_from_onnx or (outline := session.graph()) is None:
         return contract
     # Reading the graph takes time, and only these can hide an output's sizes.
-    opaque = session.settings.target.major == 8 or any(
+    opaque = session.model.target.major == 8 or any(
         node.branch_outputs or not node.standard for node in outline.nodes
     )
     marked = any(tensor.engine_only for tensor in contract.tensors)

@@ -22,11 +22,11 @@ def check(session: ModelSession) -> Events:
 def _is_for_lack_of_a_gpu(session: ModelSession) -> bool:
     """Return whether the user allows for no GPU, and the target's builder needs one."""
     without = session.options.gpu_optional and not session.environment().device
-    return without and session.settings.target.major != RTX_MAJOR
+    return without and session.model.target.major != RTX_MAJOR
 
 
 def _judge(session: ModelSession) -> Iterator[Finding | None]:
-    target = session.settings.target
+    target = session.model.target
     gpu, claims = target.compute_capability, session.model.claims
     # What a wrapper or a flag says needs no GPU, and so comes first.
     refused = None

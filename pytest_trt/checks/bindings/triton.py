@@ -103,7 +103,7 @@ def consumer(session: ModelSession) -> Triton | None:
         session.project.label,
         auto_complete=session.options.auto_complete,
         holds_engine=path == own and (named is None or path.exists()) and is_there,
-        gpu=lambda: settings.target.compute_capability or _gpu(session),
+        gpu=lambda: session.model.target.compute_capability or _gpu(session),
         engine_in=partial(_engine_in, session),
         is_checked=lambda folder: _peer_in(session, folder) is not None,
     )
