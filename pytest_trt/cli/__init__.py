@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import gc
+import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_trt.cli import bisect, cache, commands, consumers, diff, doctor, init, report
 from pytest_trt.cli.answer import Answer
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Blocked
@@ -19,6 +19,7 @@ from pytest_trt.worker.signals import Terminated, unwinding_on_sigterm
 
 
 def parser() -> argparse.ArgumentParser:
+    """Each `command` is a MODULE:FUNCTION of this package. Only the one that runs is imported."""
     top = argparse.ArgumentParser(
         prog="pytest-trt",
         description="Inspect TensorRT engines and judge changes to their bindings.",
@@ -42,19 +43,19 @@ def parser() -> argparse.ArgumentParser:
 
     command = add("init", parents=[output], help="find a repository's models, and set up the gate")
     command.add_argument("--dry-run", action="store_true", help="print, and write nothing")
-    command.set_defaults(command=init.init)
+    command.set_defaults(command="init:init")
 
     command = add(
         "inspect", parents=[output, model], help="say what a file is, and list its bindings"
     )
     command.add_argument("file", type=Path)
     command.add_argument("--header-only", action="store_true", help="needs no GPU or TensorRT")
-    command.set_defaults(command=commands.inspect)
+    command.set_defaults(command="commands:inspect")
 
     command = add("snapshot", parents=[output, model], help="print or write a model's contract")
     command.add_argument("file", type=Path)
     command.add_argument("-o", "--output", type=Path, metavar="OUT")
-    command.set_defaults(command=commands.snapshot)
+    command.set_defaults(command="commands:snapshot")
 
     command = add("diff", parents=[model], help="judge the change to a contract, or to a release")
     command.add_argument("old", help="a snapshot, engine, ONNX file, folder or git:REF[:PATH]")
@@ -63,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
         "--format", choices=("text", "json", "markdown"), default=argparse.SUPPRESS
     )
     command.add_argument("--old-build", metavar="FLAGS", help="for OLD, where --build does not fit")
-    command.set_defaults(command=diff.diff)
+    command.set_defaults(command="diff:diff")
 
     command = add(
         "bisect", parents=[output, model, reports], help="find the node where an engine goes wrong"
@@ -71,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("file", type=Path, help="an ONNX model")
     command.add_argument("--reference", type=Path, metavar="ONNX", help="the model that is right")
     command.add_argument("--inputs", type=Path, metavar="NPZ", help="the inputs that fail")
-    command.set_defaults(command=bisect.bisect)
+    command.set_defaults(command="bisect:bisect")
 
     actions = add("cache", help="work on timing caches").add_subparsers(
         required=True, metavar="ACTION"
@@ -79,16 +80,16 @@ def parser() -> argparse.ArgumentParser:
     command = actions.add_parser("info", parents=[output], help="say what a cache is and holds")
     command.add_argument("file", type=Path)
     command.add_argument("--header-only", action="store_true", help="needs no GPU or TensorRT")
-    command.set_defaults(command=cache.info)
+    command.set_defaults(command="cache:info")
     command = actions.add_parser("merge", parents=[output], help="add caches' entries to one")
     command.add_argument("files", type=Path, nargs="+")
     command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
     command.add_argument("--ignore-mismatch", action="store_true", help="admit other GPUs' entries")
-    command.set_defaults(command=cache.merge)
+    command.set_defaults(command="cache:merge")
     command = actions.add_parser("diff", parents=[output], help="compare two caches' tactics")
     command.add_argument("old", type=Path)
     command.add_argument("new", type=Path)
-    command.set_defaults(command=cache.diff)
+    command.set_defaults(command="cache:diff")
 
     snapshot = "a snapshot, an engine or an ONNX file"
     actions = add("triton", help="check or write a Triton config").add_subparsers(
@@ -100,10 +101,10 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("config", type=Path, help="a config.pbtxt")
     command.add_argument("snapshot", type=Path, help=snapshot)
     command.add_argument("--no-auto-complete", action="store_true", help="as the server runs")
-    command.set_defaults(command=consumers.triton_check)
+    command.set_defaults(command="consumers:triton_check")
     command = actions.add_parser("generate", parents=[output, model], help="print a minimal config")
     command.add_argument("snapshot", type=Path, help=snapshot)
-    command.set_defaults(command=consumers.triton_generate)
+    command.set_defaults(command="consumers:triton_generate")
 
     actions = add("deepstream", help="check an nvinfer config").add_subparsers(
         required=True, metavar="ACTION"
@@ -113,21 +114,21 @@ def parser() -> argparse.ArgumentParser:
     )
     command.add_argument("config", type=Path, help="an nvinfer config: a key file or YAML")
     command.add_argument("snapshot", type=Path, help=snapshot)
-    command.set_defaults(command=consumers.deepstream_check)
+    command.set_defaults(command="consumers:deepstream_check")
 
     command = add("report", parents=[output, reports], help="merge the JSON reports of a CI matrix")
     command.add_argument("files", type=Path, nargs="+", metavar="FILE")
-    command.set_defaults(command=report.report)
+    command.set_defaults(command="report:report")
 
-    add("rules", parents=[output], help="list the rules").set_defaults(command=commands.rules)
+    add("rules", parents=[output], help="list the rules").set_defaults(command="commands:rules")
 
     command = add("explain", parents=[output], help="say why a rule matters and what to do")
     command.add_argument("rule")
-    command.set_defaults(command=commands.explain)
+    command.set_defaults(command="commands:explain")
 
     command = add("doctor", parents=[output], help="say what this machine can check")
     command.add_argument("--gpu", choices=("required", "optional"), default="required")
-    command.set_defaults(command=doctor.doctor)
+    command.set_defaults(command="doctor:doctor")
     return top
 
 
@@ -149,11 +150,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"pytest-trt {version('pytest-trt')}")
         return 0
     arguments = parser().parse_args(words)
+    module, function = arguments.command.split(":")
     answer = Answer()
     gc.disable()  # A large snapshot is many small lists with no cycle, and slow to scan.
     try:
         with unwinding_on_sigterm(), reading_snapshots():
-            arguments.command(arguments, answer)
+            getattr(importlib.import_module(f"{__name__}.{module}"), function)(arguments, answer)
     except Blocked as blocked:
         answer.findings += blocked.findings
     except UsageError as error:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import io
 import sys
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from pytest_trt.facts.findings import Finding, Gap, has_error
 from pytest_trt.files.records import encode
-from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.reports.text import inert, render_findings
 from pytest_trt.rules.table import COULD_NOT_CHECK
+
+if TYPE_CHECKING:  # `verify` has to start without the gate.
+    from pytest_trt.gate.evaluator import Outcome
 
 
 @dataclass
