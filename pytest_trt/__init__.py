@@ -50,6 +50,7 @@ __all__ = [
     "TrtError",
     "UnsupportedError",
     "UsageError",
+    "Verification",
     "assert_accepts",
     "assert_batch_consistent",
     "assert_bindings",
@@ -63,6 +64,7 @@ __all__ = [
     "assert_within_budget",
     "compare_tactics",
     "read_tactics",
+    "verify",
 ]
 
 if TYPE_CHECKING:
@@ -73,6 +75,10 @@ def __getattr__(name: str) -> object:
     # Every pytest run imports this package, so the names above are imported on first use.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("verify", "Verification"):  # An application gets these without pytest.
+        from pytest_trt import verification
+
+        return getattr(verification, name)
     from pytest_trt import public
 
     return getattr(public, name)

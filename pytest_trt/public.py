@@ -59,3 +59,5 @@ from pytest_trt.runtime.engine import Context as Context
 from pytest_trt.runtime.engine import Engine as Engine
 from pytest_trt.runtime.tactics import TacticRecorder as TacticRecorder
 from pytest_trt.runtime.timing_cache import TimingCache as TimingCache
+from pytest_trt.verification import Verification as Verification
+from pytest_trt.verification import verify as verify

@@ -17,6 +17,7 @@ from pytest_trt.facts.build import BuilderConfig
 from pytest_trt.facts.context import ContextDiagnostics, Readiness
 from pytest_trt.facts.costs import Costs
 from pytest_trt.facts.findings import Finding, Report
+from pytest_trt.facts.manifest import Manifest
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.tactics import TacticRecord
 from pytest_trt.recorder.inside.names import CLASSES
@@ -32,6 +33,7 @@ SCHEMAS = {
     "configuration": Settings,
     "context-diagnostics": ContextDiagnostics,
     "finding": Finding,
+    "manifest": Manifest,
     "readiness": Readiness,
     "report": Report,
     "snapshot": Snapshot,

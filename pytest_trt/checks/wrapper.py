@@ -19,7 +19,7 @@ def check(session: ModelSession) -> Events:
     if claims == NO_CLAIMS:
         return
     if dry := without_gpu(session):
-        label = session.project.label(session.snapshot_path)
+        label = session.label_in_place()
         yield from rules.judge_bindings(claims, dry.bindings().contract, label)
         yield from rules.judge_order(claims, dry.bindings().contract, label)
     yield from judge_loaded(session)

@@ -58,7 +58,7 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(command="commands:snapshot")
 
     command = add("diff", parents=[model], help="judge the change to a contract, or to a release")
-    command.add_argument("old", help="a snapshot, engine, ONNX file, folder or git:REF[:PATH]")
+    command.add_argument("old", help="a snapshot, manifest, engine, ONNX, folder or git:REF[:PATH]")
     command.add_argument("new", help="likewise")
     command.add_argument(
         "--format", choices=("text", "json", "markdown"), default=argparse.SUPPRESS
@@ -73,6 +73,15 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--reference", type=Path, metavar="ONNX", help="the model that is right")
     command.add_argument("--inputs", type=Path, metavar="NPZ", help="the inputs that fail")
     command.set_defaults(command="bisect:bisect")
+
+    command = add("verify", parents=[output], help="say whether an engine is the one that passed")
+    command.add_argument("engine", help="a file with its manifest beside it")
+    command.add_argument("--onnx", metavar="FILE", help="fail if the engine is of another model")
+    command.add_argument("--snapshot", metavar="FILE", help="fail if a caller of this would break")
+    command.add_argument("--plugin", action="append", default=[], metavar="LIB.so")
+    command.add_argument("--tensorrt", metavar="VERSION", help="the one that will load the engine")
+    command.add_argument("--gpu", choices=("required", "optional"), default="required")
+    command.set_defaults(command="verify:verify")
 
     actions = add("cache", help="work on timing caches").add_subparsers(
         required=True, metavar="ACTION"
@@ -91,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("new", type=Path)
     command.set_defaults(command="cache:diff")
 
-    snapshot = "a snapshot, an engine or an ONNX file"
+    snapshot = "a snapshot, a manifest, an engine or an ONNX file"
     actions = add("triton", help="check or write a Triton config").add_subparsers(
         required=True, metavar="ACTION"
     )

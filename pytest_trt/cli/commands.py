@@ -102,6 +102,8 @@ def snapshot(arguments: Namespace, answer: Answer) -> None:
 
 def _write(path: Path, taken: Snapshot, *, of_a_plan: bool) -> Snapshot:
     """Write the snapshot, over nothing but an older one."""
+    if path.name.endswith(snapshots.MANIFEST_SUFFIX):
+        raise UsageError(f"{path} is the name of a manifest, which only --trt-save writes.")
     try:
         if path.is_file() and path.stat().st_size and (stored := snapshots.read(path, str(path))):
             taken = changes.keep_known(stored, for_bare_plan(taken, stored) if of_a_plan else taken)

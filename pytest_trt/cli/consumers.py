@@ -17,6 +17,8 @@ from pytest_trt.consumers.triton.judge import judge_engine
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding, has_error
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.manifests import read_if_valid
+from pytest_trt.files.snapshots import MANIFEST_SUFFIX
 from pytest_trt.reports.text import inert
 from pytest_trt.selection.triton import stored_contract
 
@@ -31,7 +33,9 @@ def triton_check(arguments: Namespace, answer: Answer) -> None:
         not arguments.no_auto_complete,
         engine_in=partial(stored_contract, files.project, stored),
     )
-    faults = rtx.judge_plan(str(given), read_header(given)) if kind == "engine" else []
+    manifest = read_if_valid(given) if given.name.endswith(MANIFEST_SUFFIX) else None
+    header = read_header(given) if kind == "engine" else manifest and manifest.header()
+    faults = rtx.judge_plan(str(given), header) if header else []
     _check(server, files, arguments, answer, *faults)
 
 

@@ -24,6 +24,7 @@ from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding, GapRule
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
+from pytest_trt.files.snapshots import model_name
 from pytest_trt.reports.markdown import render_release_notes
 from pytest_trt.reports.text import inert
 from pytest_trt.rules.contract.changes import bump, compare, unknown_fields, unverified
@@ -91,7 +92,7 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
     old_build = arguments.build if arguments.old_build is None else arguments.old_build
     # A bare git:REF stands for the snapshot of the other side's model.
     stored = old.path or new.path or Path()
-    name, contracts = stored.stem, list[Snapshot | None]()
+    name, contracts = model_name(stored), list[Snapshot | None]()
     for side, flags in ((old, old_build), (new, arguments.build)):
         name, taken = files.contract(on_disk[side], flags) if side in on_disk else (name, None)
         contracts.append(taken)
@@ -136,13 +137,13 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
             pair = old.read(before[title]), new.read(after[title])
             yield from (*compare(*pair), *became_unknown(*pair))
             was, now = (before[title], pair[0]), (after[title], pair[1])
-            yield from configs.compare(after[title].stem, was, now)
+            yield from configs.compare(model_name(after[title]), was, now)
             yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))
 
     changes = {}
     for title in sorted(before.keys() | after.keys()):
         found, path = list(events(title)), after.get(title) or before[title]
-        outcome = files.evaluate(path.parent, path.stem, found)
+        outcome = files.evaluate(path.parent, model_name(path), found)
         outcome.findings = [replace(change, model=title) for change in outcome.findings]
         answer.add("diff", outcome)
         changes[title] = outcome.findings

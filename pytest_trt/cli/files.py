@@ -17,6 +17,7 @@ from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.headers import read_header
+from pytest_trt.files.reading import refuse_url
 from pytest_trt.gate.evaluator import Evaluator, Outcome
 from pytest_trt.rules.failures.file import judge_prefix, reading_snapshots
 from pytest_trt.rules.policy import Policy, check_rule_ids
@@ -45,6 +46,7 @@ def policy_of(project: Project) -> Policy:
 
 def file_kind(path: Path) -> str:
     """Return `engine`, `onnx` or `snapshot`: by content where that tells, else by name."""
+    refuse_url(str(path))
     path = Path(split_part(str(path), Path.cwd())[0])
     try:
         if tensorrt_llm.is_folder(path) or (path.exists() and plans_in(path)):
@@ -117,7 +119,9 @@ class Files:
     ) -> tuple[str, Snapshot | None]:
         """Return the model's name, and its contract unless a finding says why not."""
         if file_kind(path) == "snapshot":
-            name = path.stem if path.is_file() else "model"  # A pipe's name is a number.
+            name = (
+                snapshots.model_name(path) if path.is_file() else "model"
+            )  # A pipe's name is a number.
             try:
                 with reading_snapshots():
                     return name, snapshots.read(path, str(path))

@@ -12,6 +12,7 @@ from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files import snapshots
 from pytest_trt.files.git import Ref
+from pytest_trt.files.reading import refuse_url
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.settings.monorepo import walk
 from pytest_trt.settings.options import absolute
@@ -27,6 +28,7 @@ class Side:
 
     @classmethod
     def parse(cls, text: str) -> Side:
+        refuse_url(text)
         if not text.startswith("git:") or os.path.lexists(text):
             if not os.path.lexists(text) and re.fullmatch(r"[\w~^/-]+|v[\d.]+", text):
                 raise UsageError(f"There is no file or folder {text}. Write a ref as git:{text}.")
@@ -66,7 +68,10 @@ class Side:
             if path.parent.name == snapshots.FOLDER and path.parent != folder
         }
         if not found and (self.path or folder.name == snapshots.FOLDER):
-            found = {path.stem: path for path in stored if path.parent == folder}
+            inside = [path for path in stored if path.parent == folder]
+            # The folder of --trt-save may hold a report too.
+            manifests = [path for path in inside if path.name.endswith(snapshots.MANIFEST_SUFFIX)]
+            found = {snapshots.model_name(path): path for path in manifests or inside}
         if not found:
             where = f"git:{self.ref.name}" if self.ref else str(self.path)
             hint = f" If they are elsewhere, give {where}:FOLDER." if self.ref else ""

@@ -164,11 +164,12 @@ class Update(Record, frozen=True):
 
 
 class Saved(Record, frozen=True):
-    """A built engine that was written, byte for byte as it was checked."""
+    """An engine that was saved, byte for byte as it was checked, and its manifest."""
 
     model: str
     file: str
     sha256: str
+    manifest: str | UnsetType = UNSET
 
 
 class CheckResult(Record, frozen=True):

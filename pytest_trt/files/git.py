@@ -37,6 +37,16 @@ def ignored_below(folder: Path) -> set[Path]:
     return {folder / name for name in os.fsdecode(listed).split("\0")} - {folder}
 
 
+def tracked_below(folder: Path, pattern: str) -> list[Path]:
+    """Return the files that git has, staged or committed, and that match a pattern."""
+    try:
+        command = ["git", "ls-files", "-z", "--", pattern]
+        listed = subprocess.run(command, cwd=folder, capture_output=True).stdout
+    except OSError:  # Git is not installed.
+        return []
+    return [folder / name for name in os.fsdecode(listed).split("\0") if name]
+
+
 class Ref:
     """One commit of the checkout around `folder`. Paths are those of the working tree."""
 

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import io
+import os
+import re
 from pathlib import Path
 
+from pytest_trt.facts.base import UsageError
+
 LFS_POINTER = "version https://git-lfs"  # How the stand-in for a file in Git LFS starts.
+
+
+def refuse_url(given: str, setting: str = "") -> None:
+    """Raise for a URL in a file's place. The message leaves it out, since it may hold a token."""
+    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]+):(//|/(?=.*/))", given)  # A Path has one slash.
+    if scheme and not os.path.lexists(given):
+        raise UsageError(
+            f"{setting}{scheme[1]}://... is a URL, and pytest-trt reads only files. "
+            "Download it first, and give its path."
+        )
 
 
 def read_bounded(path: Path, mebibytes: int) -> bytes:

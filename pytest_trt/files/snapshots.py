@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -19,7 +19,11 @@ from pytest_trt.facts.text import count, nearest, quote
 from pytest_trt.files.atomic import write_atomically
 from pytest_trt.files.reading import LFS_POINTER, read_bounded
 
+if TYPE_CHECKING:
+    from pytest_trt.facts.manifest import Manifest
+
 FOLDER = "trt-snapshots"
+MANIFEST_SUFFIX = ".manifest.json"
 FORMAT_VERSION = 1
 MAX_MIB = 64
 _TOKEN = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"(\s*:)?|[{}]')  # A string, a key or a brace.
@@ -39,20 +43,20 @@ class SnapshotError(TrtError):
 
 def dumps(snapshot: Snapshot) -> str:
     """Return the snapshot's text: one shape or class a line, so that a diff shows what moved."""
-    return _render(snapshot.to_dict(), "") + "\n"
+    return render(snapshot.to_dict()) + "\n"
 
 
-def _render(value: Any, indent: str, key: str = "") -> str:
+def render(value: Any, indent: str = "", key: str = "") -> str:
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        rows = [f'{inner}"{key}": {_render(item, inner, key)}' for key, item in value.items()]
+        rows = [f'{inner}"{key}": {render(item, inner, key)}' for key, item in value.items()]
         return "{\n" + ",\n".join(rows) + f"\n{indent}}}"
     if (
         isinstance(value, list)
         and value
         and (isinstance(value[0], dict) or key in ("names", "own") or key.startswith("layer_"))
     ):
-        return "[\n" + ",\n".join(inner + _render(item, inner) for item in value) + f"\n{indent}]"
+        return "[\n" + ",\n".join(inner + render(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -78,12 +82,46 @@ def read(path: Path, label: str) -> Snapshot | None:
 
 
 def loads(data: bytes, label: str) -> Snapshot:
+    """Return a snapshot, or the contract in a manifest."""
+    document = parse(data, label, FORMAT_VERSION)
+    if isinstance(document, dict) and "engine" in document:
+        from pytest_trt.files import manifests
+
+        return contract_in(manifests.convert(document, label), label)
+    return convert(document, data, label)
+
+
+def manifest_beside(engine: Path, name: str | None = None) -> Path:
+    """Return the path of a manifest that is named after the engine's file, or else `name`."""
+    return engine.parent / f"{name or engine.stem}{MANIFEST_SUFFIX}"
+
+
+def model_name(path: Path) -> str:
+    """Return the model that a snapshot or a manifest is named after."""
+    stem = path.name.removesuffix(MANIFEST_SUFFIX)
+    return path.stem if stem == path.name else stem
+
+
+def contract_in(manifest: Manifest, label: str) -> Snapshot:
+    if manifest.contract is None:
+        problem = "has no contract, since there was no GPU to load its engine"
+        raise SnapshotError(label, None, problem, "Run with --trt-save on a GPU.")
+    return manifest.contract
+
+
+def parse(data: bytes, label: str, newest: int) -> Any:
+    """Return a file's JSON, unless its format is newer than `newest`."""
     document = _parse(data, label)
     version = document.get("format_version") if isinstance(document, dict) else None
-    if type(version) is int and version > FORMAT_VERSION:
-        problem = f"has format {version}, and this pytest-trt reads up to {FORMAT_VERSION}"
+    if type(version) is int and version > newest:
+        problem = f"has format {version}, and this pytest-trt reads up to {newest}"
         line = Lines(data).at(None, "format_version")
         raise SnapshotError(label, line, problem, "Upgrade pytest-trt.")
+    return document
+
+
+def convert(document: Any, data: bytes, label: str) -> Snapshot:
+    """Return the snapshot that a document stands for. `data` is its text, for errors' lines."""
     try:
         snapshot = msgspec.convert(document, Snapshot)
     except msgspec.ValidationError as error:
@@ -123,7 +161,7 @@ def _parse(data: bytes, label: str) -> Any:
             line = error.doc.count("\n", 0, marker.start()) + 1
             raise SnapshotError(label, line, "has a merge-conflict marker") from None
         if error.doc.startswith(LFS_POINTER):
-            remedy = "Keep snapshots out of Git LFS: reviewers have to read them."
+            remedy = "Keep snapshots and manifests out of Git LFS: reviewers have to read them."
             raise SnapshotError(label, 1, "is a Git LFS pointer", remedy) from None
         problem = f"is not JSON: {error.msg} at column {error.colno}"
         raise SnapshotError(label, error.lineno, problem) from None

@@ -14,7 +14,7 @@ from pytest_trt.files.snapshots import FOLDER as FOLDER
 from pytest_trt.gate.against.contract import ModelAtRef
 from pytest_trt.gate.against.removed import REMOVED_MODELS
 from pytest_trt.gate.jobs import plan_jobs
-from pytest_trt.gate.saving import save_paths
+from pytest_trt.gate.saving import plan_saves
 from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
 from pytest_trt.rules.policy import check_rule_ids
@@ -49,7 +49,7 @@ class Gate:
         self.rules = _rules(checks, rules)
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
-        self.save_paths = save_paths(options, models)
+        self.saves = plan_saves(options, models)
         self.sessions: dict[str, ModelSession] = {}  # By the id of the model's file.
         self.reuse: Reuse | None = None
         self.disproved: set[ModelSession] = set()  # Their stored passes have been deleted.
@@ -90,9 +90,8 @@ def _rules(checks: Sequence[Check], rules: Sequence[Rule]) -> dict[str, Rule]:
 def _refuse_bad_options(options: Options, models: Sequence[Model]) -> None:
     if not models:
         raise UsageError("No model is selected. Add --trt-engine=PATH, --trt-onnx=PATH or --trt.")
-    for name, given in (("build", options.build), ("save", options.save)):
-        if given and all(model.source != "onnx" for model in models):
-            raise UsageError(f"--trt-{name} is for ONNX models, and only engines are selected.")
+    if options.build and all(model.source != "onnx" for model in models):
+        raise UsageError("--trt-build is for ONNX models, and only engines are selected.")
     if options.timeout is not None and not 0 < options.timeout <= 1e6:
         raise UsageError(f"--trt-timeout={options.timeout:g}: give up to 1000000 seconds.")
     if options.update and options.require_all:

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.findings import Blocked, Finding, Report, Saved, has_error
+from pytest_trt.facts.manifest import Manifest
 from pytest_trt.facts.text import count
 from pytest_trt.files.atomic import Undo
 from pytest_trt.gate import Gate
+from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.jobs import Job
-from pytest_trt.gate.saving import PlanFile, not_saved, save_engine
+from pytest_trt.gate.saving import PlanFile, Save, not_saved, save_engine
 from pytest_trt.reports.formats import append_summary, remove_old, write_report
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 
 
-def _after_a_failure(target: Path, label: str) -> Finding:
+def _after_a_failure(save: Save, label: Callable[[Path], str]) -> Finding:
     """The failure is the one cause, and has its own error."""
-    return replace(not_saved(target, label, "the run failed"), level="warning")
+    return replace(not_saved(save, label, "the run failed"), level="warning")
 
 
 def _is_about(job: Job, model: Model) -> bool:
@@ -32,9 +35,9 @@ def _is_about(job: Job, model: Model) -> bool:
 
 
 class Publisher:
-    def __init__(self, gate: Gate, report: Report) -> None:
-        self._gate, self._report = gate, report
-        self._engines: dict[Path, Saved | Finding] = {}
+    def __init__(self, gate: Gate, report: Report, outcomes: Mapping[str, Outcome]) -> None:
+        self._gate, self._report, self._outcomes = gate, report, outcomes
+        self._engines: dict[int, Saved | Finding] = {}  # By their place in the gate's `saves`.
         self._failures: list[Finding] = []
         self._undo = Undo()
         ended = {check.id for check in report.checks if check.outcome in ("passed", "skipped")}
@@ -48,7 +51,7 @@ class Publisher:
     ) -> Report:
         """Return the report, with the findings of these last steps after its own.
 
-        `plans` are the built engines that the checks used, by the id of the model's file.
+        `plans` are the engines that the checks used, by the id of the model's file.
         """
         reports = self._gate.options.reports
         try:
@@ -72,17 +75,25 @@ class Publisher:
         return self._current()
 
     def _save(self, plans: Mapping[str, Sequence[PlanFile]]) -> None:
-        for target, model in self._gate.save_paths.items():
-            label = self._gate.project.label(target)
+        label = self._gate.project.label
+        for index, save in enumerate(self._gate.saves):
+            model = save.model
             if self._report.verdict == "failed":
-                done: Saved | Finding = _after_a_failure(target, label)
+                done: Saved | Finding = _after_a_failure(save, label)
             elif reason := self._left_unchecked(model):
-                done = not_saved(target, label, reason)
+                done = not_saved(save, label, reason)
             else:
-                done = save_engine(model, plans.get(model.id, ()), target, label, self._undo)
-            self._engines[target] = done
+                complete = partial(self._with_results, model)
+                done = save_engine(save, plans.get(model.id, ()), complete, label, self._undo)
+            self._engines[index] = done
         if self._current().verdict == "failed":
             self._fail([])
+
+    def _with_results(self, model: Model, manifest: Manifest) -> Manifest:
+        from pytest_trt.gate.passing import with_results
+
+        jobs = (job for job in self._gate.jobs if _is_about(job, model))
+        return with_results(manifest, model, {job: self._outcomes[job.id] for job in jobs})
 
     def _left_unchecked(self, model: Model) -> str | None:
         """Return which of the model's checks the run has left out."""
@@ -98,9 +109,10 @@ class Publisher:
     def _fail(self, failures: Iterable[Finding]) -> None:
         self._failures += failures
         self._undo.restore()
-        for target, done in self._engines.items():
+        for index, done in self._engines.items():
             if isinstance(done, Saved):
-                self._engines[target] = _after_a_failure(target, done.file)
+                save, label = self._gate.saves[index], self._gate.project.label
+                self._engines[index] = _after_a_failure(save, label)
 
     def _write(self, write: Callable[[Path, Report], None], paths: Iterable[Path]) -> list[Finding]:
         """Return what could not be written."""
@@ -116,9 +128,9 @@ class Publisher:
     def _current(self) -> Report:
         gate, report = self._gate, self._report
         findings = [
-            gate.scope_of(model).policy.apply(model.name, [done])[0]
-            for target, model in gate.save_paths.items()
-            if isinstance(done := self._engines.get(target), Finding)
+            gate.scope_of(save.model).policy.apply(save.model.name, [done])[0]
+            for index, save in enumerate(gate.saves)
+            if isinstance(done := self._engines.get(index), Finding)
         ] + self._failures
         return replace(
             report,

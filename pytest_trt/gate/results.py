@@ -106,12 +106,15 @@ class Results:
         )
 
     def plans(self) -> dict[str, list[PlanFile]]:
-        """Return the built engines that the checks used, by the id of the model's file."""
+        """Return the engines that the checks used, by the id of the model's file."""
         plans: dict[str, list[PlanFile]] = {}
         for result in self._results.values():
             if result.plan and result.model:
                 plans.setdefault(result.model.id, []).append(result.plan)
         return plans
+
+    def outcomes(self) -> dict[str, Outcome]:
+        return {id: result.outcome for id, result in self._results.items()}
 
     def _gaps(self, job: Job) -> list[str]:
         if (id := job.id) not in self._results:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from pytest_trt.checks import CONTRACT
 from pytest_trt.facts.findings import Blocked, ModelReport, has_error
 from pytest_trt.gate import Gate
 from pytest_trt.gate.evaluator import Outcome
@@ -39,10 +40,10 @@ def run_job(gate: Gate, job: Job) -> Result:
     if session is None:
         return result
     result.model = replace(session.report(), snapshot=outcome.snapshot)
-    if plan := session.known_plan:
-        result.plan = PlanFile(
-            str(plan.path), plan.entry.sha256, bool(plan.entry.built.not_applied)
-        )
+    if gate.saves and job.check is CONTRACT:  # Every file has this check, early on.
+        from pytest_trt.gate.passing import plan_file
+
+        result.plan = plan_file(session)
     return result
 
 

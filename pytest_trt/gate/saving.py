@@ -1,61 +1,169 @@
-"""Save built engines at the end of a run, so that the file that was checked ships."""
+"""Save engines and their manifests at the end of a run, so that the file that was checked ships.
+
+A manifest holds its engine's hash. So wherever a kill stops this, no other engine verifies with it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import mmap
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
 
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.findings import Finding, Saved
-from pytest_trt.files.atomic import Undo
+from pytest_trt.facts.manifest import Hashed, Manifest
+from pytest_trt.files.atomic import Undo, real_path, write_atomically
+from pytest_trt.files.headers import read_header
+from pytest_trt.files.snapshots import SnapshotError, manifest_beside
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session.engine_cache import save_plan
 from pytest_trt.settings.options import Options
+from pytest_trt.wrappers import plans_in, tensorrt_llm
 
 
 class PlanFile(Record, frozen=True):
-    """The built engine that a check used."""
+    """The engine that a model's checks used. With no `manifest`, `refusal` says why it stays."""
 
     path: str
-    sha256: str
-    stand_in: bool
+    manifest: Manifest | None = None
+    refusal: str = ""
 
 
-def save_paths(options: Options, models: Sequence[Model]) -> dict[Path, Model]:
-    """Return the model whose engine is to be saved at each path."""
-    paths: dict[Path, Model] = {}
+@dataclass(frozen=True)
+class Save:
+    """Where an engine and its manifest go. A file that is `in_place` only gets its manifest."""
+
+    model: Model
+    engine: Path
+    manifest: Path
+    in_place: bool = False
+
+
+def plan_saves(options: Options, models: Sequence[Model]) -> list[Save]:
+    if options.save is None:
+        return []
+    saves = [
+        Save(model, path, manifest_beside(path))
+        for model in models
+        for path in model.save_paths(options)
+    ]
+    by_model: dict[tuple[Path, str], list[Path]] = {}
     for model in models:
-        for path in model.save_paths(options):
-            if path in paths:
-                raise UsageError(
-                    f"{paths[path].id} and {model.id} would both be saved as {path}. "
-                    "Give each model its own name and its own --saveEngine."
-                )
-            if any(path == other.path for other in models):
-                raise UsageError(f"{model.id} would be saved over {path}, which this run checks.")
-            paths[path] = model
-    return paths
+        by_model.setdefault((model.project.root, model.name), []).append(model.path)
+    for model in (model for model in models if model.source == "engine"):
+        saves.append(_of_a_file(model, options, by_model[model.project.root, model.name]))
+    # Two files with one stem, as of one model for two GPUs, give their whole names to manifests.
+    uses = Counter(save.manifest for save in saves)
+    saves = [
+        replace(s, manifest=manifest_beside(s.engine, s.engine.name)) if uses[s.manifest] > 1 else s
+        for s in saves
+    ]
+    _refuse_clashes(saves, models)
+    return saves
+
+
+def _of_a_file(model: Model, options: Options, files: Sequence[Path]) -> Save:
+    """`files` are all of this model's."""
+    assert options.save is not None
+    part = model.fragment.replace("#", ".")
+    if model.is_saved_in_place(options):
+        usual = manifest_beside(model.path, model.name)
+        if usual.exists() and not model.command:  # Another file in the folder keeps its manifest.
+            usual = manifest_beside(model.path, model.path.name + part)
+        return Save(model, model.path, model.manifest or usual, in_place=True)
+    if len(files) > 1 or tensorrt_llm.is_rank(model.path):
+        common = os.path.commonpath([file.parent for file in files])
+        target = options.save / model.whole / model.path.relative_to(common)
+        return Save(model, target, manifest_beside(target, target.stem + part))
+    target = options.save / f"{model.whole}{model.path.suffix if model.wrapped else '.engine'}"
+    return Save(model, target, manifest_beside(target, model.name))
+
+
+def _refuse_clashes(saves: Sequence[Save], models: Sequence[Model]) -> None:
+    checked, taken = {model.path for model in models}, dict[Path, Model]()
+    for save in saves:
+        model = save.model
+        other = taken.setdefault(save.engine, model)
+        is_same_file = other.path == model.path and model.plans_in_file > 1
+        other = taken.setdefault(save.manifest, model) if is_same_file else other
+        if other is not model:
+            raise UsageError(
+                f"{other.id} and {model.id} would both be saved as {save.engine}. "
+                "Give each model its own name and its own --saveEngine."
+            )
+        if not save.in_place and save.engine in checked:
+            raise UsageError(
+                f"{model.id} would be saved over {save.engine}, which this run checks."
+            )
 
 
 def save_engine(
-    model: Model, plans: Sequence[PlanFile], target: Path, label: str, undo: Undo
+    save: Save,
+    plans: Sequence[PlanFile],
+    complete: Callable[[Manifest], Manifest],
+    label: Callable[[Path], str],
+    undo: Undo,
 ) -> Saved | Finding:
-    """`plans` are what the model's checks used."""
+    """`plans` are what the model's checks used, and `complete` adds their results to a manifest."""
     if not plans:
-        return not_saved(target, label, "no check built it")
-    if any(plan.stand_in for plan in plans):
-        return not_saved(target, label, "it only stands in for the target's engine")
-    if len({plan.sha256 for plan in plans}) > 1:
-        return not_saved(target, label, "xdist's workers checked different builds", "save-failed")
+        return not_saved(save, label, "no check built it")
+    if (manifest := plans[0].manifest) is None:
+        return not_saved(save, label, plans[0].refusal)
+    if len({plan.manifest and plan.manifest.engine.sha256 for plan in plans}) > 1:
+        return not_saved(save, label, "xdist's workers checked different builds", "save-failed")
+    source = Path(plans[0].path)
+    if save.in_place:  # A command's `engine` can be a glob.
+        save = replace(save, engine=source, manifest=source.parent / save.manifest.name)
+    engine = msgspec.structs.replace(manifest.engine, file=save.engine.name)
     try:
-        with undo.writing(target):
-            save_plan(Path(plans[0].path), plans[0].sha256, target, model.path)
+        _write(save, source, msgspec.structs.replace(complete(manifest), engine=engine), undo)
     except OSError as error:
-        return not_saved(target, label, f"{error.strerror}", "save-failed")
-    return Saved(model.name, label, plans[0].sha256)
+        return not_saved(save, label, f"{error.strerror}", "save-failed")
+    return Saved(save.model.name, label(save.engine), engine.sha256, label(save.manifest))
 
 
-def not_saved(target: Path, label: str, reason: str, rule: str = "engine-not-saved") -> Finding:
+def _write(save: Save, source: Path, manifest: Manifest, undo: Undo) -> None:
+    from pytest_trt.files import manifests
+
+    try:
+        if save.manifest.exists():
+            manifests.read(save.manifest, save.manifest.name)
+    except SnapshotError as error:
+        raise OSError(0, f"{error}. It is left as it is, so delete or rename it") from None
+    files = [(source.parent / c.file, save.engine.parent / c.file, c) for c in manifest.companions]
+    for original, target, passed in (*files, (source, save.engine, manifest.engine)):
+        if save.model.source == "engine" and manifests.hashed(original).sha256 != passed.sha256:
+            raise OSError(0, f"{original.name} has changed since it was checked")
+        if real_path(original) != real_path(target):
+            with undo.writing(target):
+                _copy(save.model, original, target, passed)
+    with undo.writing(save.manifest):
+        write_atomically(save.manifest, manifests.dumps(manifest))
+
+
+def _copy(model: Model, source: Path, target: Path, passed: Hashed) -> None:
+    """A wrapper replaces only a wrapper, as a plan replaces only a plan."""
+    if read_header(source).kind == "engine":
+        save_plan(source, passed.sha256, target, model.path)
+        return
+    if source == model.path and target.exists() and not plans_in(target):
+        raise OSError(0, "it would replace a file that holds no plan")
+    with (
+        source.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        write_atomically(target, data, sources=(source,))
+
+
+def not_saved(
+    save: Save, label: Callable[[Path], str], reason: str, rule: str = "engine-not-saved"
+) -> Finding:
+    target = save.manifest if save.in_place else save.engine
     old = " An older file is still there." if target.exists() else ""
-    return RULES[rule].finding(f"{label} was not written: {reason}.{old}")
+    return RULES[rule].finding(f"{label(target)} was not written: {reason}.{old}")

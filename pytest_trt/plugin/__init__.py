@@ -87,7 +87,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--trt-save",
         metavar="DIR",
-        help="save the engines built from ONNX, if all their checks ran and nothing failed",
+        help="save each engine with its manifest, if all its checks ran and nothing failed",
     )
     add("--trt-artifacts", metavar="DIR", help="save the inputs and outputs of each wrong answer")
     add(

@@ -189,7 +189,7 @@ class GateRun:
 
         summary = in_actions and os.environ.get("GITHUB_STEP_SUMMARY")
         with unwinding_on_sigterm():
-            report = Publisher(gate, checked).publish(
+            report = Publisher(gate, checked, self._results.outcomes()).publish(
                 self._results.plans(), hook, Path(summary) if summary else None
             )
         self._summary = summary_lines(report, [*unshown, *report.findings[len(checked.findings) :]])

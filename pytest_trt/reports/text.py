@@ -142,7 +142,11 @@ def summary_lines(report: Report, unshown: Iterable[Finding]) -> list[str]:
         verb = "Wrote" if update.created else "Updated"
         lines += ["", f"{verb} {update.file} for {quote(update.model)}. Commit it."]
         lines += change_lines(update)
-    lines += (f"Saved {saved.file} (SHA-256 {saved.sha256})." for saved in report.saved)
+    for saved in report.saved:
+        lines += [
+            f"Saved {saved.file} (SHA-256 {saved.sha256}).",
+            f"  Its manifest: {saved.manifest}",
+        ]
     if rendered := render_findings(unshown):
         lines += ["", *rendered.split("\n")]
     return [inert(line) for line in (*lines, *reservations(report))]

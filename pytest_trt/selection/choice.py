@@ -12,7 +12,9 @@ from pathlib import Path
 
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.text import count, nearest, quote
+from pytest_trt.files.reading import refuse_url
 from pytest_trt.selection import triton
+from pytest_trt.selection.manifests import in_store, with_manifest
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.selection.owners import Owners, found
 from pytest_trt.selection.patterns import expand, find, no_match
@@ -25,11 +27,12 @@ from pytest_trt.settings.project import Project, whole_name
 def select(projects: Projects, options: Options) -> list[Model]:
     """Return the files that the options match and, with `--trt`, every configured model's."""
     root = projects.working.root
-    models = [m for pattern in options.patterns for m in _match(projects, options.start, *pattern)]
+    models = [m for pattern in options.patterns for m in _match(projects, options, *pattern)]
     if options.configured or options.models:
         given = {(model.project.root, model.whole) for model in models if model.named}
         for project, name in _wanted(projects, options.models):
             models += [] if (project.root, name) in given else _configured(project, name, options)
+    models = [m for each in models for m in with_manifest(each, gpu_optional=options.gpu_optional)]
     models = list({(m.project.root, m.name, m.path): m for m in models}.values())
     _refuse_clashes(models)
     homes = Counter(name for _, name in {(model.project.root, model.name) for model in models})
@@ -92,15 +95,25 @@ def _only(models: list[Model], part: int | None) -> list[Model]:
     return chosen
 
 
-def _match(projects: Projects, start: Path, source: Selector, value: str) -> list[Model]:
-    name, _, rest = value.partition("=")
+def _match(projects: Projects, options: Options, source: Selector, value: str) -> list[Model]:
+    (name, _, rest), start = value.partition("="), options.start
     for given, text in ((None, value), (name, rest)):
+        refuse_url(text, f"--trt-{source}=")
         pattern, part = split_part(text, start)
         # An unset shell variable must not mean "every engine below the working folder".
-        if pattern and (files := find(projects.working, start, pattern, source)):
+        if pattern and (files := _find(projects.working, start, pattern, source, options)):
             owners = Owners(projects, source)
             return _only([m for path in files for m in owners.of(path, given, files[path])], part)
     raise no_match(f"--trt-{source}={value}", SUFFIXES[source])
+
+
+def _find(
+    project: Project, base: Path, pattern: str, source: Selector, options: Options
+) -> dict[Path, Path | None]:
+    """Return the files that are here and, with the GPU optional, those in a store."""
+    files = find(project, base, pattern, source)
+    stored = in_store(base, pattern) if source == "engine" and options.gpu_optional else []
+    return dict(sorted((dict.fromkeys(stored) | files).items())) if stored else files
 
 
 def _configured(project: Project, name: str, options: Options) -> list[Model]:
@@ -109,11 +122,13 @@ def _configured(project: Project, name: str, options: Options) -> list[Model]:
     where = f"{project.file}: models.{quote(name)}"
     if not (pattern := settings.pattern):
         raise UsageError(f"{where} needs engine or onnx, or --trt-engine={name}=PATH.")
+    for key in ("engine", "onnx"):
+        refuse_url(getattr(settings, key) or "", f"{where}.{key} = ")
     if settings.command:  # Whatever file is there now is about to be replaced.
         path = absolute(project.root, os.path.expanduser(pattern))
         model = Model(name, path, source, True, triton.model_folder(path), project=project)
         return [replace(model, command=settings.command)]
-    files = find(project, project.root, pattern, source)
+    files = _find(project, project.root, pattern, source, options)
     optional = source == "engine" and options.gpu_optional
     if not files and not optional:
         raise no_match(f"{where}.{source} = {pattern!r}", SUFFIXES[source])

@@ -53,6 +53,7 @@ class Model:
     project: Project = field(default_factory=no_project)
     prefix: str = ""  # The project's folder, where another project has a model of this name.
     unbuilt: bool = False  # A configured engine that is not there, where the GPU is optional.
+    manifest: Path | None = None  # Of an engine file. With no GPU, it stands for the engine.
     command: str | None = None  # What has to run first, to write the engine at `path`.
     recorded: RecordedBuild | None = None  # What it has asked of TensorRT, once it has run.
     wrapped: Wrapped | None = None
@@ -115,6 +116,11 @@ class Model:
             p for p in pasted if any(real_path(p).is_relative_to(real_path(h)) for h in homes)
         )
         return [asked, *inside]
+
+    def is_saved_in_place(self, options: Options) -> bool:
+        """Return whether this is an engine file inside the folder of `--trt-save`."""
+        folder = options.save if self.source == "engine" else None
+        return bool(folder and real_path(self.path.parent).is_relative_to(real_path(folder)))
 
     @property
     def absent(self) -> bool:

@@ -51,7 +51,9 @@ def stored_contract(project: Project, stored: Path, folder: Path) -> Snapshot | 
     models = project.settings.models.items()
     owners = (name for name, settings in models if configured_folder(project, settings) == folder)
     with contextlib.suppress(snapshots.SnapshotError):  # That model's own checks report it.
-        return snapshots.read(stored / project.snapshot_path(next(owners, folder.name)).name, "")
+        name = next(owners, folder.name)
+        manifest = stored / f"{name}{snapshots.MANIFEST_SUFFIX}"
+        return snapshots.read(manifest if manifest.exists() else stored / f"{name}.json", "")
     return None
 
 

@@ -18,6 +18,7 @@ from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport
+from pytest_trt.facts.manifest import Manifest
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
@@ -27,6 +28,7 @@ from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.contract.unknowns import with_choices
 from pytest_trt.rules.failures.build import refuse_stand_in
+from pytest_trt.rules.failures.file import judge_unfetched
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
 from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
@@ -63,6 +65,9 @@ class AtRef(Protocol):
 
     def judge_absent_file(self, session: ModelSession) -> Events:
         """Yield a finding if the model's file, which is not there, was committed at the ref."""
+
+    def judge_bare_engine(self, session: ModelSession) -> Events:
+        """Yield a finding if an engine file has lost its manifest, or is another file with none."""
 
 
 class ModelSession(ModelFiles):
@@ -197,6 +202,10 @@ class ModelSession(ModelFiles):
 
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
+        if (manifest := self.manifest_in_place()) and manifest.contract:
+            from pytest_trt.session.stored_engine import with_labels
+
+            return with_labels(manifest.contract, self.labels() if self.settings.labels else None)
         contract = self.model.claims.in_order(self.bindings().contract)
         if self.model.is_from_onnx:
             graph = self.graph()
@@ -225,9 +234,22 @@ class ModelSession(ModelFiles):
             return blocked.finding.rule == "gpu-missing"
         return False
 
+    def manifest_in_place(self) -> Manifest | None:
+        """Return the manifest if, with no GPU, it stands for the engine. That takes a contract."""
+        stands = self.model.manifest and self.lacks_gpu_for(self.loaded)
+        manifest = self.manifest() if stands else None
+        return manifest if manifest and manifest.contract else None
+
+    def label_in_place(self) -> str:
+        """Return the file that `snapshot_in_place` has read."""
+        own = self.model.manifest if self.manifest_in_place() else None
+        return self.project.label(own or self.snapshot_path)
+
     def snapshot_in_place(self) -> Snapshot | None:
-        """Return the stored snapshot if, with no GPU, it has to be judged in the engine's place."""
+        """Return the manifest's contract or the snapshot, if with no GPU that has to be judged."""
         with contextlib.suppress(Blocked):  # The `contract` check reports a damaged one.
+            if self.manifest_in_place():
+                return self.contract()
             return self.snapshot() if self.lacks_gpu_for(self.bindings) else None
         return None
 
@@ -269,6 +291,7 @@ class ModelSession(ModelFiles):
             source="engine",
             id=path.name,
             command=None,
+            manifest=None,
             recorded=None,
             line=Line(),
             settings=replace(self.settings, serving=Serving()),
@@ -322,6 +345,8 @@ class ModelSession(ModelFiles):
             self.file()
             raise Blocked(needs_runtime(wrapped, "load one rank of several"))
         self._require_gpu()
+        if self.model.unbuilt:  # Only its manifest has let it come this far.
+            raise Blocked(judge_unfetched(self.model.id, is_pointer=self.model.path.exists()))
         reply = self.connection.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
         if isinstance(reply, Failure):
             raise Blocked(self._judge_load(reply))

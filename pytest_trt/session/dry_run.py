@@ -74,7 +74,8 @@ def _known_bindings(session: ModelSession) -> BindingReport | None:
     with contextlib.suppress(Blocked):
         return session.bindings()
     # An update is about to replace the snapshot.
-    stored = None if session.options.update else session.snapshot_in_place()
+    is_old = session.options.update and not session.model.manifest
+    stored = None if is_old else session.snapshot_in_place()
     if stored is None or any(tensor.dtype == UNKNOWN for tensor in stored.inputs.values()):
         return None
     tensors = tuple(_binding(stored, index, each) for index, each in enumerate(stored.tensors))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.captured import FileFacts
 from pytest_trt.facts.expectations import Reference
 from pytest_trt.facts.findings import Blocked
+from pytest_trt.facts.manifest import Manifest
 from pytest_trt.facts.snapshot import Labels, Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.files import snapshots
@@ -48,6 +49,7 @@ class ModelFiles:
         self._content = Fact(self._unpack)
         self._graph = Fact(self._read_graph)
         self._labels = Fact(self._read_labels)
+        self._manifest = Fact(self._read_manifest)
 
     def run_command(self) -> object:
         """Have the model's file written, if a command does that. This can change `model`."""
@@ -82,6 +84,10 @@ class ModelFiles:
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
         return stored_snapshot(self.project, self.name)
+
+    def manifest(self) -> Manifest | None:
+        """Return an engine file's manifest, if it has one. It has to be of this very engine."""
+        return self._manifest.get() if self.model.manifest else None
 
     def refit_path(self) -> Path | None:
         refit = self.settings.serving.refit
@@ -124,7 +130,14 @@ class ModelFiles:
         beside = self.model.wrapped.beside if self.model.wrapped else None
         return [self.model.path, *filter(None, [beside]), *models, *weights, *samples]
 
+    def _read_manifest(self) -> Manifest:
+        from pytest_trt.session.stored_engine import read_manifest
+
+        return read_manifest(self.model)
+
     def _read_header(self) -> FileFacts:
+        if self.model.unbuilt and (manifest := self.manifest()):
+            return manifest.header()
         if self.model.unbuilt:
             raise Blocked(RULES["gpu-missing"].finding("The engine has not been built."))
         try:

@@ -63,6 +63,13 @@ def plans_in(path: Path) -> tuple[Wrapped, ...]:
         return ()
 
 
+def companions_of(path: Path) -> list[Path]:
+    """Return the other files that a wrapper does not load without."""
+    if tensorrt_llm.is_rank(path):
+        return tensorrt_llm.folder_files(path)
+    return list(dict.fromkeys(plan.beside for plan in plans_in(path) if plan.beside))
+
+
 @lru_cache(maxsize=4096)
 def _read(path: Path, size: int, changed: int) -> tuple[Wrapped, ...]:
     with path.open("rb") as stream:

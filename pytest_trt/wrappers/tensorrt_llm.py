@@ -52,6 +52,16 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and bool(_ranks(path) or first_rank(path / CONFIG))
 
 
+def is_rank(path: Path) -> bool:
+    return _RANK.fullmatch(path.name) is not None
+
+
+def folder_files(path: Path) -> list[Path]:
+    """Return the other files that a rank's folder is loaded with."""
+    files = (path.parent / CONFIG, *(_file(path.parent, rank) for rank in _ranks(path.parent)))
+    return [file for file in files if file != path and file.is_file()]
+
+
 def read(path: Path) -> Wrapped | None:
     """Return a rank's engine. The lowest rank that is there reports the faults of the folder."""
     if not (match := _RANK.fullmatch(path.name)):

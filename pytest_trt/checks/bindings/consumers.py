@@ -27,7 +27,7 @@ def contract_of(session: ModelSession) -> Snapshot:
 def judge_engine(session: ModelSession, consumer: Consumer) -> Events:
     """Judge the engine's contract or, where the user allows for no GPU, the stored one."""
     if engine := session.snapshot_in_place():
-        label = session.project.label(session.snapshot_path)
+        label = session.label_in_place()
         yield Note(f"judged {label}")
         yield NotVerified(f"the engine itself: with no GPU, {label} was judged in its place")
     else:

@@ -31,12 +31,33 @@ from pytest_trt.settings.command import update_command
 
 
 def check(session: ModelSession) -> Events:
+    if session.model.source == "engine" and not session.model.command:
+        yield from _judge_engine_file(session)
+    if session.manifest_in_place():
+        yield from judge(session, contract_of(session))
+        return
     if session.lacks_gpu_for(session.bindings):
         yield from _without_engine(session)
     current = contract_of(session)
     yield from judge(session, current)
     if current.labels and not session.labels():
         yield NotVerified("the class names, which only the ONNX model has")
+
+
+def _judge_engine_file(session: ModelSession) -> Events:
+    """Judge whether the file is still the model's own, where no GPU would show that."""
+    model, at_ref, found = session.model, session.at_ref, list[Finding]()
+    if session.lacks_gpu_for(session.loaded):
+        from pytest_trt.checks.bindings import manifest
+
+        if stand_in := session.manifest_in_place():
+            yield from manifest.judge_stand_in(session, stand_in)
+        else:
+            yield from (found := manifest.judge_lack(session))
+        if model.unbuilt and at_ref:
+            yield from at_ref.judge_absent_file(session)
+    if at_ref and at_ref.has_snapshot and not model.manifest and not found:
+        yield from at_ref.judge_bare_engine(session)
 
 
 def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -> Events:
@@ -95,8 +116,6 @@ def locate(session: ModelSession, findings: list[Finding]) -> list[Finding]:
 def _without_engine(session: ModelSession) -> Events:
     """With no GPU, the stored snapshot can still be required, and judged against the ref."""
     at_ref, unbuilt = session.at_ref, session.model.unbuilt and not session.model.command
-    if unbuilt and at_ref:
-        yield from at_ref.judge_absent_file(session)
     if not session.options.update:
         if (stored := session.snapshot()) is not None:
             yield from _judge_stored(session, stored)

@@ -35,6 +35,7 @@ def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, lis
     for session in subject.served(model):
         with working_on(session):
             if stored := session.snapshot_in_place():
+                label = session.label_in_place()
                 break
             found.append(session.bindings().contract)
     if found and not stored:

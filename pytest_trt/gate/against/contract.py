@@ -13,6 +13,7 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.gate.against.engine_file import judge_bare_engine
 from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
@@ -45,9 +46,15 @@ class ModelAtRef:
         return released, list(map(self._explain, changes_of(session, released, current)))
 
     def judge_absent_file(self, session: ModelSession) -> Events:
-        if (path := session.model.path) in self.base.ref.files:
-            message = f"{self.base.ref.label(path)} is deleted."
+        path = session.model.path
+        forms = (path, path.with_name(f"{path.name}.dvc"))  # An engine may move from git to DVC.
+        had = [each for each in forms if each in self.base.ref.files]
+        if had and not any(each.exists() for each in forms):
+            message = f"{self.base.ref.label(had[0])} is deleted."
             yield RULES["model-removed"].finding(message, change="present -> removed")
+
+    def judge_bare_engine(self, session: ModelSession) -> Events:
+        return judge_bare_engine(session, self.base)
 
     def _explain(self, finding: Finding) -> Finding:
         note = f"This differs from {self.base.ref.name}, so --trt-update does not clear it."

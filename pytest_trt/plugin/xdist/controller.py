@@ -38,7 +38,7 @@ class Controller:
         spec = node.gateway.spec
         if not spec.popen or spec.chdir or spec.via:
             node.workerinput[CHECKOUT] = self._digests
-        if self._gate.save_paths:
+        if self._gate.saves:
             node.workerinput[OUTBOX] = self._outbox
 
     @cached_property

@@ -57,10 +57,10 @@ class XdistWorker:
         if self._models:
             updates = result.outcome.updates
             result.files = {u.file: (gate.project.root / u.file).read_bytes() for u in updates}
-        saved = {model.id for model in gate.save_paths.values()}
-        if self._outbox and (plan := result.plan) and job.file in saved:
+        plan, is_built = result.plan, job.session and job.session.known_plan
+        if self._outbox and plan and plan.manifest and is_built:
             # Our own copy goes when we do, and we go before the controller saves.
-            copy = Path(self._outbox, plan.sha256)
+            copy = Path(self._outbox, plan.manifest.engine.sha256)
             with contextlib.suppress(OSError):  # Another host's, or full: ours may yet be there.
                 if not copy.exists():
                     Path(shutil.copy(plan.path, tempfile.mkdtemp(dir=copy.parent))).replace(copy)

@@ -13,7 +13,7 @@ from pytest_trt.rules.failures.load import same_release, version_parts
 from pytest_trt.rules.table import RULES
 
 # Orin and Thor. JetPack does not support hardware-compatible plans.
-_JETSON = ("8.7", "10.1", "11.0")
+JETSON = ("8.7", "10.1", "11.0")
 
 
 def judge_accepts(contract: Snapshot, requests: Sequence[Request]) -> list[Finding]:
@@ -91,7 +91,7 @@ def judge_compute_capability(
         return RULES["device-mismatch"].finding(
             f"{here} with hardware compatibility {level}, so it cannot load on {target}."
         )
-    if target in _JETSON:
+    if target in JETSON:
         message = f"{here}, and its hardware compatibility does not cover a Jetson ({target})."
         return RULES["target-unverified"].finding(message)
     return None

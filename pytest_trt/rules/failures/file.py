@@ -41,6 +41,15 @@ def judge_file(name: str, facts: FileFacts, *, as_onnx: bool) -> Finding | None:
     )
 
 
+def judge_unfetched(name: str, *, is_pointer: bool) -> Finding:
+    """Return the finding for an engine in a store, on a machine that could have run it."""
+    why = "With a GPU, its manifest does not stand for it."
+    if is_pointer:
+        return RULES["file-lfs-pointer"].finding(f"{quote(name)} is a Git LFS pointer. {why}")
+    message = f"{quote(name)} is not there. {why}"
+    return RULES["file-unreadable"].finding(message, remedy="Fetch it, as with dvc pull.")
+
+
 def judge_external_data(name: str, files: Iterable[ExternalData]) -> Finding | None:
     """Return what is wrong with the first bad file among those with an ONNX model's weights."""
     for data in files:

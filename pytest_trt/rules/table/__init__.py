@@ -6,7 +6,7 @@ An id is permanent: users' configurations and waivers name it.
 from __future__ import annotations
 
 from pytest_trt.facts.findings import Rule
-from pytest_trt.rules.table import builds, consumers, contract, failures, gate, outputs
+from pytest_trt.rules.table import builds, consumers, contract, failures, gate, manifests, outputs
 
 GROUPS: dict[str, list[Rule]] = {
     "Contract": contract.CONTRACT,
@@ -15,6 +15,7 @@ GROUPS: dict[str, list[Rule]] = {
     "Builds and tactics": builds.BUILDS,
     "Declared needs": contract.NEEDS,
     "File, build and load": failures.FILES,
+    "Manifests": [*manifests.MANIFESTS, *manifests.UNCHECKED],
     "Run": failures.RUN,
     "Answers and budgets": outputs.ANSWERS,
     "Serving modes": outputs.SERVING,
@@ -29,6 +30,7 @@ COULD_NOT_CHECK = {rule.id for rule in failures.RUNNER} | {
     "file-unreadable",
     "snapshot-invalid",
     *consumers.COULD_NOT_CHECK,
+    *(rule.id for rule in manifests.UNCHECKED),
 }
 
 # One such fault shows at many shapes and in many checks. It is reported once for each tensor.

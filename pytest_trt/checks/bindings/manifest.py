@@ -1,0 +1,116 @@
+"""The part of the `contract` check that, with no GPU, ties an engine file to its manifest."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_trt.facts.events import Events, NotVerified
+from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.manifest import Manifest
+from pytest_trt.facts.text import quote
+from pytest_trt.files import manifests
+from pytest_trt.files.git import tracked_below, work_tree
+from pytest_trt.files.pointers import lfs_pointer
+from pytest_trt.files.snapshots import MANIFEST_SUFFIX
+from pytest_trt.rules.manifest.contents import differs, judge_onnx, reading_manifests
+from pytest_trt.rules.table import RULES
+from pytest_trt.session import ModelSession
+from pytest_trt.session.stored_engine import evidence
+from pytest_trt.settings.monorepo import walk
+from pytest_trt.settings.project import find_table
+
+_RULE = RULES["engine-unverified"]
+
+
+def judge_stand_in(session: ModelSession, manifest: Manifest) -> Events:
+    """Judge what a manifest says beside its contract: whose engine it is, and of which model."""
+    model, label = session.model, session.label_in_place()
+    yield NotVerified(f"the engine itself: with no GPU, {label} was judged in its place")
+    with reading_manifests():
+        if not evidence(model.path):
+            yield NotVerified(f"whether the store has the engine of {label}: there is no pointer")
+        yield from _judge_onnx(session, manifest, label)
+    if manifest.ran_on is None:
+        yield NotVerified(f"whether the engine runs: {label} says that it has not run on a GPU")
+    if manifest.model != model.name and _is_taken(session, manifest.model):
+        message = (
+            f"{quote(model.id)} has passed as {quote(manifest.model)}, which is another model."
+        )
+        yield _RULE.finding(message, change=f"{quote(model.name)} -> {quote(manifest.model)}")
+
+
+def _is_taken(session: ModelSession, name: str) -> bool:
+    """A model may have another name than where it was built, unless this project has both."""
+    owners = [peer.model for peer in session.peers.values() if peer.name == name]
+    if any(owner.path == session.model.path for owner in owners):
+        return False
+    return bool(owners or name in session.project.settings.models or _committed(session))
+
+
+def _judge_onnx(session: ModelSession, manifest: Manifest, label: str) -> Events:
+    if (onnx := session.own_onnx()) is None:
+        return
+    subject = f"whether the engine is of {quote(session.project.label(onnx))}"
+    if not manifest.onnx:
+        yield NotVerified(f"{subject}: {label} names no ONNX model")
+        return
+    for path, passed in manifests.onnx_files(manifest, onnx):
+        name = session.project.label(path)
+        if not path.is_file():
+            yield NotVerified(f"{subject}: {quote(name)} is not there")
+            return
+        if stale := judge_onnx(name, lfs_pointer(path) or manifests.hashed(path), passed, label):
+            yield from stale
+            return
+
+
+def judge_lack(session: ModelSession) -> list[Finding]:
+    """Judge a file for which no manifest stands, where the model has committed one."""
+    model, label = session.model, session.project.label
+    if model.manifest:
+        message = f"{label(model.manifest)} has no contract, since it was written with no GPU."
+        return [] if session.options.save else [_RULE.finding(message)]
+    if not (committed := _committed(session)):
+        return []
+    path, manifest = committed[0]
+    with reading_manifests():
+        found = evidence(model.path)
+    if found and any(not any(differs(m.engine, each) for each in found) for _, m in committed):
+        return [_RULE.finding(
+            f"{quote(model.id)} is the engine of {label(path)}, which is not beside it.",
+            remedy=f"Move the manifest to {label(model.path.parent / path.name)}.",
+        )]  # fmt: skip
+    listed = label(path.parent / manifest.engine.file)
+    state = "has no manifest" if found else "is not there, and has no manifest"
+    message = (
+        f"{quote(model.id)} {state}.\nThe model's manifest {label(path)} is of {quote(listed)}."
+    )
+    return [_RULE.finding(message, change=f"{quote(listed)} -> {quote(model.id)}")]
+
+
+def _committed(session: ModelSession) -> list[tuple[Path, Manifest]]:
+    found = _manifests_in(session.project.root, session.options.run_id)
+    model = session.model
+    return [
+        *found.get(model.name, ()),
+        *(found.get(f"{model.name}.0", ()) if model.unbuilt else ()),
+    ]
+
+
+@lru_cache(maxsize=64)
+def _manifests_in(root: Path, run: str) -> dict[str, list[tuple[Path, Manifest]]]:
+    """Return a project's manifests by model. In a git checkout, only those that git has."""
+    if work_tree(root):
+        paths = tracked_below(root, f"*{MANIFEST_SUFFIX}")
+    else:
+        files = (os.path.join(folder, name) for folder, names in walk(root) for name in names)  # noqa: PTH118  (a Path is slow to make)
+        paths = [Path(file) for file in files if file.endswith(MANIFEST_SUFFIX)]
+    found: dict[str, list[tuple[Path, Manifest]]] = {}
+    for path in paths:
+        owner = find_table(path.parent)
+        is_ours = owner is None or root.is_relative_to(owner[0].parent)
+        if is_ours and (manifest := manifests.read_if_valid(path)):
+            found.setdefault(manifest.model, []).append((path, manifest))
+    return found

@@ -1,0 +1,1 @@
+"""Judge files, contracts and machines by an engine's manifest."""
