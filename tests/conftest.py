@@ -19,6 +19,7 @@ from support.gates import (  # noqa: F401
 )
 from support.gpu import real_relu, whole_gpu  # noqa: F401
 from support.history import history, released  # noqa: F401
+from support.manifests import this_machine  # noqa: F401
 from support.pipelines import engine_pair  # noqa: F401
 from support.plans import ROOT
 from support.repo import Recorder, lean_repo, repo  # noqa: F401

@@ -51,8 +51,8 @@ def imports(path):
 # Each may import only what stands before it.
 LAYERS = """
     facts catalog trtexec files settings rules reports wrappers consumers runtime graph inputs
-    worker recorder selection session checks gate cli hookspecs plugin fixtures public __init__
-    __main__
+    worker verification recorder selection session checks gate cli hookspecs plugin fixtures public
+    __init__ __main__
 """.split()  # noqa: SIM905
 
 

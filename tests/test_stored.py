@@ -8,7 +8,7 @@ import pytest
 from support.plans import ROOT
 
 from pytest_trt import read_tactics
-from pytest_trt.files import snapshots
+from pytest_trt.files import manifests, snapshots
 from pytest_trt.files.records import read_costs, read_report
 
 STORED = ROOT / "tests/stored"
@@ -20,6 +20,7 @@ STORED = ROOT / "tests/stored"
         ("2b04185/snapshot.json", lambda path: snapshots.read(path, "")),
         ("84a14fd/tuned.json", lambda path: snapshots.read(path, "")),
         ("84a14fd/from-the-graph.json", lambda path: snapshots.read(path, "")),
+        ("manifest-1/m.manifest.json", lambda path: manifests.read(path, "")),
         ("2b04185/budget.json", lambda path: read_costs(path, "")),
         ("2b04185/tactics.json", read_tactics),
         ("2b04185/report.json", read_report),

@@ -19,7 +19,12 @@ from pytest_trt.files.reading import read_bounded
 from pytest_trt.files.snapshots import MANIFEST_SUFFIX, SnapshotError
 
 FORMAT_VERSION = 1
-_RECORDS: dict[str, type[Record]] = {"contract": Snapshot, "tensors": TensorContract, "profiles": Range, "labels": Labels}
+_RECORDS: dict[str, type[Record]] = {
+    "contract": Snapshot,
+    "tensors": TensorContract,
+    "profiles": Range,
+    "labels": Labels,
+}
 
 
 def dumps(manifest: Manifest) -> bytes:

@@ -150,7 +150,7 @@ def _write(save: Save, source: Path, manifest: Manifest, undo: Undo) -> None:
 def _copy(model: Model, source: Path, target: Path, passed: Hashed) -> None:
     """A wrapper replaces only a wrapper, as a plan replaces only a plan."""
     if read_header(source).kind == "engine":
-        save_plan(source, passed.sha256, target, model.path)
+        save_plan(source, passed.sha256, target, model.path if model.source == "onnx" else source)
         return
     if source == model.path and target.exists() and not plans_in(target):
         raise OSError(0, "it would replace a file that holds no plan")

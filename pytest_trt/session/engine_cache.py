@@ -145,10 +145,10 @@ class Plan:
         self._resources.close()
 
 
-def save_plan(source: Path, sha256: str, target: Path, onnx: Path | None) -> None:
+def save_plan(source: Path, sha256: str, target: Path, origin: Path | None) -> None:
     """Copy the plan that was checked to `target`, over nothing but a plan of the same product.
 
-    Only those can read the copy who can read the `onnx` model that it was built from.
+    Only those can read the copy who can read its `origin`: an ONNX model, or an engine file.
     """
     if target.exists() and not target.is_file():
         raise OSError(0, "that is not a file")
@@ -161,4 +161,5 @@ def save_plan(source: Path, sha256: str, target: Path, onnx: Path | None) -> Non
     ):
         if hashlib.sha256(data).hexdigest() != sha256:
             raise OSError(0, "the built engine has changed since it was checked")
-        write_atomically(target, data, sources=(onnx, *weight_files(onnx)) if onnx else ())
+        weights = weight_files(origin) if origin and origin != source else ()
+        write_atomically(target, data, sources=(origin, *weights) if origin else ())

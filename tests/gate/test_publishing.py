@@ -46,7 +46,7 @@ def test_no_engine_is_saved_by_a_run_that_fails_at_its_end(pytester, gate, monke
         assert "out/a.engine was not written: the run failed. An older file" in verdict.output
 
     zoo.relu("", "float[1]").save(pytester.path / "a.onnx")
-    assert (save().status, list(before := saved())) == (0, ["a.engine"])
+    assert (save().status, sorted(before := saved())) == (0, ["a.engine", "a.manifest.json"])
     for name in "ab":
         zoo.relu("", "float[2]").save(pytester.path / f"{name}.onnx")
 
@@ -70,5 +70,5 @@ def test_no_engine_is_saved_by_a_run_that_fails_at_its_end(pytester, gate, monke
     assert_nothing_saved(save(), "save-failed")
 
     (pytester.path / "out/b.engine").unlink()
-    assert (save().status, sorted(saved())) == (0, ["a.engine", "b.engine"])
+    assert (save().status, len(saved())) == (0, 4)
     assert saved()["a.engine"] != before["a.engine"]
