@@ -78,6 +78,8 @@ def _has_reference(session: ModelSession) -> object:
 CONTRACT = _check("bindings.contract", required=True)
 RUN = _check("run", cases=run.cases)
 LINKS = _in("pipeline.links", subject="pipeline")
+# An engine file runs once. Only these checks are repeated for each of its targets.
+BY_TARGET = ("contract", "target", "triton")
 
 BUILT_IN = (
     replace(_in("command", applies=lambda s: s.model.command), name="build"),

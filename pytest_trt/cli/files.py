@@ -24,6 +24,7 @@ from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import models_at
 from pytest_trt.selection.models import Model, complete
 from pytest_trt.selection.sources import selector_of, split_part
+from pytest_trt.selection.targets import for_one_target
 from pytest_trt.session import ModelSession
 from pytest_trt.session.building import NotBuilt
 from pytest_trt.settings.monorepo import Projects
@@ -101,7 +102,7 @@ class Files:
             timeout=self._arguments.timeout,
         )
         model = complete(self._models(path)[0], options, to_run=False, deepstream=self.deepstream)
-        return ModelSession(model, options)
+        return ModelSession(for_one_target(model), options)
 
     def _models(self, path: Path) -> list[Model]:
         return models_at(self._projects, path, "onnx" if file_kind(path) == "onnx" else "engine")

@@ -189,6 +189,7 @@ class ModelReport(Record, frozen=True):
     bindings: BindingReport | None = None
     builder_config: BuilderConfig | None = None
     command: CommandReport | UnsetType = UNSET
+    target: str | UnsetType = UNSET  # Its label, if the model has several.
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
 
     @property

@@ -38,11 +38,13 @@ class Setup(Record, frozen=True):
     allow_host_code: bool = False
     preparers: tuple[Preparer, ...] = ()
     refit: str | None = None  # An ONNX model, whose weights every engine gets when it is loaded.
+    hides_gpu: bool = False  # For a target that is left to another runner.
 
     @property
     def only_tensorrt(self) -> bool:
         """Whether the worker only loads a plan, and runs no code but TensorRT's and ours."""
-        return not (self.to_build or self.plugins or self.allow_host_code or self.preparers)
+        others = self.plugins or self.allow_host_code or self.preparers
+        return not (self.to_build or self.hides_gpu or others)
 
 
 class ValueRange(Record, frozen=True):

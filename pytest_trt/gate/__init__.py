@@ -21,7 +21,7 @@ from pytest_trt.rules.policy import check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import select
 from pytest_trt.selection.models import Model
-from pytest_trt.session import ModelSession
+from pytest_trt.session import ModelSession, targets
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project
@@ -49,7 +49,6 @@ class Gate:
         self.rules = _rules(checks, rules)
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
-        self.save_paths = save_paths(options, models)
         self.sessions: dict[str, ModelSession] = {}  # By the id of the model's file.
         self.reuse: Reuse | None = None
         self.disproved: set[ModelSession] = set()  # Their stored passes have been deleted.
@@ -64,6 +63,8 @@ class Gate:
             self.sessions[model.id] = ModelSession(
                 model, options, self.sessions, at_ref, self.reuse
             )
+        files = targets.by_file(self.sessions.values()) if options.save else []
+        self.save_paths = save_paths(options, [targets.leading(file).model for file in files])
         self.jobs = plan_jobs((*BUILT_IN, *checks, REMOVED_MODELS), self.scopes, self.sessions)
 
     def scope_of(self, model: Model) -> Scope:
@@ -100,6 +101,6 @@ def _refuse_bad_options(options: Options, models: Sequence[Model]) -> None:
     if options.against == "":  # What an unset variable in a workflow gives.
         raise UsageError("--trt-against is empty. Give a git ref, such as origin/main.")
     for report in options.reports:
-        if any(report == model.project.snapshot_path(model.name) for model in models):
+        if any(report == model.project.snapshot_path(model.snapshot_name) for model in models):
             raise UsageError(f"--trt-report={report} would overwrite a snapshot.")
         check_target(report, "--trt-report=")

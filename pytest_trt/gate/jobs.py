@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pytest_trt.checks import Check, SubjectKind
+from msgspec.structs import replace
+
+from pytest_trt.checks import BY_TARGET, Check, SubjectKind
 from pytest_trt.facts.base import UsageError
-from pytest_trt.facts.events import Event
+from pytest_trt.facts.events import Event, Events, Skipped
+from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.scope import Scope
 from pytest_trt.session import ModelSession
+from pytest_trt.session.targets import left_to_another
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,27 @@ class Job:
         return [session for sessions in files.values() for session in sessions]
 
     def evaluate(self) -> Outcome:
+        if not (session := self.session) or not session.model.fleet:
+            return self._evaluate(self.events, self.file)
+        # A fault that several targets have is reported once, for the file.
+        outcome = self._evaluate(partial(self._for_one_target, session), session.model.file_id)
+        outcome.findings = [_of_target(f, session.model.target.label) for f in outcome.findings]
+        return outcome
+
+    def _evaluate(self, events: Callable[[], Iterable[Event]], file: str) -> Outcome:
         subject, required = self.subject, self.check.required
         return subject.scope.evaluator.evaluate(
-            self.events, subject.name, self.file, self.id, required=required, excuse=self._excuse()
+            events, subject.name, file, self.id, required=required, excuse=self._excuse()
         )
+
+    def _for_one_target(self, session: ModelSession) -> Events:
+        """The `target` check reports a target that this runner leaves to another."""
+        try:
+            yield from self.events()
+        except Blocked as blocked:
+            if not (reason := left_to_another(session, blocked)):
+                raise
+            yield Skipped(reason)
 
     def _excuse(self) -> str | None:
         """A plan that needs its own runtime is not verified, unless it has a contract to keep."""
@@ -69,6 +90,12 @@ class Job:
         if not session or not session.model.wrapped or session.snapshot_path.exists():
             return None
         return None if session.at_ref and session.at_ref.has_snapshot else "needs-own-runtime"
+
+
+def _of_target(finding: Finding, label: str) -> Finding:
+    if f"target {label}" in finding.message:
+        return finding
+    return replace(finding, message=f"{finding.message}\nFound for the target {label}.")
 
 
 def plan_jobs(
@@ -86,6 +113,9 @@ def plan_jobs(
 
 def _jobs(check: Check, subject: Subject) -> list[Job]:
     if check.subject != subject.kind or not check.applies(subject.given):
+        return []
+    repeats = isinstance(subject.given, ModelSession) and subject.given.model.repeats
+    if repeats and check.name not in BY_TARGET:
         return []
     run = partial(check.run, subject.given)
     if check.cases is None:

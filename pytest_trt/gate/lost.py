@@ -15,6 +15,7 @@ from pytest_trt.rules.table import RULES
 from pytest_trt.selection.patterns import expand
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, whole_name
+from pytest_trt.settings.targets import model_of, one_for_each_model
 
 _LOST = "The selected files should include it, and do not."
 _ELSEWHERE = "Build or fetch its file. If it is retired, delete its snapshot. If another job checks"
@@ -23,11 +24,18 @@ _ELSEWHERE = "Build or fetch its file. If it is retired, delete its snapshot. If
 def stray_snapshots(scope: Scope, taken: Collection[Path]) -> list[Path]:
     """Return the snapshots of no configured model, other than those that are `taken`."""
     project = scope.project
-    stored = sorted(project.snapshots.glob("*.json"))
+    stored = one_for_each_model(sorted(project.snapshots.glob("*.json")))
     configured = project.settings.models.keys()
     return [
         p for p in stored if p not in taken and configured.isdisjoint((p.stem, whole_name(p.stem)))
     ]
+
+
+def former_targets(scope: Scope) -> list[Path]:
+    """Return the snapshots of releases that a selected model's targets no longer have."""
+    used = {model.snapshot_name for model in scope.models}
+    stored = sorted(scope.project.snapshots.glob("*@trt*.json"))
+    return [p for p in stored if p.stem not in used and model_of(p.stem, scope.names) != p.stem]
 
 
 def idle_settings(scope: Scope) -> Iterator[str]:

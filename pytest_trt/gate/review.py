@@ -13,7 +13,13 @@ from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate import Gate
 from pytest_trt.gate.against.weakening import review_settings
 from pytest_trt.gate.jobs import Job
-from pytest_trt.gate.lost import idle_settings, is_expected, lost_models, stray_snapshots
+from pytest_trt.gate.lost import (
+    former_targets,
+    idle_settings,
+    is_expected,
+    lost_models,
+    stray_snapshots,
+)
 from pytest_trt.gate.scope import Scope
 from pytest_trt.gate.unused import matching_no_file, of_other_projects
 from pytest_trt.rules.policy import at_setting
@@ -59,6 +65,7 @@ def _events(gate: Gate, scope: Scope) -> Events:
     lost = {name for name in idle if name in stored and is_expected(scope, name)}
     yield from lost_models(scope, [path.stem for path in stray], sorted(lost))
     yield from matching_no_file(scope, (name for name in idle if name not in lost), stored)
+    stray += former_targets(scope)
     if stray and (scope.models or scope.folders):
         files, folder = [path.name for path in stray], project.label(project.snapshots)
         message = f"This run does not check {names(files, len(files))} in {folder}."

@@ -13,13 +13,14 @@ from pytest_trt.facts.text import nearest
 from pytest_trt.gate.jobs import Job
 from pytest_trt.selection.sources import selector_of, split_part
 from pytest_trt.settings.options import Selector, absolute
+from pytest_trt.settings.targets import without_target
 
 
 def patterns_in_ids(config: pytest.Config, root: Path) -> Iterator[tuple[Selector, str]]:
     """With no option, an id such as model.engine::load selects its own file."""
     for argument in map(str, config.args):
         file, separator, _ = argument.partition("::")
-        file, part = split_part(file, root)
+        file, part = split_part(without_target(file), root)
         if separator and (selector := selector_of(Path(file))):
             # An id starts at the project's root, and pytest prints it as if at its rootdir.
             typed = absolute(config.invocation_params.dir, file)
@@ -47,7 +48,7 @@ def split_arguments(
         named = {job.id for job in own if name in ("", job.name, job.name.partition("[")[0])}
         if own and not named:
             raise UsageError(f"{argument} is not a check. {nearest(name, [j.name for j in own])}")
-        if not own and selector_of(path):
+        if not own and selector_of(Path(without_target(file))):
             raise UsageError(
                 f"{file} is not selected. Repeat the option for it, or quote the glob."
             )

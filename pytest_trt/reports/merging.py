@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.findings import Finding, ModelReport, Report, has_error
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
+from pytest_trt.reports import targets
 from pytest_trt.rules.contract.changes import compare
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
@@ -19,6 +20,8 @@ _CHANGES_SHOWN = 5
 
 def merge(reports: Mapping[str, Report], policy: Policy) -> Report:
     """Return one report of all. With several, each id ends in the name of its report."""
+    every = list(reports.values())
+    reports = {label: targets.without_gaps_closed(r, every) for label, r in reports.items()}
     parts = [_marked(label, r) if len(reports) > 1 else r for label, r in reports.items()]
     said: dict[str, tuple[Finding, list[str]]] = {}
     for label, report in reports.items():
@@ -31,8 +34,10 @@ def merge(reports: Mapping[str, Report], policy: Policy) -> Report:
         for f, labels in said.values()
     ]
     models = tuple(model for part in parts for model in part.models)
-    findings = [f for f in findings if f.rule != "contract-differs"]  # Of an earlier merge.
-    findings += (f for name, each in _differences(models) for f in policy.apply(name, [each]))
+    # These two would be of an earlier merge.
+    findings = [f for f in findings if f.rule not in ("contract-differs", "target-not-covered")]
+    across = (*_differences(models), *targets.not_covered(every))
+    findings += (f for name, each in across for f in policy.apply(name, [each]))
     gaps = tuple(gap for part in parts for gap in part.not_verified)
     refs = dict.fromkeys(part.against or "no ref" for part in parts)
     return Report(
@@ -76,11 +81,13 @@ def _marked(label: str, report: Report) -> Report:
 
 
 def _differences(models: tuple[ModelReport, ...]) -> Iterator[tuple[str, Finding]]:
-    distinct: dict[str, list[tuple[ModelReport, Snapshot]]] = defaultdict(list)
+    distinct: dict[object, list[tuple[ModelReport, Snapshot]]] = defaultdict(list)
     for model in models:
         if model.bindings is None:
             continue
-        contract, seen = model.bindings.contract, distinct[model.name]
+        release = (model.target or "").partition("-")[0]  # Each may have a contract of its own.
+        contract = model.bindings.contract
+        seen = distinct[model.name, release.startswith("trt") and release]
         if any(contract == other for _, other in seen):
             continue
         # Against all before it: one that leaves a field unknown agrees with two that differ there.

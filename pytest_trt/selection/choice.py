@@ -17,6 +17,7 @@ from pytest_trt.selection.models import Model, complete
 from pytest_trt.selection.owners import Owners, found
 from pytest_trt.selection.patterns import expand, find, no_match
 from pytest_trt.selection.sources import SUFFIXES, split_part
+from pytest_trt.selection.targets import for_each_target
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import Project, whole_name
@@ -36,10 +37,8 @@ def select(projects: Projects, options: Options) -> list[Model]:
     for index, model in enumerate(models):
         if homes[model.name] > 1 and model.project.root != root:
             models[index] = replace(model, prefix=f"{model.project.label(model.project.root)}/")
-    return [
-        replace(complete(model, options, to_run=True), id=id)
-        for model, id in zip(models, _ids(models, root), strict=True)
-    ]
+    ids = zip(models, _ids(models, root), strict=True)
+    return for_each_target([replace(complete(m, options, to_run=True), id=id) for m, id in ids])
 
 
 def _wanted(projects: Projects, patterns: Sequence[str]) -> list[tuple[Project, str]]:

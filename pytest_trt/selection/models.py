@@ -24,6 +24,7 @@ from pytest_trt.selection import scripts, triton
 from pytest_trt.selection.patterns import expand_samples, no_match
 from pytest_trt.settings.options import Options, Selector, absolute
 from pytest_trt.settings.project import ModelSettings, Project, Target, no_project
+from pytest_trt.settings.targets import snapshot_name
 from pytest_trt.trtexec import Line, parse_line
 
 if TYPE_CHECKING:  # The consumers are imported only for a model that has one.
@@ -58,6 +59,8 @@ class Model:
     wrapped: Wrapped | None = None
     part: int | None = None  # Of a wrapper with several plans. It ends the name.
     plans_in_file: int = 1
+    fleet: tuple[Target, ...] = ()  # All the targets, if `settings` has one of several.
+    repeats: bool = False  # An engine file that is run for another of its targets.
 
     @property
     def whole(self) -> str:
@@ -79,7 +82,25 @@ class Model:
 
     @property
     def target(self) -> Target:
-        return self.settings.target
+        return self.settings.targets[-1]
+
+    @property
+    def file_id(self) -> str:
+        """The id that this file has in common for all its targets."""
+        return self.id.removesuffix(f"@{self.target.label}") if self.fleet else self.id
+
+    @property
+    def snapshot_name(self) -> str:
+        """The model's name, unless this target's TensorRT has a snapshot of its own."""
+        if not self.fleet:
+            return self.name
+        path = self.project.snapshot_path
+        return snapshot_name(self.name, self.target, self.fleet, lambda stem: path(stem).exists())
+
+    @property
+    def is_engine_file(self) -> bool:
+        """Whether the engine is given, and not built by us or by a command."""
+        return self.source == "engine" and not self.command
 
     @property
     def is_from_onnx(self) -> bool:

@@ -33,7 +33,7 @@ from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
-from pytest_trt.session import engine_cache
+from pytest_trt.session import engine_cache, targets
 from pytest_trt.session.building import Building, NotBuilt
 from pytest_trt.session.fact import Fact
 from pytest_trt.session.model_files import ModelFiles
@@ -60,6 +60,9 @@ class AtRef(Protocol):
 
     def judge(self, session: ModelSession, current: Snapshot) -> Judging:
         """Yield what has changed in configs. Return the ref's snapshot, and the changes to it."""
+
+    def lacks_target(self, session: ModelSession) -> bool:
+        """Return whether the session's target is one that has been added to a list."""
 
     def judge_absent_file(self, session: ModelSession) -> Events:
         """Yield a finding if the model's file, which is not there, was committed at the ref."""
@@ -91,7 +94,7 @@ class ModelSession(ModelFiles):
         self.cpu = WorkerConnection(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
-        self._library = options.library or modules.forced()
+        self.library = options.library or modules.forced()
         self._borrowed: set[ModelSession] = set()
         self._writes: set[Path] = set()
         self._environment = Fact(lambda: self.connection.start())
@@ -117,14 +120,19 @@ class ModelSession(ModelFiles):
             hint = nearest(name, sorted({peer.name for peer in self.peers.values()}))
             message = f"This check needs the model {quote(name)}, which is not selected. {hint}"
             raise Blocked(RULES["usage-error"].finding(message, remedy="Select it too."))
+        files = targets.one_for_each_file(files, self)
         self._borrowed.update(file for file in files if file is not self)
         return files
+
+    def is_for_another_runner(self) -> bool:
+        """Return whether this is one of several targets, and the GPU here is left to the others."""
+        return self.once("runner", lambda: targets.is_for_another_runner(self))
 
     def show_progress(self, line: str) -> None:
         self.options.show_progress(f"{self.model.id}: {line}")
 
     def setup(self) -> Setup:
-        model, forced = self.model, self._library
+        model, forced = self.model, self.library
         onnx = model.source == "onnx"
         usual = modules.MODULES if onnx else modules.for_plan(self.file().rtx)
         return Setup(
@@ -136,6 +144,7 @@ class ModelSession(ModelFiles):
             allow_host_code=model.allow_host_code or model.build.embeds_host_code,
             preparers=self.options.hooks.prepare_runtime(),
             refit=str(weights) if (weights := self.refit_path()) else None,
+            hides_gpu=self.is_for_another_runner(),
         )
 
     def environment(self) -> Environment:
@@ -171,7 +180,7 @@ class ModelSession(ModelFiles):
 
     def plan_to_ship(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
-        plan = None if self.derived() else self.plan()
+        plan = None if self.derived() or self.is_for_another_runner() else self.plan()
         return None if plan is None or plan.entry.built.not_applied else plan
 
     def plan_path(self) -> Path:
@@ -219,7 +228,7 @@ class ModelSession(ModelFiles):
     def lacks_gpu_for(self, fact: Callable[[], object]) -> bool:
         """Return whether a fact cannot be had for lack of a GPU, and the user allows for that."""
         try:
-            if self.options.gpu_optional:
+            if self.options.gpu_optional or self.is_for_another_runner():
                 fact()
         except Blocked as blocked:
             return blocked.finding.rule == "gpu-missing"
@@ -254,7 +263,7 @@ class ModelSession(ModelFiles):
 
     def updates(self, path: Path) -> bool:
         """Return whether this file is to write `path`. The model's other files are judged by it."""
-        others = (peer for peer in self.files_of(self.name) if peer is not self)
+        others = (peer for peer in self.peers.values() if peer is not self)
         if self.options.update and not any(path in peer._writes for peer in others):
             self._writes.add(path)
         return path in self._writes
@@ -296,6 +305,7 @@ class ModelSession(ModelFiles):
             device=environment.device,
             bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
+            target=self.model.target.label if self.model.fleet else UNSET,
             command=made.report() if (made := self._made.known) else UNSET,
         )
 
@@ -330,7 +340,7 @@ class ModelSession(ModelFiles):
     def _make(self) -> Made:
         from pytest_trt.session.command import make
 
-        made = make(self.model, self.options, self.show_progress)
+        made = make(self.model, self.options, self.show_progress, self.is_for_another_runner())
         self.model = made.model
         return made
 

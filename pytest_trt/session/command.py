@@ -71,13 +71,14 @@ class Made:
         return CommandReport(onnx, self.model.builder_settings, dict(sorted(names.items())))
 
 
-def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
+def make(model: Model, options: Options, show: Callable[[str], object], hides_gpu: bool) -> Made:
     if os.environ.get(RECORDING):
         raise UsageError("A model's `command` runs pytest-trt itself. Name only the build there.")
     project, settings = model.project, model.settings
     assert model.command is not None
     assert settings.engine is not None
-    environment = _environment(bool(settings.depends), options, show)
+    setup = Setup(modules.candidates() if settings.depends else (), hides_gpu=hides_gpu)
+    environment = _environment(setup, options, show)
     version = None if environment.device else full_version(model.target.tensorrt)
     sharing = [each for each in project.settings.models.values() if each.command == model.command]
     engines = list(dict.fromkeys(each.engine for each in sharing if each.engine))
@@ -140,11 +141,8 @@ def _with_build(model: Model, build: RecordedBuild) -> Model:
     return dataclasses.replace(model, recorded=build, line=line, plugins=plugins)
 
 
-def _environment(
-    with_library: bool, options: Options, show: Callable[[str], object]
-) -> Environment:
+def _environment(setup: Setup, options: Options, show: Callable[[str], object]) -> Environment:
     """Ask a worker whether there is a GPU. It is gone before the command needs that."""
-    setup = Setup(modules.candidates() if with_library else ())
     connection = WorkerConnection(lambda: setup, options.timeout, show)
     try:
         environment = connection.start()

@@ -42,12 +42,15 @@ class ModelFiles:
         self.name = model.name
         self.settings = model.settings
         self.project = model.project
-        self.snapshot_path = model.project.snapshot_path(model.name)
         self._resources = contextlib.ExitStack()
         self._header = Fact(self._read_header)
         self._content = Fact(self._unpack)
         self._graph = Fact(self._read_graph)
         self._labels = Fact(self._read_labels)
+
+    @property
+    def snapshot_path(self) -> Path:
+        return self.project.snapshot_path(self.model.snapshot_name)
 
     def run_command(self) -> object:
         """Have the model's file written, if a command does that. This can change `model`."""
@@ -81,7 +84,7 @@ class ModelFiles:
 
     def snapshot(self) -> Snapshot | None:
         """Return the model's stored snapshot, if it has one."""
-        return stored_snapshot(self.project, self.name)
+        return stored_snapshot(self.project, self.model.snapshot_name)
 
     def refit_path(self) -> Path | None:
         refit = self.settings.serving.refit

@@ -37,23 +37,13 @@ from pytest_trt.files.reading import read_bounded
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.settings.options import Selector
 from pytest_trt.settings.reasons import is_placeholder
+from pytest_trt.settings.targets import Target as Target
+from pytest_trt.settings.targets import in_order
 
 MAX_MIB = 4
 OWN_FILE, SHARED_FILE = "pytest-trt.toml", "pyproject.toml"
 MISNAMED_FILES = ("pytest_trt.toml", ".pytest-trt.toml")
 OUR_NAME = re.compile(r"pytest[-_.]?trt", re.IGNORECASE)
-
-
-class Target(Record, frozen=True, rename="kebab"):
-    """Where the model runs in production. Strings, since TOML reads 10.10 as 10.1."""
-
-    tensorrt: Annotated[str, Meta(pattern=r"^\d+(\.\d+){0,3}(\.x)?$")] | None = None
-    compute_capability: Annotated[str, Meta(pattern=r"^\d+\.\d$")] | None = None
-    platform: Literal["linux-x86_64", "linux-aarch64", "windows-x86_64"] | None = None
-
-    @property
-    def major(self) -> int | None:
-        return int(self.tensorrt.partition(".")[0]) if self.tensorrt else None
 
 
 class ModelSettings(Record, frozen=True, rename="kebab"):
@@ -68,7 +58,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     inputs: dict[str, ValueRange] = field(default_factory=dict)
     samples: str | None = None
     outputs: dict[str, OutputSettings] = field(default_factory=dict)
-    target: Target = Target()
+    target: Target | Annotated[tuple[Target, ...], Meta(min_length=1, max_length=64)] = Target()
     tactics: Literal["compare", "replay"] | None = None
     reference: bool | Annotated[str, Meta(min_length=1)] | Reference | None = None
     source: Function | None = None
@@ -89,6 +79,11 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     @property
     def pattern(self) -> str | None:
         return self.engine or self.onnx
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """At least one, from the oldest TensorRT on. With no `target`, it is an empty one."""
+        return (self.target,) if isinstance(self.target, Target) else in_order(self.target)
 
     @property
     def selector(self) -> Selector:
@@ -249,8 +244,20 @@ def _check_build(model: ModelSettings, where: str) -> None:
         raise UsageError(f"{where} has both build and script. Keep one.")
 
 
+def _check_targets(model: ModelSettings, where: str) -> None:
+    labels = [] if isinstance(model.target, Target) else [each.label for each in model.target]
+    for index, label in enumerate(labels):
+        if not label:
+            keys = "tensorrt, compute-capability or platform"
+            raise UsageError(f"{where}.target[{index}] is empty. Give it {keys}.")
+        if label in labels[:index]:
+            same = f"target[{labels.index(label)}]"
+            raise UsageError(f"{where}.target[{index}] is the same as {same}. Keep one.")
+
+
 def _check_model(model: ModelSettings, where: str) -> None:
     _check_build(model, where)
+    _check_targets(model, where)
     for tensor, values in model.inputs.items():
         if not -math.inf < values.min <= values.max < math.inf:
             raise UsageError(
@@ -287,9 +294,15 @@ def convert(table: object, label: str) -> Settings:
 
 
 def _suits(value: object, kind: Any) -> bool:
+    if isinstance(value, list):
+        return typing.get_origin(_bare(kind)) is tuple
     if isinstance(value, dict):
         return isinstance(kind, type) and issubclass(kind, Record)
     return isinstance(value, str) and typing.get_origin(kind) is typing.Literal
+
+
+def _bare(kind: Any) -> Any:
+    return typing.get_args(kind)[0] if typing.get_origin(kind) is Annotated else kind
 
 
 def _explain(value: Any, kind: Any, where: str) -> str | None:
@@ -302,6 +315,7 @@ def _explain(value: Any, kind: Any, where: str) -> str | None:
     if typing.get_origin(kind) in (types.UnionType, typing.Union):
         # Of `bool | Sweep`, a table can only be meant as the record, and a word as the choice.
         kind = next((each for each in typing.get_args(kind) if _suits(value, each)), kind)
+    kind = _bare(kind)
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     parts: list[tuple[str, Any, Any]] = []
     if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Record):
@@ -312,7 +326,7 @@ def _explain(value: Any, kind: Any, where: str) -> str | None:
         parts = [(f"{where}.{key}", item, known[key]) for key, item in value.items()]
     elif isinstance(value, dict) and origin is dict:
         parts = [(f"{where}.{quote(key)}", item, arguments[1]) for key, item in value.items()]
-    elif isinstance(value, list) and origin is tuple:
+    elif value and isinstance(value, list) and origin is tuple:
         parts = [(f"{where}[{index}]", item, arguments[0]) for index, item in enumerate(value)]
     elif origin is typing.Literal:
         return f"{fault}. {nearest(str(value), arguments)}"
@@ -329,7 +343,9 @@ def _advice(where: str, value: object) -> str | None:
         return 'name a file and a function in it, as in "model.py:load"'
     if ".budget." in where and not isinstance(value, str):
         return 'write a limit in quotes, with its unit: "120MiB", "3ms", "+5%"'
-    if ".target." in where:
+    if re.search(r"\.target(\[\d+\])?$", where):
+        return 'write a table such as { tensorrt = "10.3" }, or a list of one or more such tables'
+    if re.search(r"\.target(\[\d+\])?\.", where):
         example = "10.3" if where.endswith("tensorrt") else "8.7"
         return f'write a version in quotes, in the form of "{example}"'
     return None

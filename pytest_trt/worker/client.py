@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 from pytest_trt.facts.captured import Failure
 from pytest_trt.worker.protocol import Progress, Question, Reply, receive, send
@@ -24,6 +25,8 @@ _LAST_WORDS_BYTES = 2000
 
 
 class Worker:
+    variables: ClassVar[dict[str, str]] = {}
+
     def __init__(self, *, uses_gpu: bool = False) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
         self._channel, theirs = socket.socketpair()
@@ -36,7 +39,7 @@ class Worker:
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 # We do no linear algebra, and OpenBLAS starts a thread a core when it is imported.
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self.variables},
                 start_new_session=True,
             )
 
@@ -108,3 +111,7 @@ class Worker:
         start = max(start, os.fstat(self._output.fileno()).st_size - _LAST_WORDS_BYTES)
         text = os.pread(self._output.fileno(), _LAST_WORDS_BYTES, start).decode(errors="replace")
         return tuple(line for line in text.splitlines() if line.strip())
+
+
+class WorkerWithoutGpu(Worker):
+    variables: ClassVar[dict[str, str]] = {"CUDA_VISIBLE_DEVICES": ""}

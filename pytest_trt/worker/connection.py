@@ -138,7 +138,8 @@ class WorkerConnection:
     def _start_afresh(self, setup: Setup | None) -> Environment:
         self.stop()
         try:
-            self._worker = client.Worker(uses_gpu=setup is not None)
+            kind = client.WorkerWithoutGpu if setup and setup.hides_gpu else client.Worker
+            self._worker = kind(uses_gpu=setup is not None)
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:

@@ -102,7 +102,7 @@ def _without_engine(session: ModelSession) -> Events:
             yield from _judge_stored(session, stored)
         elif not unbuilt or (at_ref and at_ref.has_snapshot):
             yield from _missing(session)
-    elif writer_of(session) is session and not unbuilt:
+    elif writer_of(session) is session and not unbuilt and not session.is_for_another_runner():
         what = "the model's command" if session.model.command else "reading an engine's bindings"
         message = f"{label_of(session)} cannot be written: {what} needs a GPU."
         other = "" if session.model.command else ", or from the ONNX model with --trt-onnx"

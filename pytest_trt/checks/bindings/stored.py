@@ -6,7 +6,7 @@ from collections.abc import Generator
 
 from msgspec.structs import replace
 
-from pytest_trt.checks.bindings import triton
+from pytest_trt.checks.bindings import sharing, triton
 from pytest_trt.checks.bindings.changes import at_old_points, changes_of
 from pytest_trt.facts.events import Event, Write
 from pytest_trt.facts.findings import Blocked, Finding
@@ -31,7 +31,12 @@ def label_of(session: ModelSession) -> str:
 
 def writer_of(session: ModelSession) -> ModelSession:
     """Return the file that the snapshot is written from. ONNX tells more than its engine does."""
-    files = sorted(session.files_of(session.name), key=lambda file: file.model.source != "onnx")
+    files = session.files_of(session.name)
+    if session.model.fleet:  # Each release may have bindings of its own.
+        release = session.model.target.release
+        files = [file for file in sharing.sharers(session) if file.model.target.release == release]
+        files.sort(key=ModelSession.is_for_another_runner)
+    files.sort(key=lambda file: file.model.source != "onnx")
     return next((file for file in files if not triton.for_another_gpu(file)), files[0])
 
 
@@ -46,6 +51,10 @@ def against_stored(
 
     changes = changes_of(session, stored, current)
     lost = unknowns.became_unknown(stored, current) + _build_became_unknown(session, stored)
+    if (changes or lost) and _is_added(session) and _needs_its_own(session, stored, current):
+        own = session.project.label(sharing.own_path(session))
+        message = f"This target has other bindings than {label_of(session)}, and there is no {own}."
+        return [_OUTDATED.finding(message)]
     found = _besides(known, [*map(explain, changes), *lost])
     if changes:
         remedy = _how_to_update(session, "It is written from {}, and this file has to agree.")
@@ -57,6 +66,11 @@ def against_stored(
             remedy += _where_to_update(session)
         found.append(_OUTDATED.finding(message, remedy=remedy))
     return found
+
+
+def _is_added(session: ModelSession) -> bool:
+    """Return whether the ref shows that this target is new, so that nothing of it can break."""
+    return session.at_ref is not None and session.at_ref.lacks_target(session)
 
 
 def _lacks(session: ModelSession, changes: list[Finding]) -> str:
@@ -138,21 +152,38 @@ def update(
     session: ModelSession, stored: Snapshot | None, current: Snapshot
 ) -> Generator[Event, None, Snapshot]:
     """Write the snapshot if that changes it, and return it."""
+    path = session.snapshot_path
+    if _needs_its_own(session, stored, current):
+        path, stored = sharing.own_path(session), None
+    merged, label = _updated(session, stored, current), session.project.label(path)
+    if merged == stored:
+        return merged
+    try:
+        data = snapshots.encode(merged, label)
+    except snapshots.SnapshotError as error:
+        message = f"{label} cannot be written: {error}."
+        raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
+    changes = compare(stored, merged, at_old_points(session, stored, merged)) if stored else []
+    yield Write(path, data, tuple(grouped(changes)))
+    return merged
+
+
+def _updated(session: ModelSession, stored: Snapshot | None, current: Snapshot) -> Snapshot:
     merged = current if stored is None else keep_known(stored, current)
     if _build_became_unknown(session, merged):
         bare = replace(merged, builder_config=None, builder_config_version=1)
         merged = keep_known(bare, current)
-    merged = _with_marks(session, merged)
-    if merged == stored:
-        return merged
-    try:
-        data = snapshots.encode(merged, label_of(session))
-    except snapshots.SnapshotError as error:
-        message = f"{label_of(session)} cannot be written: {error}."
-        raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
-    changes = compare(stored, merged, at_old_points(session, stored, merged)) if stored else []
-    yield Write(session.snapshot_path, data, tuple(grouped(changes)))
-    return merged
+    return _with_marks(session, merged)
+
+
+def _needs_its_own(session: ModelSession, stored: Snapshot | None, current: Snapshot) -> bool:
+    """Return whether a target's bindings differ from those of the target that keeps the file."""
+    if not session.model.fleet or not (kept := sharing.keeper(session, stored)):
+        return False
+    keeper, contract = kept
+    if keeper.model.target.release == session.model.target.release:
+        return False
+    return sharing.differ(_updated(keeper, stored, contract), current)
 
 
 def _with_marks(session: ModelSession, contract: Snapshot) -> Snapshot:

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Iterator
 
 from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.findings import Blocked, Finding
-from pytest_trt.rules.contract import needs
+from pytest_trt.rules.contract import needs, runners
 from pytest_trt.rules.failures.load import same_release
 from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.session import ModelSession
+from pytest_trt.session.targets import runner_of
 
 
 def check(session: ModelSession) -> Events:
+    if session.is_for_another_runner():
+        yield from _left_to_another(session)
+        return
     for finding in filter(None, _judge(session)):
         allowed = finding.rule == "target-unverified" and _is_for_lack_of_a_gpu(session)
         yield Skipped(finding.headline) if allowed else finding
+
+
+def _left_to_another(session: ModelSession) -> Events:
+    """Judge what needs no GPU. One finding stands for all that the target's checks leave open."""
+    try:
+        yield from (f for f in _judge(session) if f and f.rule != "target-unverified")
+    except Blocked as blocked:
+        if blocked.finding.rule != "gpu-missing":
+            raise
+    yield runners.left_to_another(session.model.target, runner_of(session))
 
 
 def _is_for_lack_of_a_gpu(session: ModelSession) -> bool:
@@ -46,9 +59,7 @@ def _judge(session: ModelSession) -> Iterator[Finding | None]:
     if target.platform and not stated:
         session.loaded()
         portable = session.built() is not None or session.file().rtx
-        yield needs.judge_platform(
-            target.platform, f"linux-{platform.machine()}", portable=portable
-        )
+        yield needs.judge_platform(target.platform, runners.this_platform(), portable=portable)
 
 
 def _stated_platform(session: ModelSession) -> tuple[str, str] | None:

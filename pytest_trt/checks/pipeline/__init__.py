@@ -12,7 +12,7 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.text import quote
 from pytest_trt.rules.table import RULES
-from pytest_trt.session import ModelSession
+from pytest_trt.session import ModelSession, targets
 from pytest_trt.settings.project import Project
 
 
@@ -37,6 +37,11 @@ class PipelineFiles:
         files = self.files[model]
         return [file for file in files if not for_another_gpu(file)] or files
 
+    def to_run(self, model: str) -> Sequence[ModelSession]:
+        """Return each of those files once, for the target that this runner is like."""
+        files = [targets.leading(file) for file in targets.by_file(self.served(model))]
+        return [file for file in files if not file.is_for_another_runner()]
+
 
 def distinct(events: Iterable[Event]) -> Events:
     """Leave out what another version of a model has said already."""
@@ -53,7 +58,7 @@ def working_on(session: ModelSession) -> Iterator[None]:
     try:
         yield
     except Blocked as blocked:
-        blocked.owner = session.name, session.model.id
+        blocked.owner = session.name, session.model.file_id
         raise
     finally:
         session.stop_worker()

@@ -28,7 +28,10 @@ def check(subject: PipelineFiles) -> Events:
         yield Skipped(f"running the chain needs {names(absent)} to be selected too")
         return
     # Each version of a model runs at least once.
-    served = {model: subject.served(model) for model in subject.files}
+    served = {model: subject.to_run(model) for model in subject.files}
+    if elsewhere := [model for model, files in served.items() if not files]:
+        yield Skipped(f"this runner's GPU is not used for any target of {names(elsewhere)}")
+        return
     turns = (
         {model: files[turn % len(files)] for model, files in served.items()}
         for turn in range(max(map(len, served.values())))

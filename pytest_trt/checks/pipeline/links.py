@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 from pytest_trt.checks.pipeline import PipelineFiles, distinct, working_on
 from pytest_trt.checks.pipeline.loops import Loop
@@ -17,6 +17,9 @@ from pytest_trt.rules.contract.link_names import resolve
 from pytest_trt.rules.contract.links import Handover, Stage, handovers, has_finding
 from pytest_trt.rules.table import RULES
 from pytest_trt.session.model_files import stored_snapshot
+from pytest_trt.settings.targets import snapshot_name
+
+_Contract = tuple[str, Snapshot]  # With the release of the target that it is for.
 
 
 def check(subject: PipelineFiles) -> Events:
@@ -24,30 +27,43 @@ def check(subject: PipelineFiles) -> Events:
     for model in subject.files:
         contracts[model] = yield from _contracts(subject, model)
     # Each version of a model meets each version of the others.
-    every = (dict(zip(contracts, each, strict=True)) for each in product(*contracts.values()))
+    meeting = (each for each in product(*contracts.values()) if _can_meet(contracts, each))
+    every = (
+        {name: one for name, (_, one) in zip(contracts, each, strict=True)} for each in meeting
+    )
     yield from distinct(event for each in every for event in judge_pipeline(subject.pipeline, each))
 
 
-def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, list[Snapshot]]:
-    """Return the contracts of a model's files. Its snapshot stands in for what is not here."""
-    label = subject.project.label(subject.project.snapshot_path(model))
-    found, stored = list[Snapshot](), None
+def _can_meet(contracts: Mapping[str, Sequence[_Contract]], chosen: Sequence[_Contract]) -> bool:
+    """Two models that are both on a release meet there, and not across releases."""
+    has = [{release for release, _ in each} - {""} for each in contracts.values()]
+    pairs = combinations(zip((release for release, _ in chosen), has, strict=True), 2)
+    return all(a == b or not (a in of_b or b in of_a) for (a, of_a), (b, of_b) in pairs)
+
+
+def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, list[_Contract]]:
+    """Return the contracts of a model's files. Its snapshots stand in for what is not here."""
+    project, found = subject.project, list[_Contract]()
     for session in subject.served(model):
         with working_on(session):
             if stored := session.snapshot_in_place():
-                break
-            found.append(session.bindings().contract)
-    if found and not stored:
-        return list(dict.fromkeys(found))
+                instead = f"so {project.label(session.snapshot_path)} was judged in its place"
+                yield NotVerified(f"{quote(model)} itself: there is no GPU, {instead}")
+            contract = (session.model.target.release, stored or session.bindings().contract)
+            found += [] if contract in found else [contract]
+    if found:
+        return found
+    label = project.label(project.snapshot_path(model))
+    targets = project.settings.of_plan(model).targets
+    for target in targets:
+        stem = snapshot_name(model, target, targets, lambda s: project.snapshot_path(s).exists())
+        if not (stored := stored_snapshot(project, stem)):
+            message = f"{quote(model)} is not selected, and there is no {label} to judge instead."
+            raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
+        found.append((target.release, stored))
     instead = f"so {label} was judged in its place"
-    if stored:
-        yield NotVerified(f"{quote(model)} itself: there is no GPU, {instead}")
-        return [stored]
-    if not (stored := stored_snapshot(subject.project, model)):
-        message = f"{quote(model)} is not selected, and there is no {label} to judge instead."
-        raise Blocked(RULES["snapshot-missing"].finding(message, remedy="Select it too."))
     yield subject.unselected(model, f"{quote(model)} itself: it is not selected, {instead}")
-    return [stored]
+    return found
 
 
 def judge_pipeline(pipeline: Pipeline, contracts: Mapping[str, Snapshot]) -> Events:

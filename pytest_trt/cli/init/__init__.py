@@ -151,6 +151,9 @@ class _Setup:
         loads = model.wrapped is None or model.wrapped.loads_alone
         if os.path.lexists(project.snapshot_path(model.name)) or not loads:
             return
+        if model.fleet:
+            self.steps.append(f"{quote(name)} has several targets. Run: {_GATE} --trt-update")
+            return
         if model.part is not None:
             self.steps.append(f"{quote(name)} has several plans. With a GPU, run: {_ON_A_GPU}")
             return

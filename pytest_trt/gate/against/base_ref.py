@@ -30,7 +30,9 @@ from pytest_trt.settings.project import (
     Project,
     convert,
     find_table,
+    whole_name,
 )
+from pytest_trt.settings.targets import Target, one_for_each_model, snapshot_name
 
 
 class BaseRef:
@@ -49,12 +51,23 @@ class BaseRef:
         own, others = self.project_at(start), list(self._other_projects())
         self.projects = [own, *others] if own.root == project.root else [*others, own]
 
-    def snapshot(self, model: str) -> Snapshot | None:
-        """Return a selected model's snapshot at the ref, or None for a new model."""
-        path = self.located.get(model)
-        if path is None or (data := self.ref.read(path)) is None:
+    def snapshot(self, model: str, target: Target) -> Snapshot | None:
+        """Return a selected model's snapshot for one of the ref's targets, or None if it is new."""
+        if (shared := self.located.get(model)) is None:
             return None
-        return snapshots.loads(data, self.ref.label(path))
+
+        def exists(stem: str) -> bool:
+            return shared.with_stem(stem) in self.ref.files
+
+        path = shared.with_stem(snapshot_name(shared.stem, target, self.targets(model), exists))
+        data = self.ref.read(path)
+        return None if data is None else snapshots.loads(data, self.ref.label(path))
+
+    def targets(self, model: str) -> tuple[Target, ...]:
+        """Return the model's targets at the ref. One plan of a wrapper has the wrapper's."""
+        whole = self.settings(whole_name(model))[1].targets
+        own = self.settings(model)[1].targets
+        return whole if own == (Target(),) else own
 
     def settings(self, model: str) -> tuple[Path, ModelSettings]:
         """Return the model's settings at the ref, and the folder that their paths start at."""
@@ -64,7 +77,7 @@ class BaseRef:
         return self._root, ModelSettings()
 
     def snapshots_in(self, folder: Path) -> list[Path]:
-        return [path for path in self.ref.files.inside(folder) if path.suffix == ".json"]
+        return one_for_each_model([p for p in self.ref.files.inside(folder) if p.suffix == ".json"])
 
     def heir(self, project: Project) -> Path:
         """Return the root of the project that now has the folder of a project at the ref."""

@@ -16,6 +16,7 @@ from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
+from pytest_trt.settings.targets import Target, predecessors
 
 
 @final
@@ -28,10 +29,23 @@ class ModelAtRef:
     def has_snapshot(self) -> bool:
         return self.name in self.base.located
 
+    def lacks_target(self, session: ModelSession) -> bool:
+        return self.has_snapshot and self._target_at_ref(session) is None
+
+    def _target_at_ref(self, session: ModelSession) -> Target | None:
+        """Return the ref's target whose callers this session's target has to serve."""
+        old, target = self.base.targets(self.name), session.model.target
+        same = (each for each in old if each.release == target.release)
+        pairs = predecessors(old, session.model.fleet or (target,))
+        return pairs.get(target) or next(same, None)
+
     def judge(self, session: ModelSession, current: Snapshot) -> Judging:
+        if (target := self._target_at_ref(session)) is None:
+            message = f"{self.base.ref.name} does not have the target {session.model.target.label}."
+            return None, [RULES["model-added"].finding(message)]
         try:
             with reading_snapshots():
-                released = self.base.snapshot(self.name)
+                released = self.base.snapshot(self.name, target)
         except Blocked as blocked:
             return None, [_damaged(blocked.finding)]
         if released is None:

@@ -13,7 +13,8 @@ from pytest_trt.facts.expectations import Budget, Dataset, OutputSettings, Servi
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
-from pytest_trt.settings.project import ModelSettings, Target
+from pytest_trt.settings.project import ModelSettings
+from pytest_trt.settings.targets import Target, predecessors
 
 
 class Weakening(NamedTuple):
@@ -53,7 +54,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for request in old.accepts:
         if not any(request.items() <= other.items() for other in new.accepts):
             yield Weakening(("accepts",), named_dims(request), None)
-    yield from _target(old.target, new.target)
+    yield from _targets(old.targets, new.targets)
     yield from _inputs(old, new)
     yield from _reference(old, new)
     yield from _dataset(old.dataset, new.dataset)
@@ -106,6 +107,13 @@ def _inputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
 
 def _digits(version: str) -> list[str]:
     return version.removesuffix(".x").split(".")
+
+
+def _targets(old: Sequence[Target], new: Sequence[Target]) -> Iterator[Weakening]:
+    pairs = predecessors(old, new)
+    for now, was in pairs.items():
+        yield from _target(was, now)
+    yield from (Weakening(("target",), t.label, None) for t in old if t not in pairs.values())
 
 
 def _target(old: Target, new: Target) -> Iterator[Weakening]:

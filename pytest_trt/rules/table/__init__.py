@@ -6,14 +6,14 @@ An id is permanent: users' configurations and waivers name it.
 from __future__ import annotations
 
 from pytest_trt.facts.findings import Rule
-from pytest_trt.rules.table import builds, consumers, contract, failures, gate, outputs
+from pytest_trt.rules.table import builds, consumers, contract, failures, gate, outputs, production
 
 GROUPS: dict[str, list[Rule]] = {
     "Contract": contract.CONTRACT,
     "Snapshots": contract.SNAPSHOTS,
     "The gate": gate.GATE,
     "Builds and tactics": builds.BUILDS,
-    "Declared needs": contract.NEEDS,
+    "Declared needs": contract.NEEDS + production.PRODUCTION,
     "File, build and load": failures.FILES,
     "Run": failures.RUN,
     "Answers and budgets": outputs.ANSWERS,
