@@ -88,6 +88,7 @@ BUILT_IN = (
     _check("load"),
     _check("wrapper", lambda s: s.model.wrapped),
     CONTRACT,
+    _check("bindings.callers", lambda s: s.settings.callers),
     _check("bindings.accepts", lambda s: s.settings.accepts),
     _check("bindings.target", lambda s: s.model.target != Target()),
     _check("bindings.triton", triton.applies),

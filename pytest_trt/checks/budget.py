@@ -1,4 +1,4 @@
-"""`budget`: the engine's size, memory, precisions and speed are within their limits."""
+"""`budget`: the engine's size, memory, precisions, speed and start are within their limits."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_trt.checks import startup
 from pytest_trt.checks.outputs.serving import contexts_of
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.costs import Latency, Measured, Measurement, Memory, Throughput
@@ -29,6 +30,8 @@ KEYS = {
     "precisions": "precisions",
     "latency": "latency",
     "throughput": "throughput",
+    "startup": "startup",
+    "host-memory": "host_memory",
 }
 
 
@@ -62,10 +65,8 @@ def check(session: ModelSession, name: str) -> Events:
         raise Blocked(RULES["snapshot-invalid"].finding(str(error))) from None
     stored = getattr(costs, KEYS[name])
     if session.updates(path):
-        now = _new_baseline(session, name)
+        now, figures = _new_baseline(session, name)
         # A baseline from a busy GPU would excuse later regressions.
-        timed = _TIMED.get(name)
-        figures = timed.judge(session.model.id, budget, now, None, 1)[0] if timed else ()
         if noisy := rules.judge_as_baseline(budget, figures):
             yield noisy
         elif stored is None or rules.has_moved(stored, now, budget):
@@ -88,6 +89,9 @@ def judge(session: ModelSession, name: str, baseline: Any) -> Events:
         findings = rules.judge_figures(figures)[-1:]
         if now.measured is None:
             yield NotVerified("the memory in use, since this GPU shares the host's")
+    elif name in startup.NAMES:
+        figures = [startup.figure(session, name, baseline)]
+        findings = rules.judge_figures(figures)
     elif name == "precisions":
         figures = rules.precision_figures(id, budget, _layers(session), baseline)
         findings = rules.judge_figures(figures)
@@ -99,12 +103,17 @@ def judge(session: ModelSession, name: str, baseline: Any) -> Events:
     yield Note("; ".join((*map(str, figures), *dict.fromkeys(f.method for f in figures))))
 
 
-def _new_baseline(session: ModelSession, name: str) -> Any:
-    if name in _TIMED:
-        return tuple(map(_TIMED[name].typical, _timings(session, name, LOADS)))
+def _new_baseline(session: ModelSession, name: str) -> tuple[Any, list[Measurement]]:
+    """Return the value to store, and those of its figures that can be too noisy for that."""
+    if timed := _TIMED.get(name):
+        now = tuple(map(timed.typical, _timings(session, name, LOADS)))
+        return now, timed.judge(session.model.id, session.settings.budget, now, None, 1)[0]
+    if name in startup.NAMES:
+        cost, figure = startup.baseline(session, name)
+        return cost, [figure]
     if name == "device-memory":
-        return rules.typical_memory([each.memory for each in _measured(session, LOADS)])
-    return _layers(session) if name == "precisions" else session.plan_path().stat().st_size
+        return rules.typical_memory([each.memory for each in _measured(session, LOADS)]), []
+    return _layers(session) if name == "precisions" else session.plan_path().stat().st_size, []
 
 
 def _accepted(session: ModelSession, name: str, stored: Any) -> tuple[Finding, ...]:

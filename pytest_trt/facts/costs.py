@@ -124,6 +124,23 @@ class Measured(Record, frozen=True, tag=True):
     latency: tuple[Latency, ...]
 
 
+class FirstAnswer(Record, frozen=True, tag=True):
+    """What one new process took from a plan's file to its first outputs."""
+
+    milliseconds: float
+    before: float  # The milliseconds in which it started CUDA and TensorRT.
+    peak: int  # Its resident bytes, beyond what it held before that.
+
+
+class StartCost(Record, frozen=True, omit_defaults=True):
+    """The milliseconds or the bytes of a new process that answers profile 0's opt shapes."""
+
+    shapes: dict[str, tuple[int, ...]]
+    value: _Time
+    noise: _Time
+    kernels: Literal["generic", "specialized"] | None = None
+
+
 class Costs(Record, frozen=True, omit_defaults=True):
     """A model's baseline on one kind of GPU with one TensorRT, as stored in `budget.json`."""
 
@@ -133,6 +150,8 @@ class Costs(Record, frozen=True, omit_defaults=True):
     memory: Memory | None = None
     latency: tuple[Latency, ...] | None = None
     throughput: tuple[Throughput, ...] | None = None
+    startup: StartCost | None = None
+    host_memory: StartCost | None = None
 
 
 class Measurement(Record, frozen=True):

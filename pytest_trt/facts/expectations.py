@@ -102,6 +102,8 @@ class Budget(Record, frozen=True, rename="kebab"):
     latency_p99: _Limits | None = None
     precisions: dict[str, _Limits] = field(default_factory=dict)
     throughput: _Limits | None = None
+    startup: _Limits | None = None
+    host_memory: _Limits | None = None
 
     def limits(self, key: str) -> list[Limit]:
         written = getattr(self, key.replace("-", "_"))
@@ -128,6 +130,8 @@ class Budget(Record, frozen=True, rename="kebab"):
             "precisions": [limit for each in self.precision_limits().values() for limit in each],
             "latency": self.limits("latency-p50") + self.limits("latency-p99"),
             "throughput": self.limits("throughput"),
+            "startup": self.limits("startup"),
+            "host-memory": self.limits("host-memory"),
         }
         return {name: any(x.relative for x in each) for name, each in limits.items() if each}
 
@@ -138,6 +142,8 @@ _UNITS: dict[str, Unit] = {
     "latency-p50": "ms",
     "latency-p99": "ms",
     "throughput": "/s",
+    "startup": "ms",
+    "host-memory": "bytes",
 }
 
 

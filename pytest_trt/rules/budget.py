@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from pytest_trt.facts.costs import (
     Limit,
     Measurement,
     Memory,
+    StartCost,
     Throughput,
     Timing,
     amount,
@@ -24,12 +26,18 @@ from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.text import count, named_dims, quote
 from pytest_trt.rules.table import RULES
 
-# Past this share of its value, a figure's noise could hide a regression that matters.
-MAX_NOISE = {"latency-p50": 0.1, "latency-p99": 0.25, "throughput": 0.1}
+# Past both this share of its value and this amount, a figure's noise could hide a regression.
+MAX_NOISE = {
+    "latency-p50": (0.1, 0.005),
+    "latency-p99": (0.25, 0.005),
+    "throughput": (0.1, 0.005),
+    "startup": (0.25, 10),
+    "host-memory": (0.1, 8 << 20),
+}
 _LAYERS_NAMED = 5
 
 _Timed = Latency | Throughput
-_Cost = int | Mapping[Precision, int] | Memory | tuple[_Timed, ...]
+_Cost = int | Mapping[Precision, int] | Memory | StartCost | tuple[_Timed, ...]
 
 
 def with_limit(figure: Measurement, limits: Sequence[Limit]) -> Measurement:
@@ -43,8 +51,8 @@ def with_limit(figure: Measurement, limits: Sequence[Limit]) -> Measurement:
 
 
 def is_noisy(figure: Measurement) -> bool:
-    share = MAX_NOISE.get(figure.metric)
-    return share is not None and figure.noise > max(share * figure.value, 0.005)
+    share, least = MAX_NOISE.get(figure.metric, (0, math.inf))
+    return figure.noise > max(share * figure.value, least)
 
 
 def is_over(figure: Measurement, margin: float = 0) -> bool:
@@ -246,6 +254,9 @@ def has_moved(old: _Cost, new: _Cost, budget: Budget) -> bool:
     if isinstance(old, Memory) and isinstance(new, Memory):
         difference = (old.measured or 0) - (new.measured or 0)
         return old.reported != new.reported or abs(difference) > new.noise
+    if isinstance(old, StartCost) and isinstance(new, StartCost):
+        same_work = (old.shapes, old.kernels) == (new.shapes, new.kernels)
+        return not same_work or abs(old.value - new.value) > old.noise + new.noise
     if isinstance(old, tuple) and isinstance(new, tuple):
         return other_work(old, new) is not None or any(
             abs(was[key].value - now[key].value) > was[key].noise + now[key].noise

@@ -50,6 +50,7 @@ class Engine:
         allow_host_code: bool = False,
         bindings: BindingReport | None = None,
         own_kernels: bool = False,
+        stored_kernels: bool = True,
         refit: str | None = None,
     ) -> None:
         self.path = path
@@ -78,7 +79,8 @@ class Engine:
             # RTX finds a kernel by what it computes, so a retrained model can use the last
             # one's. It also loads all that a cache holds, which a measurement must not count.
             inputs = repr([(t.dtype, t.profiles) for t in self.bindings.inputs])
-            self._kernels = CompiledKernels(host, file_digest(path) if own_kernels else inputs)
+            key = file_digest(path) if own_kernels else inputs
+            self._kernels = CompiledKernels(host, key if stored_kernels else None)
 
     def _deserialize(self, runtime: api.Runtime) -> api.ICudaEngine | None:
         offset = read_header(self.path).prefix_size

@@ -18,11 +18,12 @@ class CompiledKernels:
 
     Among contexts that share a cache, RTX 1.4 gives specialized kernels only to the first. The
     others silently run generic ones. So a context that needs them shares its cache with no other.
+    With no `key`, nothing is read from the disk or kept there.
     """
 
-    def __init__(self, host: Host, key: str) -> None:
+    def __init__(self, host: Host, key: str | None) -> None:
         self._host = host
-        self._disk = BlobCache("kernels", MAX_BYTES, MAX_ENTRY_BYTES)
+        self._disk = None if key is None else BlobCache("kernels", MAX_BYTES, MAX_ENTRY_BYTES)
         self._key = digest(f"{key} {cuda.find_device()!r} {host.release.library}".encode())
         self._cache: api.IRuntimeCache_rtx | None = None
         self._last_kind: Kernels | None = None
@@ -34,7 +35,7 @@ class CompiledKernels:
     ) -> api.IExecutionContext | None:
         release = self._host.release
         if self._cache is None or "specialized" in (kind, self._last_kind):
-            compiled = self._serialize() or self._disk.find(self._key)
+            compiled = self._serialize() or (self._disk.find(self._key) if self._disk else None)
             with self._host.log.capture():  # A cache that is refused only costs time.
                 self._cache = release.kernel_cache(engine, compiled)
         self._last_kind = kind
@@ -45,6 +46,8 @@ class CompiledKernels:
 
     def save(self) -> None:
         """Keep what has been compiled so far, for the next run."""
+        if self._disk is None:
+            return
         data = self._cache is not None and cuda.is_usable() and self._serialize()
         if data and data != self._disk.find(self._key):
             self._disk.keep(self._key, data)

@@ -31,6 +31,11 @@ def expand_samples(base: Path, pattern: str) -> list[Path]:
     return _files(_matches(base, pattern), samples)
 
 
+def expand_all(base: Path, pattern: str) -> list[Path]:
+    """Return the regular files, of any kind, that a pattern stands for."""
+    return [path for path in _files(_matches(base, pattern), set) if os.path.isfile(path)]  # noqa: PTH113
+
+
 def find(project: Project, base: Path, pattern: str, selector: Selector) -> dict[Path, Path | None]:
     """Return the files to check. One that Triton's rules chose comes with its model's folder."""
     matches = _matches(base, pattern)

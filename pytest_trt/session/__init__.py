@@ -61,6 +61,9 @@ class AtRef(Protocol):
     def judge(self, session: ModelSession, current: Snapshot) -> Judging:
         """Yield what has changed in configs. Return the ref's snapshot, and the changes to it."""
 
+    def released(self, session: ModelSession) -> Snapshot | None:
+        """Return the ref's snapshot for the session's target, if it has one that can be read."""
+
     def lacks_target(self, session: ModelSession) -> bool:
         """Return whether the session's target is one that has been added to a list."""
 

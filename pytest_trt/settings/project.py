@@ -73,6 +73,7 @@ class ModelSettings(Record, frozen=True, rename="kebab"):
     triton: str | None = None
     deepstream: str | None = None
     labels: str | None = None
+    callers: tuple[Annotated[str, Meta(pattern=r"\S")], ...] = ()
     script: str | None = None
     serving: Serving = Serving()
 
@@ -341,6 +342,8 @@ def _advice(where: str, value: object) -> str | None:
         return "a waiver needs a reason that reviewers can read"
     if where.endswith((".source", ".metric")):
         return 'name a file and a function in it, as in "model.py:load"'
+    if where.endswith(".callers"):
+        return 'write a list of files or globs, as in ["src/*.cpp"]'
     if ".budget." in where and not isinstance(value, str):
         return 'write a limit in quotes, with its unit: "120MiB", "3ms", "+5%"'
     if re.search(r"\.target(\[\d+\])?$", where):

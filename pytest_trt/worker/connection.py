@@ -86,7 +86,7 @@ class Connection(Protocol):
 
 @final
 class WorkerConnection:
-    """With no `setup`, the worker starts no TensorRT and stays off the GPU."""
+    """With no `setup`, the worker starts no TensorRT and takes a place only on a given `gpu`."""
 
     load_captured = None
 
@@ -95,13 +95,14 @@ class WorkerConnection:
         setup: Callable[[], Setup] | None,
         timeout: float | None,
         show: Callable[[str], object],
+        gpu: str | None = None,
     ) -> None:
         self._setup = setup
         self.timeout = timeout
         self._show = show
         self._worker: client.Worker | None = None
         self._told = time.monotonic()
-        self._gpu: str | None = None
+        self._gpu = gpu
         self._place = contextlib.ExitStack()
         self._alone: bool | None = None  # None while the worker has nothing on the GPU.
         self._load: protocol.Load | None = None

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from pytest_trt.facts.base import Record
-from pytest_trt.facts.bindings import Resolved
+from pytest_trt.facts.bindings import BindingReport, Resolved
 from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingCacheValue
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
-from pytest_trt.facts.costs import Limit, Measured, Throughput
+from pytest_trt.facts.costs import FirstAnswer, Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
 from pytest_trt.facts.precision import LayerPrecisions, Precision, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
@@ -98,6 +98,16 @@ class Measure(Record, frozen=True, tag=True):
     plan: Path
     feeds: tuple[dict[str, PackedArray], ...]
     timed: bool
+    kernels: Kernels | None
+
+
+class AnswerOnce(Record, frozen=True, tag=True):
+    """In a new worker, start TensorRT, load the plan and run it once. This takes a whole worker."""
+
+    setup: Setup
+    plan: Path
+    bindings: BindingReport
+    feed: dict[str, PackedArray]
     kernels: Kernels | None
 
 
@@ -241,11 +251,11 @@ EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
 SourceWork = LoadSource | CallSource
 CpuWork = Refer | Trace | Derive | Unquantize | SourceWork
-Question = Start | Survey | CpuWork | Follow | Work
+Question = Start | Survey | CpuWork | Follow | AnswerOnce | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
 _CpuReply = Referred | Traced | Derived | Unquantized | SourceLoaded | SourceCalled
-Reply = Started | Surveyed | _CpuReply | Followed | _WorkReply | Failure
+Reply = Started | Surveyed | _CpuReply | Followed | FirstAnswer | _WorkReply | Failure
 
 
 def send(channel: socket.socket, message: Question | Reply | Progress) -> None:

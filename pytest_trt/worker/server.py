@@ -51,6 +51,8 @@ class Server:
             return self._on_the_cpu(request)
         if isinstance(request, protocol.Follow):
             return protocol.Followed(tuple(self._follow(request)))
+        if isinstance(request, protocol.AnswerOnce):
+            return self._answer_once(request)
         if self.host is None:
             raise RunError("TensorRT is not started")
         if self.handler is None:
@@ -90,6 +92,22 @@ class Server:
         from pytest_trt.runtime import network_shapes
 
         return network_shapes.follow(self.host, request.onnx, request.options, request.choices)
+
+    def _answer_once(self, request: protocol.AnswerOnce) -> protocol.Reply:
+        from pytest_trt.runtime.startup import first_answer
+        from pytest_trt.worker.wire import unpack
+
+        def start() -> host.Host:
+            started, environment = host.start(request.setup, self._prepare)
+            if obstacle := environment.library_obstacle or environment.gpu_obstacle:
+                raise RunError(obstacle.reason, rule="runner-broken")
+            assert started is not None
+            return started
+
+        self.setup, feed = request.setup, unpack(request.feed)
+        return first_answer(
+            start, self.setup, request.plan, request.bindings, feed, request.kernels
+        )
 
     def _unload(self) -> None:
         """Drop the engine of the model that this worker has served before."""

@@ -73,6 +73,8 @@ def _words(request):
     if isinstance(request, protocol.Measure):
         what = "measure memory and time" if request.timed else "measure memory"
         return what, request.kernels, *_feeds([feed] for feed in request.feeds)
+    if isinstance(request, protocol.AnswerOnce):
+        return "answer once", request.kernels, *_feeds([[request.feed]])
     if isinstance(request, protocol.Serve):
         return (
             f"serve {request.mode}",

@@ -64,6 +64,7 @@ class ReplayWorker:
 
     def __init__(self, uses_gpu=False):
         self._model, self._real, self._refitted = MACHINE, None, None
+        self._source = self.recording or RTX
 
     def ask(self, request, timeout, show=None):
         self.requests.append(request)

@@ -148,10 +148,16 @@ def _build_became_unknown(session: ModelSession, stored: Snapshot) -> list[Findi
     return [replace(finding, message=message, remedy=remedy) for finding in lost]
 
 
+def before_update(session: ModelSession) -> Snapshot | None:
+    """Return the stored snapshot as it was when the run began."""
+    return session.once("before the update", session.snapshot)
+
+
 def update(
     session: ModelSession, stored: Snapshot | None, current: Snapshot
 ) -> Generator[Event, None, Snapshot]:
     """Write the snapshot if that changes it, and return it."""
+    before_update(session)
     path = session.snapshot_path
     if _needs_its_own(session, stored, current):
         path, stored = sharing.own_path(session), None

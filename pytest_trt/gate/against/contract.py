@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import final
 
@@ -12,6 +13,7 @@ from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
+from pytest_trt.files.snapshots import SnapshotError
 from pytest_trt.gate.against.base_ref import BaseRef
 from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
@@ -28,6 +30,12 @@ class ModelAtRef:
     @property
     def has_snapshot(self) -> bool:
         return self.name in self.base.located
+
+    def released(self, session: ModelSession) -> Snapshot | None:
+        with contextlib.suppress(SnapshotError):  # `judge` reports that.
+            if (target := self._target_at_ref(session)) is not None:
+                return self.base.snapshot(self.name, target)
+        return None
 
     def lacks_target(self, session: ModelSession) -> bool:
         return self.has_snapshot and self._target_at_ref(session) is None

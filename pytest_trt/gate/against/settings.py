@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -54,6 +56,7 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for request in old.accepts:
         if not any(request.items() <= other.items() for other in new.accepts):
             yield Weakening(("accepts",), named_dims(request), None)
+    yield from _callers(old.callers, new.callers)
     yield from _targets(old.targets, new.targets)
     yield from _inputs(old, new)
     yield from _reference(old, new)
@@ -103,6 +106,20 @@ def _inputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
             weaker = now is not None and now.min == now.max and _compares(old)
         if weaker:
             yield Weakening(("inputs", name), *(r and f"{r.min}..{r.max}" for r in (was, now)))
+
+
+def _callers(old: Sequence[str], new: Sequence[str]) -> Iterator[Weakening]:
+    for pattern in old:
+        if not any(_covers(other, pattern) for other in new):
+            yield Weakening(("callers",), pattern, None)
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    """Return whether one pattern matches every file that another could. A folder has all below."""
+    wide, narrow = os.path.normpath(wide), os.path.normpath(narrow)
+    parts = {"**/": "(.*/)?", "**": ".*", "*": r"(?!\*\*/)[^/]*"}
+    form = "".join(parts.get(p, re.escape(p)) for p in re.split(r"(\*\*/|\*\*|\*)", wide))
+    return wide in (".", narrow) or bool(re.fullmatch(f"{form}(/.*)?", narrow))
 
 
 def _digits(version: str) -> list[str]:
