@@ -16,6 +16,13 @@ WAIVER = '[[waivers]]\nmodel = "m"\nrule = "output-added"\n'
         ('models.m.Engine = "x"', "unknown key models.m.Engine. Did you mean engine?"),
         ('models.m.target.compute_capability = "8.7"', "Did you mean compute-capability?"),
         ("models.m.target.tensorrt = 10.10", "models.m.target.tensorrt: write a version in quotes"),
+        ("models.m.target = []", "models.m.target: write a table such as"),
+        ('models.m.target = ["10.3"]', "models.m.target[0]: write a table such as"),
+        ("models.m.target = [{ tensorrt = 10.3 }]", "target[0].tensorrt: write a version in"),
+        ('models.m.target = [{ tensort = "8.5" }]', "Did you mean tensorrt?"),
+        ('models.m.target = [{ tensorrt = "8.5" }, {}]', "target[1] is empty"),
+        ('models.m.target = [{ tensorrt = "10" }, { tensorrt = "10.x" }]', "the same as target[0]"),
+        ('models.m.callers = "src/*.cpp"', "models.m.callers: write a list of files or globs"),
         ("models.m.inputs.x = { min = 2, max = 1 }", "min <= max"),
         (
             "models.m.inputs.x = { min = 2 }",

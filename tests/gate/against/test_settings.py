@@ -15,6 +15,7 @@ def weakened(old, new):
 
 REFERENCE = 'reference = "m.onnx"\n'
 DATASET = 'dataset = {{ samples = "{}", metric = "a.py:top1", max-drop = {} }}'.format
+TARGETS = 'target = [{{ tensorrt = "{}" }}, {{ tensorrt = "{}" }}]'.format
 WEAKER = [
     ('onnx = "m.onnx"', 'engine = "m.engine"', "onnx: m.onnx -> none"),
     ('engine = "e"\nonnx = "m.onnx"', 'engine = "e"', "onnx: m.onnx -> none"),
@@ -36,6 +37,13 @@ WEAKER = [
     ('target.tensorrt = "10.3"', "", "target.tensorrt: 10.3 -> none"),
     ('target.tensorrt = "10.3"', 'target.tensorrt = "10.x"', "target.tensorrt: 10.3 -> 10.x"),
     ('target.compute-capability = "8.7"', "", "target.compute-capability: 8.7 -> none"),
+    (TARGETS("8.5", "10.3"), 'target.tensorrt = "10.3"', "target: trt8.5 -> none"),
+    (TARGETS("8.5", "10.3"), TARGETS("10", "8.5"), "target.tensorrt: 10.3 -> 10"),
+    ('callers = ["src", "a.py"]', 'callers = ["src"]', "callers: a.py -> none"),
+    ('callers = ["src/*.cpp"]', 'callers = ["src/a.cpp"]', "callers: src/*.cpp -> none"),
+    ('callers = ["s/**/*.h"]', 'callers = ["s/*/*.h"]', "callers: s/**/*.h -> none"),
+    ('budget.startup = "1s"', 'budget.startup = "2s"', "budget.startup: 1s -> 2s"),
+    ('budget.host-memory = "+5%"', "", "budget.host-memory: +5% -> none"),
     ('tactics = "replay"', 'tactics = "compare"', "tactics: replay -> compare"),
     ("batch-consistency = true", "", "batch-consistency: true -> false"),
     ("repeatability = true", 'repeatability = "close"', "repeatability: true -> close"),
@@ -245,3 +253,18 @@ class TestWeakening:
 def test_settings_that_ask_for_less(old, new, weaker):
     found = weakenings(*(msgspec.convert(each, ModelSettings) for each in (old, new)))
     assert [each.keys[-1] for each in found] == weaker
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", TARGETS("8.5", "10.3")),
+        ('target.tensorrt = "8.5"', TARGETS("10.3", "8.5")),
+        (TARGETS("8.5", "10.3"), TARGETS("10.3", "8.5")),
+        (TARGETS("8.5", "10.3"), TARGETS("8.6", "10.8")),
+        ('callers = ["src/a.cpp", "src/*.h"]', 'callers = ["./src/"]'),
+        ('callers = ["src/a.cpp", "src/x/*.cpp"]', 'callers = ["src/**/*.cpp"]'),
+    ],
+)
+def test_more_targets_newer_ones_and_wider_patterns_are_not_weaker(old, new):
+    assert weakened(old, new) == []
