@@ -48,7 +48,7 @@ def check(session: ModelSession) -> Events:
     for path in files:
         yield from _judge(session.project, path, gone, others)
     if session.snapshot_in_place():
-        label = session.project.label(session.snapshot_path)
+        label = session.label_in_place()
         yield NotVerified(f"the engine itself: with no GPU, {label} was judged in its place")
 
 
