@@ -97,7 +97,7 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
         name, taken = files.contract(on_disk[side], flags) if side in on_disk else (name, None)
         contracts.append(taken)
     if on_disk and file_kind(stored) != "snapshot":
-        stored = files.project.snapshot_path(name)
+        stored = files.snapshot_of(stored)
     before, after = (
         side.read(absolute(Path.cwd(), side.path or stored)) if side.ref else taken
         for side, taken in zip((old, new), contracts, strict=True)

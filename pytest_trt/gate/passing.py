@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 def plan_file(session: ModelSession) -> PlanFile:
     """Return a session's engine with its manifest, which lacks what only the whole run tells."""
     try:
+        if session.is_for_another_runner():
+            return PlanFile("", refusal="this runner is like none of the model's targets")
         made = session.run_command()
         if made and made.run.stood_in_for:
             return PlanFile("", refusal="with no GPU, its command builds no engine")

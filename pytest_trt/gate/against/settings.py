@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +15,8 @@ from pytest_trt.facts.expectations import Budget, Dataset, OutputSettings, Servi
 from pytest_trt.facts.pipelines import Pipeline
 from pytest_trt.facts.precision import PRECISIONS
 from pytest_trt.facts.text import dims, named_dims, quote
-from pytest_trt.settings.project import ModelSettings, Target
+from pytest_trt.settings.project import ModelSettings
+from pytest_trt.settings.targets import Target, predecessors
 
 
 class Weakening(NamedTuple):
@@ -53,7 +56,8 @@ def weakenings(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
     for request in old.accepts:
         if not any(request.items() <= other.items() for other in new.accepts):
             yield Weakening(("accepts",), named_dims(request), None)
-    yield from _target(old.target, new.target)
+    yield from _callers(old.callers, new.callers)
+    yield from _targets(old.targets, new.targets)
     yield from _inputs(old, new)
     yield from _reference(old, new)
     yield from _dataset(old.dataset, new.dataset)
@@ -104,8 +108,29 @@ def _inputs(old: ModelSettings, new: ModelSettings) -> Iterator[Weakening]:
             yield Weakening(("inputs", name), *(r and f"{r.min}..{r.max}" for r in (was, now)))
 
 
+def _callers(old: Sequence[str], new: Sequence[str]) -> Iterator[Weakening]:
+    for pattern in old:
+        if not any(_covers(other, pattern) for other in new):
+            yield Weakening(("callers",), pattern, None)
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    """Return whether one pattern matches every file that another could. A folder has all below."""
+    wide, narrow = os.path.normpath(wide), os.path.normpath(narrow)
+    parts = {"**/": "(.*/)?", "**": ".*", "*": r"(?!\*\*/)[^/]*"}
+    form = "".join(parts.get(p, re.escape(p)) for p in re.split(r"(\*\*/|\*\*|\*)", wide))
+    return wide in (".", narrow) or bool(re.fullmatch(f"{form}(/.*)?", narrow))
+
+
 def _digits(version: str) -> list[str]:
     return version.removesuffix(".x").split(".")
+
+
+def _targets(old: Sequence[Target], new: Sequence[Target]) -> Iterator[Weakening]:
+    pairs = predecessors(old, new)
+    for now, was in pairs.items():
+        yield from _target(was, now)
+    yield from (Weakening(("target",), t.label, None) for t in old if t not in pairs.values())
 
 
 def _target(old: Target, new: Target) -> Iterator[Weakening]:

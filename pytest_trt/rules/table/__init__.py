@@ -6,14 +6,23 @@ An id is permanent: users' configurations and waivers name it.
 from __future__ import annotations
 
 from pytest_trt.facts.findings import Rule
-from pytest_trt.rules.table import builds, consumers, contract, failures, gate, manifests, outputs
+from pytest_trt.rules.table import (
+    builds,
+    consumers,
+    contract,
+    failures,
+    gate,
+    manifests,
+    outputs,
+    production,
+)
 
 GROUPS: dict[str, list[Rule]] = {
     "Contract": contract.CONTRACT,
     "Snapshots": contract.SNAPSHOTS,
     "The gate": gate.GATE,
     "Builds and tactics": builds.BUILDS,
-    "Declared needs": contract.NEEDS,
+    "Declared needs": contract.NEEDS + production.PRODUCTION,
     "File, build and load": failures.FILES,
     "Manifests": [*manifests.MANIFESTS, *manifests.UNCHECKED],
     "Run": failures.RUN,
