@@ -199,14 +199,10 @@ def with_results(manifest: Manifest, model: Model, outcomes: Mapping[Job, Outcom
     whole = [name for name, each in by_name.items() if all(map(_is_clean, each))]
     partly = [name for name in by_name if name not in (*skipped, *whole)]
     waived = {rule for outcome in outcomes.values() for rule in _let_through(outcome)}
-    is_unrelated = (
-        model.source == "engine"
-        and not model.command
-        and ("reference" in skipped or "reference-mismatch" in waived)
-    )
+    is_unconfirmed = "reference" in skipped or "reference-mismatch" in waived
     return replace(
         manifest,
-        onnx=() if is_unrelated else manifest.onnx,
+        onnx=() if model.is_engine_file and is_unconfirmed else manifest.onnx,
         ran_on=manifest.ran_on if RUN.name in (*whole, *partly) else None,
         checks=Checked(tuple(whole), tuple(partly), tuple(skipped), tuple(sorted(waived))),
     )

@@ -54,8 +54,10 @@ def surveying(libraries: list[str]) -> Iterator[Callable[[], ThisMachine]]:
         except msgspec.DecodeError:
             return _broken(f"the process that asked it ended with status {child.returncode}")
         # A module that the application has imported is the one that will load the engine.
-        installed = [*_installed(), *machine.tensorrt]
-        return replace(machine, tensorrt=tuple([*_imported()] or installed))
+        imported = list(_imported())
+        products = {each.rtx for each in imported}
+        others = (each for each in (*_installed(), *machine.tensorrt) if each.rtx not in products)
+        return replace(machine, tensorrt=(*imported, *others))
 
     with child:
         try:
@@ -76,7 +78,7 @@ def _imported() -> Iterator[InstalledTensorRT]:
 
 def _installed() -> Iterator[InstalledTensorRT]:
     """Yield this Python's modules. Importing one would load all of its libraries, which is slow."""
-    for name in modules.candidates():
+    for name in (name for name in modules.candidates() if name not in sys.modules):
         # pip's module only imports the one that has the bindings.
         specs = map(importlib.util.find_spec, (name, f"{name}_bindings"))
         files = (Path(spec.origin) for spec in specs if spec and spec.origin)

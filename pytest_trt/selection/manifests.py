@@ -56,7 +56,7 @@ def _engines(paths: list[Path]) -> list[Path]:
 
 def with_manifest(model: Model, *, gpu_optional: bool) -> list[Model]:
     """Return an engine file with its manifest, or the plans of a wrapper that is not here."""
-    if model.source != "engine" or model.command:  # A command writes its engine anew.
+    if not model.is_engine_file:  # A command writes its engine anew.
         return [model]
     if path := _own(model, model.name, model.part if model.fragment else None):
         is_stored = gpu_optional and _is_not_here(model.path)

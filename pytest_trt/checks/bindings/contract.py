@@ -31,7 +31,7 @@ from pytest_trt.settings.command import update_command
 
 
 def check(session: ModelSession) -> Events:
-    if session.model.source == "engine" and not session.model.command:
+    if session.model.is_engine_file:
         yield from _judge_engine_file(session)
     if session.manifest_in_place():
         yield from judge(session, contract_of(session))

@@ -40,6 +40,11 @@ def _is_for_lack_of_a_gpu(session: ModelSession) -> bool:
 
 def _judge(session: ModelSession) -> Iterator[Finding | None]:
     target = session.model.target
+    if manifest := session.manifest_in_place():
+        from pytest_trt.rules.manifest.machine import judge_target
+
+        yield from judge_target(manifest, target)
+        return
     gpu, claims = target.compute_capability, session.model.claims
     # What a wrapper or a flag says needs no GPU, and so comes first.
     refused = None

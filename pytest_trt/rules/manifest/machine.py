@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pytest_trt.facts.captured import Device
 from pytest_trt.facts.findings import Finding
@@ -10,6 +11,9 @@ from pytest_trt.facts.manifest import InstalledTensorRT, Manifest
 from pytest_trt.rules.contract.needs import JETSON
 from pytest_trt.rules.failures.load import same_release, version_parts
 from pytest_trt.rules.table import RULES
+
+if TYPE_CHECKING:  # `verify` reads no settings.
+    from pytest_trt.settings.targets import Target
 
 # The GPUs that TensorRT-RTX builds a plan for by default, and the first that have each type.
 _RTX_GPUS = ("8.6", "8.9", "12.0", "12.1")
@@ -119,3 +123,15 @@ def judge_platform(manifest: Manifest, platform: str, where: str) -> list[Findin
     if plan.rtx:  # Its kernels are compiled where it is loaded.
         return _open(message)
     return [RULES["device-mismatch"].finding(message, remedy=f"Build it on {platform}.")]
+
+
+def judge_target(manifest: Manifest, target: Target) -> list[Finding]:
+    """Judge production's declared machine, where no GPU here can load the engine."""
+    version, gpu, where = target.tensorrt, target.compute_capability, "the target"
+    found = judge_version(manifest, version, where) if version else []
+    if gpu and manifest.ran_on is None:
+        found += _open(f"The engine has not run on a GPU, and the target has {gpu}.")
+    found += judge_compute_capability(manifest, gpu, where) if gpu else []
+    found += judge_platform(manifest, target.platform, where) if target.platform else []
+    unverified = RULES["target-unverified"]
+    return [unverified.finding(f.message) if f.rule == "machine-unverified" else f for f in found]

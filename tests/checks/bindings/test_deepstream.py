@@ -126,6 +126,8 @@ class TestOnnxModel:
         assert (verdict.errors, verdict.finding(self.DIFFERS)["line"]) == ([self.DIFFERS], 5)
         assert "m.engine" in str(command("deepstream", "check", "app/pgie.txt", "m.onnx").gaps)
         assert pipeline(settings, "--trt-save=elsewhere").errors == [self.DIFFERS]
+        assert pipeline(settings, "--trt-engine=app/m.engine").errors == ["engine-stale"]
+        (pytester.path / "app/m.manifest.json").unlink()
         assert pipeline(settings, "--trt-engine=app/m.engine").errors == []
         pasted = "--trt-build=--saveEngine=app/m.engine"
         assert pipeline(settings, pasted).errors == [self.DIFFERS]

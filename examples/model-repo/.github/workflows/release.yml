@@ -1,5 +1,5 @@
 # Before a release: every check on the GPU, judged against the previous release's snapshots.
-# The artifact `release` holds the very engines that passed, their hashes and the report.
+# The artifact `release` holds the very engines that passed, their manifests and the report.
 name: Release
 
 on:
@@ -47,6 +47,8 @@ jobs:
               print(saved["sha256"], os.path.basename(saved["file"]), sep="  ")
           PYTHON
           sha256sum --check --strict SHA256SUMS
+      - name: Verify the engine by its manifest, as production will
+        run: .venv/bin/pytest-trt verify release/detector.engine --onnx=build/detector.onnx
       - uses: actions/upload-artifact@v4
         with:
           name: release
