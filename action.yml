@@ -96,7 +96,7 @@ runs:
 
     # A cache cannot be changed, so each run saves a new one, and starts from the newest.
     - if: inputs.reuse == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       id: restored
       with:
         path: ${{ steps.store.outputs.path }}
@@ -164,7 +164,7 @@ runs:
 
     # Also after a failure, which has deleted the passes that it disproves.
     - if: always() && inputs.reuse == 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ steps.store.outputs.path }}
         key: ${{ steps.restored.outputs.cache-primary-key }}

@@ -23,7 +23,7 @@ jobs:
     env:
       PYTEST_TRT_LIBRARY: tensorrt  # The one that production uses. Without it, the job fails.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           lfs: true
@@ -46,7 +46,7 @@ jobs:
         with:
           python: .venv/bin/python
           against: ${{ steps.base.outputs.commit }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: trt-report

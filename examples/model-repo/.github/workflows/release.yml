@@ -16,7 +16,7 @@ jobs:
     env:
       PYTEST_TRT_LIBRARY: tensorrt  # The one that production uses. Without it, the job fails.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           lfs: true
@@ -47,12 +47,12 @@ jobs:
               print(saved["sha256"], os.path.basename(saved["file"]), sep="  ")
           PYTHON
           sha256sum --check --strict SHA256SUMS
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: release
           path: release/
           if-no-files-found: error
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ failure() }}
         with:
           name: trt-report
