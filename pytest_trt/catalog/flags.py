@@ -15,14 +15,15 @@ def releases_with(flag: str) -> tuple[Version, ...]:
     That is a flag (`--fp16`), one of its values (`--tacticSources=CUDNN`), a name in a list of
     formats or layers (`type bf16`, `format hwc16`), or one of these ways to write a value:
 
-    - `typed formats`: an I/O format is `fp16:chw`. In other releases it is `chw`.
+    - `typed formats`: an I/O format is `fp16:chw`. With `plain formats`, it is `chw`.
     - `size units`: a pool's size may end in B, K, M or G. Other releases ignore the letter.
     - `MiB by default`: with `size units`, a size with no letter is in MiB, and not in bytes.
     - `scalar shapes`: a shape may be `scalar`.
+    - `wildcards`: the name of an input or a layer may have a `*` in it.
     """
     return table("flags").get(flag, ())
 
 
-def names() -> list[str]:
-    """Return every flag that some release takes."""
-    return [name for name in table("flags") if name.startswith("-") and "=" not in name]
+def values_of(flag: str) -> list[str]:
+    """Return the values that some release takes for a flag, if the table lists them."""
+    return [name.partition("=")[2] for name in table("flags") if name.startswith(f"{flag}=")]

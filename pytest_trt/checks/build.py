@@ -26,6 +26,10 @@ def judge_model(session: ModelSession) -> Events:
     line = session.model.line
     yield from _flags_not_applied(session)
     yield from map(RULES["trtexec-would-refuse"].finding, line.conflicts)
+    if session.model.is_from_onnx or session.model.recorded:
+        from pytest_trt.session.flags import judge_line  # An engine file has no flags.
+
+        yield from judge_line(session, session.model.target)
     if derived := session.derived():
         yield Note(f"read the {derived.bindings.source}")
         yield from build.judge_derived(derived)

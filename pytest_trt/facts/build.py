@@ -68,6 +68,7 @@ class BuildOptions(Record, frozen=True, kw_only=True):
     plugins_to_serialize: tuple[str, ...] = ()
     layer_precisions: dict[str, str] = field(default_factory=dict)
     layer_output_types: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    decomposable_attentions: tuple[str, ...] = ()  # By name, in which one `*` may stand.
     calibration_cache: str | None = None
     calibration_profile: int | None = None
     timing_cache: str | None = None
@@ -96,6 +97,16 @@ class BuildOptions(Record, frozen=True, kw_only=True):
     @property
     def embeds_host_code(self) -> bool:
         return bool(self.flags.get("VERSION_COMPATIBLE") or self.plugins_to_serialize)
+
+    @property
+    def foreign_runtime(self) -> str | None:
+        """What alone can load the plan, if that is not the TensorRT which builds it."""
+        if self.runtime_platform == "WINDOWS_AMD64":
+            return "TensorRT on Windows"
+        if self.engine_capability in (None, "STANDARD"):
+            return None
+        on_a_dla = self.engine_capability == "DLA_STANDALONE" or self.default_device_type == "DLA"
+        return "cuDLA" if on_a_dla else "TensorRT's safety runtime"
 
     def formats_of(self, mode: Mode, tensors: int) -> list[IOFormat | None]:
         """Return what is asked of each input, or of each output."""

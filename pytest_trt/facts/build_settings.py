@@ -47,6 +47,7 @@ def settings_of(options: BuildOptions) -> BuilderSettings:
         "plugins_to_serialize": tuple(
             sorted(PurePath(plugin).name for plugin in options.plugins_to_serialize)
         ),
+        "decomposable_attentions": tuple(sorted(set(options.decomposable_attentions))),
         "network": "STRONGLY_TYPED" if options.strongly_typed else "",
         "int8_scales": "CALIBRATION_CACHE" if options.calibration_cache else "",
         "layer_precisions": _pins(options.layer_precisions),

@@ -24,6 +24,8 @@ class RecordedBuild(Record, frozen=True):
     refusal: Failure | None = None  # Why those could not be read.
     conflicts: tuple[str, ...] = ()
     unread: str = ""
+    words: tuple[str, ...] = ()  # trtexec's flags, as `Line` has them.
+    had_calibration_cache: bool = False  # Whether the file of --calib was there for trtexec.
 
     @property
     def model(self) -> str | None:

@@ -52,6 +52,7 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     branch_outputs: list[str]  # The outputs of its subgraphs.
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,7 @@ class _Reader:
             for graph in self._messages(attribute[6] + attribute[11]):
                 branch_outputs += self._graph(graph)
         standard = self._text(node[7]) in ("", "ai.onnx")
-        return Node(operator, standard, inputs, outputs, branch_outputs)
+        return Node(operator, standard, inputs, outputs, branch_outputs, self._text(node[3]))
 
     def _tensor(self, tensor: _Message, name: str) -> Constant:
         data_type = sum(self._numbers(tensor[2]))

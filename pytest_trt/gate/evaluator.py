@@ -110,6 +110,7 @@ class Evaluator:
                     _take(event, ended.outcome)
         except Blocked as blocked:
             ended.stopped_by += blocked.findings
+            ended.found = [each for each in ended.found if each not in blocked.findings]
             ended.model, ended.file = blocked.owner or (model, file)
         except Exception as error:
             if self._raising:

@@ -23,7 +23,7 @@ from pytest_trt.facts.snapshot import DYNAMIC, BuilderSettings, Range
 from pytest_trt.facts.text import matching_key
 from pytest_trt.files.onnx_graph import read_graph, weight_files
 from pytest_trt.recorder.inside.journal import Journal, fingerprint
-from pytest_trt.trtexec import Line, parse_words
+from pytest_trt.trtexec import Line, flags_among, parse_words
 
 _Note = dict[str, Any]
 # Each release of the parser makes other layers of one model, so a snapshot cannot name them.
@@ -97,9 +97,11 @@ def _of_trtexec(note: _Note, onnx: str | None) -> RecordedBuild:
     try:
         line = as_trtexec_reads(note["words"], Path(note["folder"]), onnx)
     except UsageError as error:
-        return RecordedBuild("trtexec", BuildOptions(), None, onnx, unread=str(error))
+        words = flags_among(note["words"])
+        return RecordedBuild("trtexec", BuildOptions(), None, onnx, unread=str(error), words=words)
     options = replace(line.options, save_engine=None, timing_cache=None)
-    return RecordedBuild("trtexec", options, settings_of(options), onnx, conflicts=line.conflicts)
+    build = RecordedBuild("trtexec", options, settings_of(options), onnx, conflicts=line.conflicts)
+    return replace(build, words=line.words, had_calibration_cache=note["had_cache"])
 
 
 def _of_python(note: _Note, onnx: str | None) -> RecordedBuild:

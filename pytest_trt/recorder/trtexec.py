@@ -49,7 +49,10 @@ def trtexec(words: list[str], journal: Journal) -> int:
         if status == 0 or os.fstat(stream.fileno()).st_mtime >= copy.parent.stat().st_mtime:
             plan, id = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), new_id()
             parsed = {"copy": str(copy), "origins": [str(model)]}
-            journal.note("trtexec", id=id, words=words, folder=str(Path.cwd()), onnx=parsed)
+            had_cache, folder = Path(given.get("--calib", "")).is_file(), str(Path.cwd())
+            journal.note(
+                "trtexec", id=id, words=words, folder=folder, onnx=parsed, had_cache=had_cache
+            )
             journal.note("plan", build=id, fingerprint=fingerprint(plan))
     return status
 

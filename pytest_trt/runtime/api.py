@@ -23,6 +23,7 @@ class Member(Protocol):
 
 
 class Enum(Protocol):
+    __name__: str
     __members__: Mapping[str, Member]
 
 
@@ -118,6 +119,7 @@ class Refitter(Protocol):
 class IPluginRegistry(Protocol):
     all_creators: Sequence[object]
 
+    def deregister_library(self, handle: object, /) -> None: ...
     def load_library(self, path: str, /) -> object: ...
 
 
@@ -192,6 +194,7 @@ class Builder(Protocol):
     def create_builder_config(self) -> IBuilderConfig: ...
     def create_network(self, flags: int, /) -> INetworkDefinition: ...
     def create_optimization_profile(self) -> IOptimizationProfile: ...
+    def get_plugin_registry(self) -> IPluginRegistry: ...
 
 
 class ParserError(Protocol):
@@ -202,9 +205,11 @@ class ParserError(Protocol):
 
 
 class OnnxParser(Protocol):
+    flags: int
     num_errors: int
 
     def get_error(self, index: int, /) -> ParserError: ...
+    def get_used_vc_plugin_libraries(self) -> list[str]: ...
     def parse_from_file(self, path: str, /) -> bool: ...
 
 
@@ -229,12 +234,14 @@ class Module(Protocol):
     BuilderFlag: Enum
     DataType: Enum
     EngineStat: Enum
+    IAttentionInputLayer: Any
     ILogger: Any
     IOutputAllocator: Any
     IProfiler: Any
     LayerInformationFormat: Enum
     MemoryPoolType: Enum
     NetworkDefinitionCreationFlag: Enum
+    OnnxParserFlag: Enum
     PreviewFeature: Enum
     TacticSource: Enum
     TensorFormat: Enum

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pytest_trt.facts.base import RunError, TimingCacheError, UsageError
 from pytest_trt.facts.bindings import BindingReport
@@ -49,8 +49,10 @@ def build(
         network = builder.create_network(release.network_flags(options))
         config, untouched = builder.create_builder_config(), builder.create_builder_config()
     # The parser, or what the function returns, owns the weights until the build is over.
-    owner = _parse(host, network, source) if isinstance(source, Path) else source(network)
+    owner = _parse(host, network, source, options) if isinstance(source, Path) else source(network)
     ranges = _configure(host, builder, network, config, options)
+    if isinstance(source, Path) and options.flags.get("VERSION_COMPATIBLE"):
+        _embed_parsed_plugins(host, builder, cast(api.OnnxParser, owner), config, options)
     cache, ignored = _timing_cache(host, options, timing_cache, recording=recording)
     with host.log.capture(), monitoring(release, config, show_progress):
         if cache is not None:
@@ -65,7 +67,7 @@ def build(
     if cache is not None and timing_cache is None:
         cache.save()
     unrecorded = unrecorded_convolutions(network, tactics)
-    bindings, bad_points = _read_plan(host, plan) or read_network(host, network, ranges)
+    bindings, bad_points = _read_plan(host, plan, options) or read_network(host, network, ranges)
     if isinstance(cuda.find_device(), Device):
         bad_points = ()
     precision = _precision(host, network)
@@ -94,12 +96,29 @@ def _configure(
         _set_formats(host, inputs, "INPUT", options)
         _set_formats(host, outputs, "OUTPUT", options)
         apply_options(host, config, options)
+        if options.decomposable_attentions:
+            host.release.decompose_attentions(network, options.decomposable_attentions)
         profiles = [build_profiles.create(builder, inputs, each) for each in ranges]
         added = all(config.add_optimization_profile(profile) >= 0 for profile in profiles)
         if not host.release.is_strongly_typed(options):
             apply_precision(host, network, config, options, profiles)
         messages.require(added, "TensorRT refused the build options")
     return ranges
+
+
+def _embed_parsed_plugins(
+    host: Host,
+    builder: api.Builder,
+    parser: api.OnnxParser,
+    config: api.IBuilderConfig,
+    options: BuildOptions,
+) -> None:
+    """A later TensorRT may lack the plugins that the parser chose, so trtexec puts them in."""
+    with host.log.capture():
+        used = host.release.load_parsed_plugins(builder, parser)
+        if used and not options.flags.get("EXCLUDE_LEAN_RUNTIME"):
+            paths = dict.fromkeys((*options.plugins_to_serialize, *used))
+            host.release.serialize_plugins(config, list(paths))
 
 
 def _serialize(
@@ -119,15 +138,18 @@ def _serialize(
     return serialized
 
 
-def _read_plan(host: Host, plan: Path) -> tuple[BindingReport, tuple[()]] | None:
+def _read_plan(
+    host: Host, plan: Path, options: BuildOptions
+) -> tuple[BindingReport, tuple[()]] | None:
     """Return the engine's own bindings, where the network cannot tell them and the plan loads."""
-    if host.release.updates_network_shapes:
+    if host.release.updates_network_shapes or options.foreign_runtime:
         return None
     try:
-        with contextlib.closing(Engine(host, plan, allow_host_code=True)) as engine:
+        engine = Engine(host, plan, allow_host_code=True, embedded=options.plugins_to_serialize)
+        with contextlib.closing(engine):
             engine.read_output_shapes(engine.create_context())
             return engine.bindings, ()
-    except RunError:  # As for a standalone DLA loadable.
+    except RunError:  # The `load` check reports that.
         return None
 
 
@@ -138,9 +160,12 @@ def _precision(host: Host, network: api.INetworkDefinition) -> Precision:
     return coarsest(map(precision_of, types)) or "FP32"
 
 
-def _parse(host: Host, network: api.INetworkDefinition, onnx: Path) -> api.OnnxParser:
+def _parse(
+    host: Host, network: api.INetworkDefinition, onnx: Path, options: BuildOptions
+) -> api.OnnxParser:
     require_external_data(onnx)
     parser = host.trt.OnnxParser(network, host.log.logger)
+    host.release.prepare_parser(parser, options)
     with host.log.capture() as messages:
         parsed = parser.parse_from_file(str(onnx))
     if not parsed:

@@ -42,6 +42,7 @@ class ExecutionContext:
         self._buffers: dict[str, Buffer] = {}
         self._deferred: dict[str, Deferred] = {}
         self._has_listener: bool | Unknown = False
+        self._listener: object = None  # Before 10.12, TensorRT does not keep it alive.
         self._last_call: tuple[str, Literal["ok", "failed"]] | None = None
 
     @property
@@ -188,7 +189,7 @@ class ExecutionContext:
         with self._calling("set_debug_listener") as messages:
             attached = self._host.release.set_debug_listener(self._live, listener)
             messages.require(attached, "TensorRT refused the debug listener")
-        self._has_listener = listener is not None
+        self._listener, self._has_listener = listener, listener is not None
 
     def readiness(self) -> Readiness:
         """Return what each tensor still lacks, however the context was set up."""

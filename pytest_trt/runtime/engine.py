@@ -51,18 +51,20 @@ class Engine:
         bindings: BindingReport | None = None,
         own_kernels: bool = False,
         refit: str | None = None,
+        embedded: tuple[str, ...] = (),  # The plugin libraries that the plan holds.
     ) -> None:
         self.path = path
         self.host = host
         self.allow_host_code = allow_host_code
         self._weights = refit
+        self._embedded = embedded
         self.built: Built | None = None  # Known where we have built it.
         self.opened_by: Any = None  # The session whose hooks and limits the assertions use.
         self.resources = contextlib.ExitStack()  # Released after the engine.
         self._contexts: list[Context] = []
         self._kernels: CompiledKernels | None = None
         release, runtime = host.release, host.create_runtime()
-        with host.log.capture() as messages:
+        with host.without_plugins(embedded), host.log.capture() as messages:
             self._engine = self._deserialize(runtime)
             messages.require(self._engine is not None, "TensorRT refused the plan")
         self.warnings = tuple(messages.warnings)
@@ -143,6 +145,7 @@ class Engine:
             bindings=self.bindings,
             own_kernels=True,
             refit=self._weights,
+            embedded=self._embedded,
         )
         copy.opened_by = self.opened_by
         return copy

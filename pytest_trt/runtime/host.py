@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -39,6 +41,7 @@ class Host:
         self.release = releases.release_of(trt)
         self.log = Log(self.release)
         self._plugins: dict[str, object] = {}
+        self._handles: dict[str, object] = {}  # Of those that we have registered, by real path.
         with self.log.capture():
             # If this fails, only an engine that needs one of them is refused.
             self.release.load_stock_plugins(self.log.logger)
@@ -81,11 +84,27 @@ class Host:
                 listed = hasattr(library, "getCreators") or hasattr(library, "getPluginCreators")
                 # load_library fails if a creator is registered already.
                 unregistered = listed and self.release.count_plugins() == before
-                if unregistered and not self.release.load_plugin_library(path):
-                    raise messages.error("TensorRT refused it")
+                if unregistered:
+                    if (handle := self.release.load_plugin_library(path)) is None:
+                        raise messages.error("TensorRT refused it")
+                    self._handles[os.path.realpath(path)] = handle
         except (OSError, RunError) as error:
             raise Obstructed(Obstacle("plugin", f"{path} cannot be loaded: {error}")) from None
         self._plugins[path] = library
+
+    @contextlib.contextmanager
+    def without_plugins(self, paths: Sequence[str]) -> Iterator[None]:
+        """Deregister libraries while a plan that embeds them loads its own copies."""
+        registered = sorted(self._handles.keys() & map(os.path.realpath, paths))
+        for path in registered:
+            self.release.unload_plugin_library(self._handles.pop(path))
+        try:
+            yield
+        finally:
+            for path in registered:  # The next build needs them again.
+                with self.log.capture():
+                    if (handle := self.release.load_plugin_library(path)) is not None:
+                        self._handles[path] = handle
 
 
 @functools.cache

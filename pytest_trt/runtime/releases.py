@@ -9,7 +9,7 @@ import contextlib
 import ctypes
 import re
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 from pytest_trt.facts.base import UNKNOWN, RunError, Unknown, UnsupportedError, UsageError
 from pytest_trt.facts.bindings import Layout
@@ -18,7 +18,7 @@ from pytest_trt.facts.captured import Device, Library
 from pytest_trt.facts.costs import Limit
 from pytest_trt.facts.requests import Kernels
 from pytest_trt.facts.tactics import Method
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import matching_key, names, quote
 from pytest_trt.runtime import api
 from pytest_trt.runtime.modules import DISPATCH, FULL, LEAN
 
@@ -40,24 +40,6 @@ CONFIG_PROPERTIES = {
     "remote_auto_tuning_config": ("remote_auto_tuning_config", None),
     "runtime_platform": ("runtime_platform", "RuntimePlatform"),
     "tiling_optimization_level": ("tiling_optimization_level", "TilingOptimizationLevel"),
-}
-# Settings, methods and members of enums, by the first supported release that has them.
-ADDED_IN = {
-    (8, 6): (
-        *("hardware_compatibility_level", "max_aux_streams", "optimization_level"),
-        *("plugins_to_serialize", "load_library", "VERSION_COMPATIBLE", "EXCLUDE_LEAN_RUNTIME"),
-        *("FP8", "DHWC", "PROFILE_SHARING_0806"),
-    ),
-    (10, 0): (
-        *("STRONGLY_TYPED", "BF16", "INT64", "INT4", "STRIP_PLAN", "WEIGHT_STREAMING"),
-        *("ERROR_ON_TIMING_CACHE_MISS", "DISABLE_COMPILATION_CACHE", "TACTIC_SHARED_MEMORY"),
-        "set_debug_listener",
-    ),
-    (10, 1): ("weight_streaming_budget_v2",),
-    (10, 2): ("runtime_platform",),
-    (10, 4): ("max_tactics",),
-    (10, 8): ("l2_limit_for_tiling", "tiling_optimization_level", "queryKeys"),
-    (10, 13): ("remote_auto_tuning_config",),
 }
 # TensorRT 8 answers with the older of two names for an EngineCapability.
 _CAPABILITIES = {"DEFAULT": "STANDARD", "SAFE_GPU": "SAFETY", "SAFE_DLA": "DLA_STANDALONE"}
@@ -104,8 +86,10 @@ class Release:
             self.tactic_method = "timing-cache" if self.has_editable_caches else "selector"
 
     def needs(self, name: str) -> str:
-        """Return a sentence that says which TensorRT has a setting that this one lacks."""
-        first = next((number for number, added in ADDED_IN.items() if name in added), None)
+        """Return a sentence that says which TensorRT has a name in `catalog.builder`."""
+        from pytest_trt.catalog.builder import releases_with
+
+        first = min(releases_with(name), default=None)
         if first is None or self.library.rtx or first <= self.number:
             return "Take it out, or build with the TensorRT that production uses."
         return f"It needs TensorRT {first[0]}.{first[1]} or later."
@@ -118,11 +102,24 @@ class Release:
     def count_plugins(self) -> int:
         return len(self.trt.get_plugin_registry().all_creators or ())
 
-    def load_plugin_library(self, path: str) -> bool:
+    def load_plugin_library(self, path: str) -> object:
+        """Return the handle of a library that lists its plugins, or None if it is refused."""
         registry = self.trt.get_plugin_registry()
         if not hasattr(registry, "load_library"):
             raise RunError(f"The library only lists its plugins. {self.needs('load_library')}")
-        return registry.load_library(path) is not None
+        return registry.load_library(path)
+
+    def unload_plugin_library(self, handle: object) -> None:
+        self.trt.get_plugin_registry().deregister_library(handle)
+
+    def load_parsed_plugins(self, builder: api.Builder, parser: api.OnnxParser) -> list[str]:
+        """Load and return the libraries that the parser needs in a version-compatible engine."""
+        if not hasattr(parser, "get_used_vc_plugin_libraries"):  # 8.5 refuses such a build.
+            return []
+        paths = parser.get_used_vc_plugin_libraries()
+        for path in paths:
+            builder.get_plugin_registry().load_library(path)
+        return paths
 
     # Engines
 
@@ -279,6 +276,28 @@ class Release:
         flag = self.trt.NetworkDefinitionCreationFlag.__members__["STRONGLY_TYPED"]
         return self.is_strongly_typed(options) << int(flag)
 
+    def prepare_parser(self, parser: api.OnnxParser, options: BuildOptions) -> None:
+        """Set the parser's flags as trtexec does. Since TensorRT 10, they are the defaults."""
+
+    def decompose_attentions(self, network: api.INetworkDefinition, wanted: Sequence[str]) -> None:
+        """Let the builder split the attentions of these names, where it has no fused kernel."""
+        if not hasattr(self.trt, "IAttentionInputLayer"):
+            needs = self.needs("IAttentionInputLayer")
+            raise UsageError(f"{self.library} cannot honour --decomposableAttentions. {needs}")
+        attentions = []
+        for layer in map(network.get_layer, range(network.num_layers)):
+            if layer.type.name == "ATTENTION_INPUT":
+                layer.__class__ = self.trt.IAttentionInputLayer  # How the bindings downcast.
+                attentions.append(cast(Any, layer).attention)
+        for attention in (each for each in attentions if matching_key(each.name, wanted)):
+            attention.decomposable = True
+        known = [attention.name for attention in attentions]
+        if unused := [name for name in wanted if "*" not in name and name not in known]:
+            raise UsageError(
+                f"--decomposableAttentions names {names(unused)}. "
+                f"The model's attentions are: {names(known)}."
+            )
+
     def describe_node(self, error: api.ParserError) -> str:
         return f"node {error.node()} {quote(error.node_name())} ({error.node_operator()})"
 
@@ -363,7 +382,8 @@ class Release:
     def member(self, enum: api.Enum, name: str, kind: str) -> api.Member:
         """Return the member of an enum that a build option names."""
         if name not in enum.__members__:
-            raise UsageError(f"{self.library} cannot honour the {kind} {name}. {self.needs(name)}")
+            needs = self.needs(f"{enum.__name__}.{name}")
+            raise UsageError(f"{self.library} cannot honour the {kind} {name}. {needs}")
         return enum.__members__[name]
 
 
@@ -445,6 +465,13 @@ class Release8(Release):
         flags = self.trt.NetworkDefinitionCreationFlag
         name = "STRONGLY_TYPED" if options.strongly_typed else "EXPLICIT_BATCH"
         return 1 << int(self.member(flags, name, "network flag"))
+
+    def prepare_parser(self, parser: api.OnnxParser, options: BuildOptions) -> None:
+        # A plan that is compatible with other releases or GPUs cannot use the plugin for it.
+        level = options.hardware_compatibility_level
+        portable = options.flags.get("VERSION_COMPATIBLE") or level not in (None, "NONE")
+        if portable and hasattr(parser, "flags"):
+            parser.flags = 1 << int(self.trt.OnnxParserFlag.__members__["NATIVE_INSTANCENORM"])
 
     def describe_node(self, error: api.ParserError) -> str:
         return f"node {error.node()}"

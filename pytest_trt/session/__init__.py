@@ -26,7 +26,7 @@ from pytest_trt.facts.values import Choice
 from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.contract.unknowns import with_choices
-from pytest_trt.rules.failures.build import refuse_stand_in
+from pytest_trt.rules.failures.build import judge_failed_build, refuse_stand_in
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
 from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
@@ -132,6 +132,7 @@ class ModelSession(ModelFiles):
             model=model.name,
             to_build=onnx,
             plugins=tuple(map(str, model.plugins)),
+            embedded=model.build.plugins_to_serialize,
             # The code in a plan that we built comes from this machine's own libraries.
             allow_host_code=model.allow_host_code or model.build.embeds_host_code,
             preparers=self.options.hooks.prepare_runtime(),
@@ -167,6 +168,8 @@ class ModelSession(ModelFiles):
             self.plan()
         except NotBuilt as blocked:
             return blocked.derived
+        if self.model.build.foreign_runtime and self.model.source != "onnx" and self.own_onnx():
+            return self.once("derived", self._derive)  # Nothing here loads the command's plan.
         return self.model.recorded.network if self.model.recorded else None
 
     def plan_to_ship(self) -> engine_cache.Plan | None:
@@ -190,8 +193,8 @@ class ModelSession(ModelFiles):
         """Return the engine's bindings or, with none to load, its network's or graph's."""
         if derived := self.derived():
             return derived.bindings
-        built = self.built()
-        if built and (built.not_applied or self.environment().device is None):
+        built, unloadable = self.built(), self.model.build.foreign_runtime
+        if built and (built.not_applied or unloadable or self.environment().device is None):
             return built.bindings
         return self.loaded().bindings
 
@@ -322,6 +325,8 @@ class ModelSession(ModelFiles):
             self.file()
             raise Blocked(needs_runtime(wrapped, "load one rank of several"))
         self._require_gpu()
+        if runtime := self.model.build.foreign_runtime:
+            raise Blocked(RULES["needs-own-runtime"].finding(f"Only {runtime} can load this plan."))
         reply = self.connection.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
         if isinstance(reply, Failure):
             raise Blocked(self._judge_load(reply))
@@ -340,6 +345,15 @@ class ModelSession(ModelFiles):
             self, self.connection, self.setup(), self.environment, self.recorded_tactics
         )
         return self._resources.enter_context(contextlib.closing(building.plan()))
+
+    def _derive(self) -> Derived:
+        model, onnx = self.model, self.own_onnx()
+        assert onnx is not None
+        request = protocol.Derive(onnx, model.build, model.target.major, has_plugins=True)
+        reply = self.cpu.ask(request, Derived, "reading the graph")
+        if isinstance(reply, Failure):
+            raise Blocked(judge_failed_build(reply))
+        return reply
 
     def _judge_load(self, failure: Failure) -> Finding:
         finding = judge_load(failure, None if self.plan() else self.file(), self.environment())

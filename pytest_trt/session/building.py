@@ -102,7 +102,9 @@ class Building:
             from pytest_trt.consumers.deepstream.remedies import explain_failure
 
             finding = explain_failure(nvinfer, finding)
-        return Blocked(finding)
+        from pytest_trt.session.flags import causes_of
+
+        return Blocked(*causes_of(finding, self.files))
 
     def _known_lack(self) -> str | None:
         if importlib.util.find_spec(modules.RTX) is None:

@@ -136,7 +136,7 @@ def _to_check(model: Model, written: WrittenEngine, *, stood_in: bool) -> Model:
 
 def _with_build(model: Model, build: RecordedBuild) -> Model:
     plugins = tuple(dict.fromkeys((*model.plugins, *map(Path, build.options.plugins))))
-    line = Line(build.options, conflicts=build.conflicts)
+    line = Line(build.options, conflicts=build.conflicts, words=build.words)
     return dataclasses.replace(model, recorded=build, line=line, plugins=plugins)
 
 

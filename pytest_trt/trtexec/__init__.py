@@ -37,6 +37,7 @@ class Line:
     options: BuildOptions = field(default_factory=BuildOptions)
     run_flags: tuple[str, ...] = ()  # Those that only concern trtexec's own run.
     conflicts: tuple[str, ...] = ()  # Why trtexec would refuse it, whatever the model.
+    words: tuple[str, ...] = ()  # The flags as they were given, with credentials hidden.
 
 
 def parse_flags(text: str, base: Path | None = None, model: Path | None = None) -> BuildOptions:
@@ -108,7 +109,12 @@ def parse_words(words: Sequence[str], base: Path, model: Path | None = None) -> 
         _merge(fields, {"flags": {"DIRECT_IO": True}})  # As trtexec: a reformat would need the GPU.
     run_flags = (flag for flag in given if flag in flags.IGNORED and flag != "--onnx")
     options = BuildOptions(profiles=profiles.finish(), **fields)
-    return Line(options, tuple(run_flags), tuple(_conflicts(given)))
+    return Line(options, tuple(run_flags), tuple(_conflicts(given)), flags_among(words))
+
+
+def flags_among(words: Sequence[str]) -> tuple[str, ...]:
+    """Return the words that are flags of trtexec, with credentials hidden."""
+    return tuple(without_secrets(word) for word in words if word.partition("=")[0] in _KNOWN)
 
 
 def _read(word: str, repeated: bool, profiles: Profiles, base: Path) -> flags.Fields:

@@ -13,6 +13,7 @@ from pytest_trt.trtexec.shapes import unquote
 
 _T = TypeVar("_T")
 Fields = dict[str, Any]
+SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]*)?)([BKMG]?)", re.IGNORECASE)
 
 
 def _same(*names: str) -> dict[str, str]:
@@ -63,8 +64,9 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-def _size(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]*)?)([BKMG]?)", text, re.IGNORECASE)
+def size_in_bytes(text: str) -> int:
+    """Return a pool's size, which is in MiB unless it ends in a unit."""
+    match = SIZE.fullmatch(text)
     if match is None:
         raise ValueError(
             f"write {text!r} as a number with B, K, M or G, as in 2G. trtexec uses only the last "
@@ -135,6 +137,7 @@ SWITCHES: dict[str, Fields] = {
     "--buildDLAStandalone": {"engine_capability": "DLA_STANDALONE"},
     # Always so since TensorRT 10.
     "--explicitBatch": {},
+    "--explicitPrecision": {},
     "--nativeInstanceNorm": {},
     "--ni": {},
 }
@@ -142,9 +145,9 @@ VALUED: dict[str, Callable[[str], Fields]] = {
     "--inputIOFormats": lambda text: {"input_formats": _formats(text)},
     "--outputIOFormats": lambda text: {"output_formats": _formats(text)},
     "--memPoolSize": lambda text: {
-        "memory_pools": {_look_up(pool, POOLS): _size(size) for pool, size in _pairs(text)}
+        "memory_pools": {_look_up(pool, POOLS): size_in_bytes(size) for pool, size in _pairs(text)}
     },
-    "--workspace": lambda text: {"memory_pools": {"WORKSPACE": _size(text)}},
+    "--workspace": lambda text: {"memory_pools": {"WORKSPACE": size_in_bytes(text)}},
     "--builderOptimizationLevel": _number("optimization_level"),
     "--avgTiming": _number("average_timing_iterations"),
     "--maxTactics": _number("max_tactics"),
@@ -190,6 +193,9 @@ VALUED: dict[str, Callable[[str], Fields]] = {
             for layer, dtypes in _pairs(text)
         }
     },
+    "--decomposableAttentions": lambda text: {
+        "decomposable_attentions": tuple(map(unquote, text.split(",")))
+    },
     "--remoteAutoTuningConfig": lambda text: {"remote_auto_tuning_config": text},
 }
 PATHS = {
@@ -214,33 +220,43 @@ IGNORED = re.findall(
     --dumpLayerInfo --dumpRefit --dumpOptimizationProfile --dumpRawBindingsToFile --dumpKernelText
     --exportTimes --exportOutput --exportProfile --exportLayerInfo --saveDebugTensors
     --saveAllDebugTensors --loadRefOutputs --refPair --atol --rtol --accuracyAlgorithm
-    --accuracyThreshold --reportCapabilityDLA --runtimeCacheFile
+    --accuracyThreshold --reportCapabilityDLA --runtimeCacheFile --minTiming
     """,
 )
 ELSEWHERE = re.findall(
     r"\S+",
     """
-    --layerDeviceTypes --markDebug --markUnfusedTensorsAsDebugTensors --decomposableAttentions
+    --layerDeviceTypes --markDebug --markUnfusedTensorsAsDebugTensors
     --pluginInstanceNorm --pi --adjustForDLA --uint8AsymmetricQuantizationDLA --enablePluginOverride
     --ignoreParsedPluginLibs --minShapesCalib --optShapesCalib --maxShapesCalib --consistency
     --cpuOnly --safetyPlugins --setBuildRoute --tuneBuildRoutes --tuneBuildRouteFile --refitFromOnnx
-    --useRuntime --computeCapabilities --useGpu
+    --useRuntime --computeCapabilities --useGpu --saveAllEngines --continue --dryRun
+    --tuningCacheFile --tuningResultFile --tuningSearch --tuningTimeOut
     """,
 )
-_GONE = "TensorRT 10 dropped it."
 REFUSED = {
     **dict.fromkeys(ELSEWHERE, "Build with trtexec, and check its engine with --trt-engine."),
-    **dict.fromkeys(("--uff", "--deploy", "--model"), f"{_GONE} Export the model as ONNX."),
-    **dict.fromkeys(("--maxBatch", "--batch"), f"{_GONE} Use --minShapes and --maxShapes."),
-    **dict.fromkeys(("--minTiming", "--explicitPrecision"), f"{_GONE} Take it out."),
+    **dict.fromkeys(
+        ("--uff", "--uffInput", "--uffNHWC", "--deploy", "--model", "--output"),
+        "It is for UFF and Caffe models. Export the model as ONNX.",
+    ),
+    **dict.fromkeys(
+        ("--maxBatch", "--batch"),
+        "No trtexec takes it with an ONNX model. Use --minShapes and --maxShapes.",
+    ),
+    **dict.fromkeys(
+        ("--help", "-h", "--helpBuildRoute", "--getPlanVersionOnly"),
+        "With it, trtexec builds nothing. Take it out.",
+    ),
     "--fp32": "trtexec has none, since FP32 is the default. Take it out.",
-    "--strictTypes": f"{_GONE} Use --precisionConstraints=obey.",
+    "--strictTypes": "trtexec 8.5 and later have none. Use --precisionConstraints=obey.",
     "--loadEngine": "Check an existing engine with --trt-engine.",
 }
 # What trtexec refuses, though each flag is right.
 NEEDS = {
     "--dumpKernelText": "--safe",
     "--remoteAutoTuningConfig": "--safe",
+    "--reportCapabilityDLA": "--useDLACore",
     "--weightStreamingBudget": "--allowWeightStreaming",
 }
 EXCLUSIVE = (("--allowGPUFallback", "--buildDLAStandalone"), ("--fp8", "--int8"))

@@ -50,7 +50,14 @@ class Handler:
 
     def _engine(self, plan: Path, measured: bool = False) -> Engine:
         allowed, refit = self.setup.allow_host_code, self.setup.refit
-        return Engine(self.host, plan, allow_host_code=allowed, own_kernels=measured, refit=refit)
+        return Engine(
+            self.host,
+            plan,
+            allow_host_code=allowed,
+            own_kernels=measured,
+            refit=refit,
+            embedded=self.setup.embedded,
+        )
 
     def _load(self, plan: Path) -> Loaded:
         engine = self._engine(plan)

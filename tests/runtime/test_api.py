@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 from support.plans import ROOT
 
-from pytest_trt import BuildOptions, TacticRecorder
+from pytest_trt import BuildOptions, TacticRecorder, catalog
+from pytest_trt.catalog import spans
 from pytest_trt.facts.bindings import NUMPY_NAMES
 from pytest_trt.facts.build import PRECISION_FLAGS
 from pytest_trt.runtime import api, modules, releases
@@ -137,13 +138,13 @@ def test_what_releases_py_assumes(listing):
 
 
 @pytest.mark.parametrize("listing", FULL)
-def test_the_release_that_a_message_asks_for_is_the_first_with_the_feature(listing):
+def test_the_catalog_of_settings_agrees_with_the_wheels(listing):
     number = release_of(listing).number
     names = {member for group in LISTINGS[listing].values() for member in group}
-    for first, added in releases.ADDED_IN.items():
-        for name in added if number < (11, 0) else ():  # 11 drops some of them again.
-            attribute = releases.CONFIG_PROPERTIES.get(name, (name,))[0]
-            assert (attribute in names) == (number >= first), name
+    names |= {f"{enum}.{member}" for enum, group in LISTINGS[listing].items() for member in group}
+    for name, has_it in spans.table("builder").items():
+        attribute = releases.CONFIG_PROPERTIES.get(name, (name,))[0]
+        assert (attribute in names) == (catalog.listed(number) in has_it), name
 
 
 def test_build_options_name_real_properties_and_members():

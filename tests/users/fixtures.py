@@ -92,7 +92,9 @@ class TestRelu:
         trt_context.raw.profiler = trt.Profiler()
         assert trt_context.diagnostics().has_python_profiler is False
         if hasattr(trt, "IDebugListener"):
-            trt_context.set_debug_listener(type("Listener", (trt.IDebugListener,), {})())
+            listener = type("Listener", (trt.IDebugListener,), {})()
+            trt_context.set_debug_listener(listener)
+            assert listener in vars(trt_context).values()  # Before 10.12, nothing else holds it.
             assert trt_context.diagnostics().has_debug_listener is True
         else:
             with pytest.raises(UnsupportedError, match=r"needs TensorRT 10\.0"):

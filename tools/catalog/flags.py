@@ -14,10 +14,12 @@ VALUES = {
     "--memPoolSize": "memPoolName",
     "--hardwareCompatibilityLevel": "hardwareCompatibleArgs",
     "--profilingVerbosity": "profilingVerbosityString",
+    "--runtimePlatform": "runtimePlatformArgs",
 }
 # What tells that a release has one of the ways to write a value.
 SYNTAX = {
     "typed formats": '"Invalid IOFormat "',
+    "plain formats": "IOFormat{stringToValue<nvinfer1::TensorFormats>(option)}",
     "size units": "getUnitMultiplier(option)",
     "MiB by default": "addDefaultUnitSuffixIfNotSpecified(strPoolSize, 'M')",
     "scalar shapes": 'option == "scalar"',
@@ -25,7 +27,7 @@ SYNTAX = {
 
 
 def read(tag: Tag) -> Iterator[str]:
-    """Yield `--flag`, `--flag=VALUE`, `type NAME`, `format NAME` and the keys of SYNTAX."""
+    """Yield `--flag`, `--flag=VALUE`, `type NAME`, `format NAME` and ways to write values."""
     functions = re.split(r"(?m)^\}.*", tag.code("samples/common/sampleOptions.cpp"))
     code = "".join(f for f in functions if not NOT_TRTEXECS.search(f.partition("{")[0]))
     yield from re.findall(r'\(\s*arguments,[^;"]*"(--?[A-Za-z]\w*)"', code)
@@ -38,6 +40,8 @@ def read(tag: Tag) -> Iterator[str]:
             f"{kind} {name}" for name in re.findall(rf'"(\w+)",\s*nvinfer1::{enum}::', code)
         )
     yield from (name for name, sign in SYNTAX.items() if sign in code)
+    if "findPlausible(" in tag.code("samples/common/sampleEngines.cpp"):
+        yield "wildcards"
 
 
 if __name__ == "__main__":

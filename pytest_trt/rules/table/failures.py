@@ -40,9 +40,10 @@ FILES = [
          "A wrapper lacks one of its plans, or has one from another build.",
          "The model does not load without all of them.",
          "Copy all of the model's files, or build it again."),
-    Rule("needs-own-runtime", "info", "Only the wrapper's own runtime can load or run a plan.",
-         "TensorRT-LLM's ranks wait for each other, and its inputs hold addresses. That part is "
-         "not verified. Where `plugins` or `samples` would verify it, this is an error.",
+    Rule("needs-own-runtime", "info", "Only another runtime can load or run a plan.",
+         "TensorRT-LLM's ranks wait for each other, and a plan for Windows does not load on Linux. "
+         "That part is not verified. Where `plugins` or `samples` would verify it, this is an "
+         "error.",
          "Test the model with that runtime."),
     GapRule("ranks-unverified", "error", "A TensorRT-LLM rank has no config.json beside it.",
             "Nothing tells whether a rank is missing, and TensorRT-LLM cannot load the folder.",
