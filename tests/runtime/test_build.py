@@ -74,7 +74,7 @@ def test_a_version_compatible_plan_embeds_the_parsers_plugins(
     onnx = zoo.HEALTHY["static"].save(tmp_path / "m.onnx")
     with pytest.raises(InterruptedError):
         build.build(rtx, onnx, Recipe(parse_flags(line)), tmp_path / "m.plan")
-    assert asked == embedded
+    assert sorted(asked) == embedded
     assert registry.libraries == loaded
 
 

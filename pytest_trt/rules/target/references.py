@@ -21,7 +21,7 @@ from pytest_trt.rules.table import RULES
 
 _RULE = RULES["build-options-invalid"]
 # How the names of the parser's own layers start, by onnx-tensorrt's calls of registerLayer.
-_HELPERS = ("ONNXTRT_", "(Unnamed Layer", "tmp_weight")
+_HELPERS = ("ONNXTRT_", "(Unnamed Layer", "tmp_weight", "tmp_refittable_weight")
 _AROUND_A_BRANCH = re.compile(r"_(?:In|Out)putLayer(?:_\d+)*$")
 _NUMBER = re.compile(r"_\d+$")  # It makes a name unique with that.
 # How the names of its own layers end.
