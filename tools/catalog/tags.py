@@ -40,10 +40,14 @@ def last_tag(clone: Path, release: Version) -> Tag:
     return Tag(clone, names[-1])
 
 
-def write_table(name: str, read: Callable[[Tag], Iterable[str]]) -> None:
+def write_table(
+    name: str, read: Callable[[Tag], Iterable[str]], *arguments: str, **about: object
+) -> None:
     """Write `pytest_trt/catalog/NAME.json`, from the clone that the command line names."""
-    if len(sys.argv) != 2:
-        sys.exit(f"usage: python tools/catalog/{name}.py CLONE_OF_NVIDIA_TENSORRT")
+    if len(sys.argv) != 2 + len(arguments):
+        sys.exit(
+            f"usage: python tools/catalog/{name}.py CLONE_OF_NVIDIA_TENSORRT {' '.join(arguments)}"
+        )
     tags = {release: last_tag(Path(sys.argv[1]), release) for release in RELEASES}
     found = {release: set(read(tag)) for release, tag in tags.items()}
 
@@ -58,6 +62,7 @@ def write_table(name: str, read: Callable[[Tag], Iterable[str]]) -> None:
             tag.name: tag.git("rev-parse", "--short=12", f"{tag.name}^{{commit}}").strip()
             for tag in tags.values()
         },
+        **about,
         "releases": {word: spans(word) for word in sorted(set().union(*found.values()))},
     }
     path = Path(catalog.__file__).with_name(f"{name}.json")

@@ -10,17 +10,11 @@ from pytest_trt.facts.text import dims
 from pytest_trt.graph.bindings.model import Tensor
 
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "MatMul", "Concat", "Min", "Max", "Sum")
-_NEVER_BUILT = (
-    *("Compress", "Det", "Unique", "StringNormalizer", "TfIdfVectorizer"),
-    *("DynamicQuantizeLinear", "ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
-)
 
 
 def fault_in(node: onnx.NodeProto, inputs: list[Tensor], output: Tensor) -> str | None:
     operator, settings = node.op_type, {attribute.name: attribute.i for attribute in node.attribute}
     first, second = (*(tensor.sizes for tensor in inputs), None, None)[:2]
-    if operator in _NEVER_BUILT:
-        return "no TensorRT has this operator"
     if operator in _ELEMENTWISE:
         types = {onnx.TensorProto.DataType.Name(tensor.dtype) for tensor in inputs}
         if len({"INT" in name for name in types}) > 1:  # Weak typing allows for two widths.

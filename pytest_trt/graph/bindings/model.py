@@ -19,6 +19,9 @@ from pytest_trt.facts.text import quote
 # A larger tensor is a weight. Only smaller ones can decide a shape.
 SMALL = 1024
 
+# ONNX has dropped these, and every TensorRT has them. Like Tanh, they keep the type and the shape.
+_RETIRED = ("ImageScaler", "ScaledTanh", "ParametricSoftplus")
+
 # A number, the name of a dynamic axis, or None.
 Size = int | str | None
 
@@ -63,6 +66,7 @@ class BareModel:
     outputs: list[str]
     declared: dict[str, Tensor]  # What the exporter wrote down. TensorRT does not go by it.
     major: int | None  # Of the TensorRT that is to build it.
+    functions: tuple[str, ...]  # Those of its own that it calls. They are inlined.
 
     @property
     def opset(self) -> int:
@@ -95,11 +99,14 @@ def load(path: Path, major: int | None) -> BareModel:
     declared = {value.name: Tensor.of(value) for value in (*graph.value_info, *graph.output)}
     replace_all(graph.input, [value for value in graph.input if value.name in inputs])
     _drop_weights(graph)
+    called = {node.op_type for node in all_nodes(graph)}
+    functions = tuple(function.name for function in proto.functions if function.name in called)
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)
     sort_nodes(proto.graph)
     _tidy(proto.graph, path.parent)
-    return BareModel(proto, inputs, [value.name for value in proto.graph.output], declared, major)
+    outputs = [value.name for value in proto.graph.output]
+    return BareModel(proto, inputs, outputs, declared, major, functions)
 
 
 def branches(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -184,6 +191,9 @@ def _tidy(graph: onnx.GraphProto, folder: Path) -> None:
     for node in graph.node:
         for branch in branches(node):
             _tidy(branch, folder)
+        if node.op_type in _RETIRED:
+            node.op_type = "Tanh"
+            del node.attribute[:]
         if onnx.defs.has(node.op_type):  # TensorRT goes by the name alone.
             node.domain = ""
     del graph.value_info[:]

@@ -6,16 +6,17 @@ import re
 
 import onnx
 
+from pytest_trt.catalog import plugins
 from pytest_trt.graph.bindings.model import Tensor
 
-_STOCK = re.compile(r"_TRT$|Plugin|^CropAndResizeDynamic$|^ModulatedDeformConv2d$")
-# ONNX Runtime's own operators. TensorRT has no plugins for them.
-_NOT_OF_PLUGINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
+# ONNX's and ONNX Runtime's own domains. TensorRT has no plugins for them.
+_NOT_OF_PLUGINS = re.compile(r"|(ai\.onnx|com\.microsoft)(\..*)?")
 
 
 def looks_like_a_plugin(node: onnx.NodeProto) -> bool:
     marked = any(attribute.name.startswith("plugin_") for attribute in node.attribute)
-    return marked or node.domain not in _NOT_OF_PLUGINS or bool(_STOCK.search(node.op_type))
+    named = re.search("_TRT$|Plugin", node.op_type) or plugins.releases_with(node.op_type)
+    return marked or bool(named) or not _NOT_OF_PLUGINS.fullmatch(node.domain)
 
 
 def stock_outputs(node: onnx.NodeProto, first: Tensor) -> list[Tensor] | None:

@@ -40,7 +40,7 @@ class Refused(RunError):
 
 class Tracer:
     def __init__(self, model: BareModel) -> None:
-        self._model = model
+        self.model = model
         self._evaluators: dict[bytes, Any] = {}
         self._named: dict[Size, Size] = {}
         self._count = 0
@@ -50,27 +50,27 @@ class Tracer:
         self._named = {
             name: size
             for input, tensor in request.items()
-            for name, size in zip(self._model.inputs[input].shape or (), tensor.shape or ())  # noqa: B905
+            for name, size in zip(self.model.inputs[input].shape or (), tensor.shape or ())  # noqa: B905
             if isinstance(name, str)
         }
-        few = self._trace(request, TRIAL_COUNTS[0])
+        few = self.trace(request, TRIAL_COUNTS[0])
         if not any(tensor.after_data for tensor in few.values()):
             return few
-        many = self._trace(request, TRIAL_COUNTS[1])
+        many = self.trace(request, TRIAL_COUNTS[1])
         return {name: _merged(few[name], many[name]) for name in few}
 
-    def _trace(self, request: Mapping[str, Tensor], count: int) -> _Scope:
-        graph, self._count = self._model.proto.graph, count
+    def trace(self, request: Mapping[str, Tensor], count: int) -> _Scope:
+        graph, self._count = self.model.proto.graph, count
         given = {value.name: Tensor.of(value) for value in graph.input} | dict(request)
-        return dict(zip(self._model.outputs, self._graph(graph, given), strict=True))
+        return dict(zip(self.model.outputs, self.graph(graph, given), strict=True))
 
-    def _graph(self, graph: onnx.GraphProto, outer: _Scope) -> list[Tensor]:
+    def graph(self, graph: onnx.GraphProto, outer: _Scope) -> list[Tensor]:
         scope = outer | {tensor.name: _constant(tensor) for tensor in graph.initializer}
         for node in graph.node:
             inputs = {name: scope.get(name, Tensor()) for name in reads(node)}
             after_data = any(tensor.after_data for tensor in inputs.values())
             try:
-                made = self._node(node, inputs)
+                made = self.node(node, inputs)
             except Refused:
                 # Neither a count that we made up nor a branch that may never run is a fault.
                 if not after_data and not any(branches(node)):
@@ -81,22 +81,24 @@ class Tracer:
                 scope[name] = replace(tensor, after_data=True) if after_data else tensor
         return [scope[value.name] for value in graph.output]
 
-    def _node(self, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
+    def node(self, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
         inputs = [scope[name] for name in node.input if name]
         if not onnx.defs.has(node.op_type):
             first = inputs[0] if inputs else Tensor()
             return stock_outputs(node, first) or list(map(self.as_declared, node.output))
         if node.op_type == "If" and (condition := inputs[0].values) is not None:
             branch = "then_branch" if condition.all() else "else_branch"
-            return self._graph(next(a.g for a in node.attribute if a.name == branch), scope)
+            return self.graph(next(a.g for a in node.attribute if a.name == branch), scope)
         if not all(tensor.dtype for tensor in scope.values()):
             return []
+        if node.op_type == "STFT" and len(inputs[0].shape or ()) == 2:  # As PyTorch exports it.
+            scope = scope | {node.input[0]: Tensor(inputs[0].dtype, (*(inputs[0].shape or ()), 1))}
         made = self._infer(node, scope)
         if fault := fault_in(node, inputs, made[0]):
             raise Refused(f"{title(node)} is wrong: {fault}")
         if node.op_type in ("Resize", "Upsample") and (sizes := _scaled(inputs)):
             return [Tensor(made[0].dtype, sizes)]
-        if self._model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
+        if self.model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
             return [Tensor(made[0].dtype, made[0].shape and (None,) * len(made[0].shape))]
         if node.op_type in DATA_DEPENDENT and made[0].shape:
             shape = tuple(self._count if size is None else size for size in made[0].shape)
@@ -106,13 +108,13 @@ class Tracer:
 
     def as_declared(self, name: str) -> Tensor:
         """Return what the exporter says of a tensor, with the sizes of this request's axes."""
-        tensor = self._model.declared.get(name, Tensor())
+        tensor = self.model.declared.get(name, Tensor())
         sizes = (s if isinstance(s, int) else self._named.get(s) for s in tensor.shape or ())
         return Tensor(tensor.dtype, None if tensor.shape is None else tuple(sizes))
 
     def _alone(self, node: onnx.NodeProto, scope: _Scope) -> onnx.ModelProto:
         """Return a model of one node. TensorRT takes an operator from before its first opset."""
-        opset = self._model.opset
+        opset = self.model.opset
         if not onnx.defs.has(node.op_type, opset):
             opset = onnx.defs.onnx_opset_version()
         known = {name: t.values for name, t in scope.items() if t.values is not None}
