@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from pytest_trt.catalog import RELEASES, asked_for, spelled
 from pytest_trt.facts.events import Event, Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import names
 from pytest_trt.rules.failures import build
+from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.destinations import judge_destination
@@ -26,7 +28,14 @@ def judge_model(session: ModelSession) -> Events:
     line = session.model.line
     yield from _flags_not_applied(session)
     yield from map(RULES["trtexec-would-refuse"].finding, line.conflicts)
-    if derived := session.derived():
+    if session.model.is_from_onnx or session.model.recorded:
+        from pytest_trt.session.flags import judge_line  # An engine file has no flags.
+
+        yield from judge_line(session, session.model.target)
+    derived = session.derived()
+    if session.model.source == "onnx" and not session.environment().device:
+        yield from _judge_nodes(session, is_built=not derived)
+    if derived:
         yield Note(f"read the {derived.bindings.source}")
         yield from build.judge_derived(derived)
         if derived.nan_weights is None:
@@ -51,6 +60,21 @@ def judge_model(session: ModelSession) -> Events:
         by_python = session.model.recorded and session.model.recorded.by == "python"
         if line.options.profiles and not by_python:
             yield from build.judge_static_shapes(graph, engine)
+
+
+def _judge_nodes(session: ModelSession, *, is_built: bool) -> Events:
+    """With no GPU, tables tell what the target's own builder would."""
+    from pytest_trt.session.nodes import judge_nodes
+
+    target = session.model.target
+    names_a_release = target.major not in (None, RTX_MAJOR)
+    if names_a_release or not is_built:
+        yield from judge_nodes(session, target)
+    if target.tensorrt and (version := asked_for(target.tensorrt)) > RELEASES[-1]:
+        yield NotVerified(
+            f"what TensorRT {spelled(version)} can build: it is newer than pytest-trt's tables, "
+            f"and was judged as {spelled(RELEASES[-1])}"
+        )
 
 
 def unless_it_failed(session: ModelSession, events: Iterable[Event]) -> Events:

@@ -68,6 +68,10 @@ class Server:
             return _trace(request)
         if isinstance(request, protocol.Derive):
             return _derive(request)
+        if isinstance(request, protocol.ListFeatures):
+            from pytest_trt.graph.features import list_features
+
+            return list_features(request.onnx, request.options, with_parser=request.with_parser)
         if isinstance(request, protocol.Unquantize):
             from pytest_trt.graph.reference.unquantized import unquantize
 

@@ -32,6 +32,7 @@ def fault_in(node: onnx.NodeProto, inputs: list[Tensor], output: Tensor) -> str 
         return f"its kernel {dims(second[2:])} is larger than the image {dims(first[2:])}"
     if (
         operator == "Gemm"
+        and len(first) == len(second) == 2
         and first[not settings.get("transA")] != second[settings.get("transB", 0)]
     ):
         return f"it cannot multiply {dims(first)} by {dims(second)}"

@@ -105,8 +105,9 @@ def load(path: Path, major: int | None) -> BareModel:
         proto = onnx.inliner.inline_local_functions(proto)
     sort_nodes(proto.graph)
     _tidy(proto.graph, path.parent)
-    outputs = [value.name for value in proto.graph.output]
-    return BareModel(proto, inputs, outputs, declared, major, functions)
+    once = {value.name: value for value in proto.graph.output}  # The parser marks each name once.
+    replace_all(proto.graph.output, list(once.values()))
+    return BareModel(proto, inputs, list(once), declared, major, functions)
 
 
 def branches(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,9 @@ _AXES_AS_INPUT = [
     f"Reduce{kind}"
     for kind in ("Max", "Min", "Mean", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
 ]
+
+# By operator, the inputs that ONNX's inference reads only as INT64.
+_TAKE_INT32 = {"Pad": (1, 3), **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK"), (1,))}
 
 _Scope = dict[str, Tensor]
 
@@ -91,8 +94,7 @@ class Tracer:
             return self.graph(next(a.g for a in node.attribute if a.name == branch), scope)
         if not all(tensor.dtype for tensor in scope.values()):
             return []
-        if node.op_type == "STFT" and len(inputs[0].shape or ()) == 2:  # As PyTorch exports it.
-            scope = scope | {node.input[0]: Tensor(inputs[0].dtype, (*(inputs[0].shape or ()), 1))}
+        scope = scope | dict(_as_onnx_wants(node, scope))
         made = self._infer(node, scope)
         if fault := fault_in(node, inputs, made[0]):
             raise Refused(f"{title(node)} is wrong: {fault}")
@@ -154,6 +156,19 @@ class Tracer:
             results = zip(self._evaluators[key].run(None, feed), types, strict=True)
             return [np.asarray(values).astype(kind) for values, kind in results]
         return []
+
+
+def _as_onnx_wants(node: onnx.NodeProto, scope: _Scope) -> Iterator[tuple[str, Tensor]]:
+    """Yield the inputs that TensorRT takes as they are, and ONNX's inference only when changed."""
+    for index, name in enumerate(node.input):
+        tensor = scope.get(name, Tensor())
+        shape, values = tensor.shape or (), tensor.values
+        if node.op_type == "STFT" and index == 0 and len(shape) == 2:  # As PyTorch exports it.
+            yield name, Tensor(tensor.dtype, (*shape, 1))
+        elif node.op_type == "Range" and shape == (1,):
+            yield name, Tensor(tensor.dtype, (), None if values is None else values.reshape(()))
+        elif index in _TAKE_INT32.get(node.op_type, ()) and values is not None:
+            yield name, Tensor(onnx.TensorProto.INT64, tensor.shape, values.astype(np.int64))
 
 
 def _scaled(inputs: list[Tensor]) -> tuple[int, ...] | None:

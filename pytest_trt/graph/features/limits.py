@@ -116,6 +116,8 @@ def _passes_uint8_on(use: Use) -> bool:
 # fmt: off
 _LIMITS: list[tuple[str, str, Callable[[Use], object]]] = [
     ("ArgMax ArgMin", "{} of a single axis", lambda u: u.rank() == 1),
+    ("Attention", "Attention with a cache, softcap or several outputs",
+     lambda u: u.has(4) or u.get("softcap") or u.output_count > 1),
     ("AveragePool MaxPool LpPool", "{} with dilations", lambda u: {*u.get("dilations", ())} - {1}),
     ("BatchNormalization", "{} in training mode", lambda u: u.get("training_mode")),
     ("Cast", "Cast between UINT8 and an integer", _casts_uint8_and_integer),

@@ -10,12 +10,11 @@ import onnx
 from pytest_trt.catalog.operators import releases_with
 from pytest_trt.facts.base import TrtError
 from pytest_trt.facts.build import BuildOptions
-from pytest_trt.graph.bindings.inputs import inputs_of
+from pytest_trt.graph.bindings.inputs import inputs_of, profiles_of
 from pytest_trt.graph.bindings.model import BareModel, Tensor, all_nodes, branches
 from pytest_trt.graph.bindings.plugins import looks_like_a_plugin
 from pytest_trt.graph.bindings.sizes import TRIAL_COUNTS, Refused, Tracer
 from pytest_trt.graph.features import limits
-from pytest_trt.runtime import build_profiles
 
 
 @dataclass
@@ -39,8 +38,7 @@ def _request(model: BareModel, options: BuildOptions) -> dict[str, Tensor]:
     """Return the first profile's `opt`. If the profiles are wrong, the build says so."""
     with contextlib.suppress(TrtError):
         inputs = inputs_of(model)
-        given = build_profiles.resolve(inputs, options.profiles) or ({},)
-        ranges = build_profiles.complete(inputs, given[0])
+        ranges = profiles_of(model, inputs, options)[0]
         return {tensor.name: tensor.holding(ranges[tensor.name].opt) for tensor in inputs}
     return model.inputs
 

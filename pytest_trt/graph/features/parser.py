@@ -15,11 +15,10 @@ from pytest_trt.catalog import RELEASES, operators
 from pytest_trt.facts.features import Refusal
 from pytest_trt.graph.bindings.model import Tensor, read, reads, replace_all, sort_nodes, title
 from pytest_trt.graph.features.nodes import Node
+from pytest_trt.rules.failures.stand_in import ITS_OWN_LACK, MIXES_TYPES
 from pytest_trt.runtime.parsing import Complaint, complaints
 
 MAX_ROUNDS = 10
-_ITS_OWN = re.compile(r"(?i)plugin|Unsupported reduction type|Internal Error")
-_OF_TYPES = re.compile(r"same (?:input )?types?\b|rank of operands should be the same")
 _MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
 
 
@@ -57,9 +56,9 @@ def _name(node: onnx.NodeProto) -> str:
 def _judge(node: Node, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
     # What was cut out may have given a constant, or a tensor that shapes can be computed from.
     by_the_cut = after_a_cut and re.search(r"shape tensor|constant|initializer", reason)
-    if _OF_TYPES.search(reason) and not ("Int" in reason and re.search("Float|Half", reason)):
+    if MIXES_TYPES.search(reason) and not ("Int" in reason and re.search("Float|Half", reason)):
         node.features.append(_MIXED["Int" in reason])
-    elif not (_ITS_OWN.search(reason) or by_the_cut):
+    elif not (ITS_OWN_LACK.search(reason) or by_the_cut):
         yield Refusal(title(node.proto), reason, tuple(node.features))
 
 

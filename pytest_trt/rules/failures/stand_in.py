@@ -10,11 +10,14 @@ from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.text import names
 
 RTX_MAJOR = 1
-_NEEDS_A_GPU_OR_PLUGIN = ("NonMaxSuppression", "NonZero", "RoiAlign", "DeformConv")
+_NEEDS_A_GPU_OR_PLUGIN = ("NonMaxSuppression", "NonZero", "RoiAlign", "DeformConv", "DFT")
 # Any other complaint about a model is one that full TensorRT has too.
-_ITS_OWN_LACK = re.compile(
-    r"has no runners that implement it|[Pp]lugin.* not found|Unsupported reduction type"
+ITS_OWN_LACK = re.compile(
+    r"has no runners that implement it|[Pp]lugin.* not found|failed to load \w+ plugin"
+    r"|Unsupported reduction type|Internal Error"
 )
+# A weakly typed build converts a node's inputs to one type.
+MIXES_TYPES = re.compile(r"same (?:input )?types?\b|rank of operands should be the same")
 
 
 def known_lack(options: BuildOptions, major: int | None, operators: Iterable[str]) -> str | None:
@@ -44,5 +47,7 @@ def lack_in(failure: Failure, major: int | None) -> str | None:
         return None
     if failure.kind == "options":
         return "TensorRT-RTX does not take these build flags"
-    lacks = any(map(_ITS_OWN_LACK.search, failure.log))
+    if any(map(MIXES_TYPES.search, failure.log)):
+        return "TensorRT-RTX takes no node that mixes types"
+    lacks = any(map(ITS_OWN_LACK.search, failure.log))
     return "TensorRT-RTX lacks a layer or a plugin of this model" if lacks else None
