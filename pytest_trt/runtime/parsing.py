@@ -14,7 +14,6 @@ from pytest_trt.runtime.host import Host
 
 class Complaint(NamedTuple):
     node: str
-    operator: str
     reason: str
 
 
@@ -26,7 +25,13 @@ def complaints(path: Path, changed: bytes | None = None) -> list[Complaint]:
         parser = host.trt.OnnxParser(network, host.log.logger)
         parser.parse(changed, str(path)) if changed else parser.parse_from_file(str(path))
     errors = map(parser.get_error, range(parser.num_errors))
-    return [Complaint(e.node_name(), e.node_operator(), e.desc().strip()) for e in errors]
+    return [Complaint(error.node_name(), _cause(error.desc())) for error in errors]
+
+
+def _cause(description: str) -> str:
+    """Return the first of the errors in a description. The others follow from it."""
+    lines = description.strip().splitlines() or [""]
+    return next((line for line in lines if not line.startswith("Invalid Node - ")), lines[0])
 
 
 @functools.cache

@@ -22,7 +22,8 @@ _REDUCTIONS = " ".join(
     f"Reduce{kind}"
     for kind in ("Max", "Min", "Mean", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
 )
-_TAKE_UINT8 = ("Cast", "CastLike", "Identity", "Shape", "Size", "Equal", "DequantizeLinear")
+_TAKE_UINT8 = ("Cast", "CastLike", "Identity", "Shape", "Size", "Equal")
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
 _COORDINATES = (
     *("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn"),
     *("asymmetric", "align_corners"),
@@ -185,7 +186,7 @@ def of_node(use: Use) -> Iterator[str]:
         yield from of_tensor(tensor)
     if operators.is_ever_refused(typed := f"{operator} of {use.type()}"):
         yield typed
-    takes_any = operator in _TAKE_UINT8 or any(branches(use.node))
+    takes_any = operator in (*_TAKE_UINT8, *_QUANTIZING) or any(branches(use.node))
     if not takes_any and any(use.type(i) == "UINT8" and use.computed(i) for i in range(3)):
         yield "computing in UINT8"
     if operator in _OF_ONE_TYPE:

@@ -79,8 +79,9 @@ class _Lister(Tracer):
     def _parsed_branches(
         self, node: onnx.NodeProto, scope: dict[str, Tensor]
     ) -> list[onnx.GraphProto]:
-        if node.op_type == "If" and node.input[0] in self._origins.stored:
-            taken = "then_branch" if scope[node.input[0]].values.all() else "else_branch"
+        is_fixed = node.op_type == "If" and node.input[0] in self._origins.stored
+        if is_fixed and (condition := scope[node.input[0]].values) is not None:
+            taken = "then_branch" if condition.all() else "else_branch"
             return [attribute.g for attribute in node.attribute if attribute.name == taken]
         return list(branches(node))
 

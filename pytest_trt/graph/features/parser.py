@@ -13,10 +13,18 @@ import onnx
 
 from pytest_trt.catalog import RELEASES, operators
 from pytest_trt.facts.features import Refusal
-from pytest_trt.graph.bindings.model import Tensor, read, reads, replace_all, sort_nodes, title
+from pytest_trt.graph.bindings.model import (
+    Tensor,
+    all_nodes,
+    read,
+    reads,
+    replace_all,
+    sort_nodes,
+    title,
+)
 from pytest_trt.graph.features.nodes import Node
-from pytest_trt.rules.failures.stand_in import ITS_OWN_LACK, MIXES_TYPES
-from pytest_trt.runtime.parsing import Complaint, complaints
+from pytest_trt.rules.failures.stand_in import MIXES_TYPES, is_its_own
+from pytest_trt.runtime.parsing import complaints
 
 MAX_ROUNDS = 10
 _MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
@@ -25,12 +33,14 @@ _MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
 def ask_the_parser(path: Path, nodes: Sequence[Node]) -> list[Refusal]:
     """Return what it refuses, but for what it alone lacks. A node may gain a feature by this."""
     cut = [node for node in nodes if node.is_plugin or not all(map(_is_in_rtx, node.features))]
-    refusals: list[Refusal] = []
+    if not cut and not complaints(path):
+        return []
+    by_name, refusals = {_name(node.proto): node for node in nodes}, list[Refusal]()
     for _ in range(MAX_ROUNDS):
-        found = complaints(path, _without(path, cut, nodes) if cut else None)
-        blamed = [(node, each) for each in found if (node := _blamed(each, nodes, cut))]
-        for node, complaint in blamed:
-            refusals += _judge(node, complaint.reason, after_a_cut=bool(cut))
+        found = complaints(path, _without(path, cut, nodes))
+        blamed = [(by_name[each.node], each.reason) for each in found if each.node in by_name]
+        for node, reason in blamed:
+            refusals += _judge(node, reason, after_a_cut=bool(cut))
         if not blamed:
             break
         cut += (node for node, _ in blamed)
@@ -42,15 +52,9 @@ def _is_in_rtx(feature: str) -> bool:
     return operators.has(RELEASES[-1], feature) or operators.ignores(RELEASES[-1], feature)
 
 
-def _blamed(complaint: Complaint, nodes: Sequence[Node], cut: Sequence[Node]) -> Node | None:
-    gone = {id(node.owner) for node in cut}
-    alike = (n for n in nodes if n.proto.op_type == complaint.operator and id(n.owner) not in gone)
-    return next((node for node in alike if _name(node.proto) == complaint.node), None)
-
-
 def _name(node: onnx.NodeProto) -> str:
-    """Return what the parser calls a node."""
-    return str(node.name or f"node_of_{next(filter(None, node.output), '')}")
+    """Return what the parser is told to call a node. Its own name may be empty or repeated."""
+    return " ".join(node.output)
 
 
 def _judge(node: Node, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
@@ -58,7 +62,7 @@ def _judge(node: Node, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
     by_the_cut = after_a_cut and re.search(r"shape tensor|constant|initializer", reason)
     if MIXES_TYPES.search(reason) and not ("Int" in reason and re.search("Float|Half", reason)):
         node.features.append(_MIXED["Int" in reason])
-    elif not (ITS_OWN_LACK.search(reason) or by_the_cut):
+    elif not (is_its_own(reason) or by_the_cut):
         yield Refusal(title(node.proto), reason, tuple(node.features))
 
 
@@ -69,6 +73,8 @@ def _without(path: Path, cut: Sequence[Node], nodes: Sequence[Node]) -> bytes:
         model = onnx.inliner.inline_local_functions(model)
     graph, gone = model.graph, {tuple(node.owner.output) for node in cut}
     sort_nodes(graph)
+    for node in all_nodes(graph):
+        node.name = _name(node)
     known = {n: t for node in nodes for n, t in zip(node.proto.output, node.outputs, strict=False)}
     lost, kept = set[str](), []
     for node in graph.node:
@@ -81,7 +87,8 @@ def _without(path: Path, cut: Sequence[Node], nodes: Sequence[Node]) -> bytes:
             else:
                 lost.add(name)
     replace_all(graph.node, kept)
-    replace_all(graph.output, [])  # The parser judges each node, whether an output needs it or not.
+    made = {name for node in kept for name in node.output}
+    replace_all(graph.output, [value for value in graph.output if value.name in made])
     return bytes(model.SerializeToString())
 
 

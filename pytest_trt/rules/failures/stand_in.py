@@ -12,9 +12,9 @@ from pytest_trt.facts.text import names
 RTX_MAJOR = 1
 _NEEDS_A_GPU_OR_PLUGIN = ("NonMaxSuppression", "NonZero", "RoiAlign", "DeformConv", "DFT")
 # Any other complaint about a model is one that full TensorRT has too.
-ITS_OWN_LACK = re.compile(
+_ITS_OWN_LACK = re.compile(
     r"has no runners that implement it|[Pp]lugin.* not found|failed to load \w+ plugin"
-    r"|Unsupported reduction type|Internal Error"
+    r"|Unsupported reduction type"
 )
 # A weakly typed build converts a node's inputs to one type.
 MIXES_TYPES = re.compile(r"same (?:input )?types?\b|rank of operands should be the same")
@@ -39,6 +39,12 @@ def known_lack(options: BuildOptions, major: int | None, operators: Iterable[str
     return f"TensorRT-RTX has no {', '.join(lacking)}" if lacking else None
 
 
+def is_its_own(log: str) -> bool:
+    """Return whether TensorRT-RTX's complaint is a lack or a bug of its own."""
+    first_error = re.search(r"(Internal|API Usage|Shape) Error", log)
+    return bool(_ITS_OWN_LACK.search(log) or (first_error and first_error[1] == "Internal"))
+
+
 def lack_in(failure: Failure, major: int | None) -> str | None:
     """Return why TensorRT-RTX has failed, if the target's TensorRT may well succeed."""
     if any("status == CUDA_SUCCESS" in line for line in failure.log):  # As with --refit.
@@ -49,5 +55,5 @@ def lack_in(failure: Failure, major: int | None) -> str | None:
         return "TensorRT-RTX does not take these build flags"
     if any(map(MIXES_TYPES.search, failure.log)):
         return "TensorRT-RTX takes no node that mixes types"
-    lacks = any(map(ITS_OWN_LACK.search, failure.log))
+    lacks = is_its_own("\n".join(failure.log))
     return "TensorRT-RTX lacks a layer or a plugin of this model" if lacks else None
