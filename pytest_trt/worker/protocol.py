@@ -15,6 +15,7 @@ from pytest_trt.facts.build import BuildOptions, Built, Derived, Recipe, TimingC
 from pytest_trt.facts.captured import Device, Environment, Failure, Loaded, Ran
 from pytest_trt.facts.costs import Limit, Measured, Throughput
 from pytest_trt.facts.expectations import OutputSettings
+from pytest_trt.facts.features import Features
 from pytest_trt.facts.precision import LayerPrecisions, Precision, Rounding
 from pytest_trt.facts.requests import Case, Given, Kernels, PackedArray, ServingMode, Setup
 from pytest_trt.facts.snapshot import Shapes
@@ -41,6 +42,14 @@ class Derive(Record, frozen=True, tag=True):
     options: BuildOptions
     major: int | None  # Of the target's TensorRT.
     has_plugins: bool
+
+
+class ListFeatures(Record, frozen=True, tag=True):
+    """List what a model asks of a parser. `with_parser` has TensorRT-RTX's judge it too."""
+
+    onnx: Path
+    options: BuildOptions
+    with_parser: bool
 
 
 class Follow(Record, frozen=True, tag=True):
@@ -240,11 +249,11 @@ class Entries(Record, frozen=True, tag=True):
 EngineWork = Execute | Probe | Precisions | Inspect
 Work = Build | Load | Measure | Serve | Caches | EngineWork
 SourceWork = LoadSource | CallSource
-CpuWork = Refer | Trace | Derive | Unquantize | SourceWork
+CpuWork = Refer | Trace | Derive | ListFeatures | Unquantize | SourceWork
 Question = Start | Survey | CpuWork | Follow | Work
 _EngineReply = Executed | Probed | LayerPrecisions | Inspected
 _WorkReply = Built | Loaded | Measured | ServedRuns | Entries | _EngineReply
-_CpuReply = Referred | Traced | Derived | Unquantized | SourceLoaded | SourceCalled
+_CpuReply = Referred | Traced | Derived | Features | Unquantized | SourceLoaded | SourceCalled
 Reply = Started | Surveyed | _CpuReply | Followed | _WorkReply | Failure
 
 

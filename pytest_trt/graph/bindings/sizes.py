@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,9 @@ _AXES_AS_INPUT = [
     for kind in ("Max", "Min", "Mean", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
 ]
 
+# By operator, the inputs that ONNX's inference reads only as INT64.
+_TAKE_INT32 = {"Pad": (1, 3), **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK"), (1,))}
+
 _Scope = dict[str, Tensor]
 
 
@@ -40,7 +43,7 @@ class Refused(RunError):
 
 class Tracer:
     def __init__(self, model: BareModel) -> None:
-        self._model = model
+        self.model = model
         self._evaluators: dict[bytes, Any] = {}
         self._named: dict[Size, Size] = {}
         self._count = 0
@@ -50,27 +53,27 @@ class Tracer:
         self._named = {
             name: size
             for input, tensor in request.items()
-            for name, size in zip(self._model.inputs[input].shape or (), tensor.shape or ())  # noqa: B905
+            for name, size in zip(self.model.inputs[input].shape or (), tensor.shape or ())  # noqa: B905
             if isinstance(name, str)
         }
-        few = self._trace(request, TRIAL_COUNTS[0])
+        few = self.trace(request, TRIAL_COUNTS[0])
         if not any(tensor.after_data for tensor in few.values()):
             return few
-        many = self._trace(request, TRIAL_COUNTS[1])
+        many = self.trace(request, TRIAL_COUNTS[1])
         return {name: _merged(few[name], many[name]) for name in few}
 
-    def _trace(self, request: Mapping[str, Tensor], count: int) -> _Scope:
-        graph, self._count = self._model.proto.graph, count
+    def trace(self, request: Mapping[str, Tensor], count: int) -> _Scope:
+        graph, self._count = self.model.proto.graph, count
         given = {value.name: Tensor.of(value) for value in graph.input} | dict(request)
-        return dict(zip(self._model.outputs, self._graph(graph, given), strict=True))
+        return dict(zip(self.model.outputs, self.graph(graph, given), strict=True))
 
-    def _graph(self, graph: onnx.GraphProto, outer: _Scope) -> list[Tensor]:
+    def graph(self, graph: onnx.GraphProto, outer: _Scope) -> list[Tensor]:
         scope = outer | {tensor.name: _constant(tensor) for tensor in graph.initializer}
         for node in graph.node:
             inputs = {name: scope.get(name, Tensor()) for name in reads(node)}
             after_data = any(tensor.after_data for tensor in inputs.values())
             try:
-                made = self._node(node, inputs)
+                made = self.node(node, inputs)
             except Refused:
                 # Neither a count that we made up nor a branch that may never run is a fault.
                 if not after_data and not any(branches(node)):
@@ -81,22 +84,23 @@ class Tracer:
                 scope[name] = replace(tensor, after_data=True) if after_data else tensor
         return [scope[value.name] for value in graph.output]
 
-    def _node(self, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
+    def node(self, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
         inputs = [scope[name] for name in node.input if name]
         if not onnx.defs.has(node.op_type):
             first = inputs[0] if inputs else Tensor()
             return stock_outputs(node, first) or list(map(self.as_declared, node.output))
         if node.op_type == "If" and (condition := inputs[0].values) is not None:
             branch = "then_branch" if condition.all() else "else_branch"
-            return self._graph(next(a.g for a in node.attribute if a.name == branch), scope)
+            return self.graph(next(a.g for a in node.attribute if a.name == branch), scope)
         if not all(tensor.dtype for tensor in scope.values()):
             return []
+        scope = scope | dict(_as_onnx_wants(node, scope))
         made = self._infer(node, scope)
         if fault := fault_in(node, inputs, made[0]):
             raise Refused(f"{title(node)} is wrong: {fault}")
         if node.op_type in ("Resize", "Upsample") and (sizes := _scaled(inputs)):
             return [Tensor(made[0].dtype, sizes)]
-        if self._model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
+        if self.model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
             return [Tensor(made[0].dtype, made[0].shape and (None,) * len(made[0].shape))]
         if node.op_type in DATA_DEPENDENT and made[0].shape:
             shape = tuple(self._count if size is None else size for size in made[0].shape)
@@ -106,13 +110,13 @@ class Tracer:
 
     def as_declared(self, name: str) -> Tensor:
         """Return what the exporter says of a tensor, with the sizes of this request's axes."""
-        tensor = self._model.declared.get(name, Tensor())
+        tensor = self.model.declared.get(name, Tensor())
         sizes = (s if isinstance(s, int) else self._named.get(s) for s in tensor.shape or ())
         return Tensor(tensor.dtype, None if tensor.shape is None else tuple(sizes))
 
     def _alone(self, node: onnx.NodeProto, scope: _Scope) -> onnx.ModelProto:
         """Return a model of one node. TensorRT takes an operator from before its first opset."""
-        opset = self._model.opset
+        opset = self.model.opset
         if not onnx.defs.has(node.op_type, opset):
             opset = onnx.defs.onnx_opset_version()
         known = {name: t.values for name, t in scope.items() if t.values is not None}
@@ -152,6 +156,19 @@ class Tracer:
             results = zip(self._evaluators[key].run(None, feed), types, strict=True)
             return [np.asarray(values).astype(kind) for values, kind in results]
         return []
+
+
+def _as_onnx_wants(node: onnx.NodeProto, scope: _Scope) -> Iterator[tuple[str, Tensor]]:
+    """Yield the inputs that TensorRT takes as they are, and ONNX's inference only when changed."""
+    for index, name in enumerate(node.input):
+        tensor = scope.get(name, Tensor())
+        shape, values = tensor.shape or (), tensor.values
+        if node.op_type == "STFT" and index == 0 and len(shape) == 2:  # As PyTorch exports it.
+            yield name, Tensor(tensor.dtype, (*shape, 1))
+        elif node.op_type == "Range" and shape == (1,):
+            yield name, Tensor(tensor.dtype, (), None if values is None else values.reshape(()))
+        elif index in _TAKE_INT32.get(node.op_type, ()) and values is not None:
+            yield name, Tensor(onnx.TensorProto.INT64, tensor.shape, values.astype(np.int64))
 
 
 def _scaled(inputs: list[Tensor]) -> tuple[int, ...] | None:
