@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_trt.catalog import asked_for
 from pytest_trt.facts.findings import Finding
 from pytest_trt.rules.target.flags import judge_flags
-from pytest_trt.rules.target.references import judge_calibration, judge_pins
+from pytest_trt.rules.target.references import judge_attentions, judge_calibration, judge_pins
 from pytest_trt.session.model_files import ModelFiles
 from pytest_trt.settings.project import Target
 
@@ -20,6 +20,7 @@ _SAME_CAUSE = {
     ),
     r"require hardware with": r"which compute capability",
     r"No layer is called": r"No layer is called",
+    r"The model's attentions are": r"The model's attentions are",
     r"no effect without --precisionConstraints": r"Without --precisionConstraints",
     r"INT8 calibration cache|took no scale": r"calibration cache|--calib names",
 }
@@ -34,6 +35,8 @@ def judge_line(files: ModelFiles, target: Target) -> list[Finding]:
     weak = not model.build.strongly_typed and target.major in (None, 8, 9, 10)
     if weak and not by_python and model.build.precision_options:
         findings += _references(files, target)
+    if model.build.decomposable_attentions and model.is_from_onnx:
+        findings += judge_attentions(model.build.decomposable_attentions, files.graph())
     if nvinfer := model.nvinfer:
         from pytest_trt.consumers.deepstream.remedies import explain_failure
 

@@ -94,7 +94,8 @@ def test_each_change_is_apart_from_the_others():
 
 @pytest.fixture
 def check(pytester, gate):
-    zoo.relu().save(pytester.path / "m.onnx")
+    layers = "[norm] n = Relu(x) [head] y = Relu(n)"
+    zoo.Spec(f"(float[N,3] x) => (float[N,3] y) {{ {layers} }}").save(pytester.path / "m.onnx")
 
     def run(flags, *arguments, more=""):
         text = f'[models.m]\nonnx = "m.onnx"\nbuild = "{zoo.BATCH} {flags}"\n{more}'
@@ -131,7 +132,10 @@ def test_with_no_gpu_only_a_waiver_of_that_change_lets_it_pass(check, git, old, 
 
 @needs_rtx
 def test_a_builder_and_the_graph_write_the_same_bytes(pytester, check):
-    path, flags = pytester.path / "trt-snapshots/m.json", "--fp16 --workspace=64 --noTF32"
+    path, flags = (
+        pytester.path / "trt-snapshots/m.json",
+        "--fp16 --memPoolSize=workspace:64 --noTF32",
+    )
     assert "read the graph" in str(check(flags, "--trt-update").data["checks"])
     from_the_graph = path.read_bytes()
     path.unlink()

@@ -66,7 +66,11 @@ def test_the_snapshot_has_the_configs_build(pipeline):
         ({"strongly_typed": 1}, "precision-changed", "strongly-typed=0"),
         ({"infer_dims": "3;4;6"}, "dimension-changed", "infer-dims=3;8;6"),
         ({"output_io_formats": "y:fp16:chw"}, "dtype-changed", "output-io-formats=y:fp32:chw"),
-        ({"layer_device_precision": "a:fp32:gpu"}, "precision-changed", "layer-device-precision="),
+        (
+            {"layer_device_precision": "node_of_y:fp32:gpu"},
+            "precision-changed",
+            "layer-device-precision=",
+        ),
     ],
 )
 def test_one_change_is_one_finding(pipeline, change, rule, remedy):
@@ -133,12 +137,14 @@ def test_a_config_that_gives_no_build_writes_no_snapshot(pipeline, change, rule)
     assert not (pipeline.path / "trt-snapshots/m.json").exists()
 
 
-@pytest.mark.parametrize("target", ["1", "11"])
-def test_a_target_with_no_fp16_flag(pipeline, target):
+@pytest.mark.parametrize(
+    ("target", "rule"), [("1", "build-options-invalid"), ("11", "target-lacks-feature")]
+)
+def test_a_target_with_no_fp16_flag(pipeline, target, rule):
     pipeline.model(more=f'target.tensorrt = "{target}"')
     verdict = pipeline.update()
-    assert verdict.errors == ["build-options-invalid"]
-    assert "app/pgie.txt, line 3: nvinfer builds with FP16." in verdict.output
+    assert verdict.errors == [rule]
+    assert "app/pgie.txt, line 3: nvinfer builds with FP16" in verdict.output
     assert "drop the flag" not in verdict.output
 
 

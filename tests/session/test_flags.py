@@ -2,7 +2,7 @@
 
 import contextlib
 
-from support import replay, zoo
+from support import recordings, replay, zoo
 from support.commands import SHAPES, TRTEXEC, builder
 from support.machine import needs_rtx
 
@@ -65,9 +65,10 @@ def test_an_nvinfer_config_is_told_in_its_own_keys(team):
     assert cache["remedy"].endswith("name the cache in int8-calib-file.")
 
 
-def test_a_plan_for_windows_is_built_and_not_loaded(pytester, gate):
-    zoo.HEALTHY["static"].save(pytester.path / "m.onnx", name="static")
-    line = "--trt-build=--runtimePlatform=WindowsAMD64"
+def test_a_plan_for_windows_is_built_and_not_loaded(pytester, gate, monkeypatch):
+    monkeypatch.setattr(replay.ReplayWorker, "recording", recordings.RTX)
+    zoo.HEALTHY["relu"].save(pytester.path / "m.onnx", name="relu")
+    line = f"--trt-build={zoo.BATCH} --runtimePlatform=WindowsAMD64"
     verdict = gate("--trt-onnx=m.onnx", line, "--trt-update", replay=True)
     assert verdict.errors == [], verdict.output
     assert replay.requests(protocol.Load) == []
@@ -80,5 +81,5 @@ def test_the_contract_of_a_commands_plan_for_windows_comes_from_its_graph(team):
     build = RecordedBuild("trtexec", line.options, {}, str(team.path / "m.onnx"))
     plan = replay.stand_in(team.path / "m.engine", "relu")
     model = Model("m", plan, "engine", id=plan.name, line=line, recorded=build)
-    with contextlib.closing(ModelSession(model, Options(team.path))) as session:
+    with contextlib.closing(ModelSession(model, Options(start=team.path))) as session:
         assert session.contract().inputs["x"].range(0).max == (8, 4)

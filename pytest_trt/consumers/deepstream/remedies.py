@@ -21,6 +21,12 @@ from pytest_trt.facts.snapshot import DYNAMIC, BuilderSettings, Snapshot, Tensor
 from pytest_trt.facts.text import names, quote
 
 _FLAG = re.compile(r"--\w+(Shapes|IOFormats)")
+_ASKED_BY = {
+    "DLA": "enable-dla",
+    "STRONGLY": "strongly-typed",
+    "calib": CALIBRATION,
+    "layers": LAYERS,
+}
 _SHAPES = ("profile-", "dimension-")
 
 
@@ -45,6 +51,8 @@ def once_per_cause(old: Snapshot, new: Snapshot, changes: list[Finding]) -> list
 def explain_failure(build: NvinferBuild, failure: Finding) -> Finding:
     """Return why the build has failed, where the options that the config gave are at fault."""
     config, options = build.config, build.options
+    if failure.rule == "target-lacks-feature" and failure.message.startswith("The build"):
+        return _explain_lack(build, failure)
     if failure.rule != "build-options-invalid":
         return failure
     key, message = "onnx-file", f"the model cannot be built with this config.\n{failure.message}"
@@ -65,6 +73,17 @@ def explain_failure(build: NvinferBuild, failure: Finding) -> Finding:
     elif failure.message.startswith("No layer is called"):
         key, remedy = LAYERS, f"Correct {LAYERS}. nvinfer skips a name that no layer has."
     return replace(config.finding(failure.rule, key, message, remedy), log=failure.log)
+
+
+def _explain_lack(build: NvinferBuild, lack: Finding) -> Finding:
+    """Return what the target lacks, at the key that asks for it."""
+    key = next((key for word, key in _ASKED_BY.items() if word in lack.message), MODE)
+    key = key if key in build.config.properties.values else "onnx-file"
+    message = re.sub(
+        r"^The build (?:uses|asks for) (?:\w+Flag\.)?", "nvinfer builds with ", lack.message
+    )
+    remedy = f"Set `target` to what your DeepStream runs on, or change {key}.\n{lack.remedy}"
+    return build.config.finding(lack.rule, key, message, remedy)
 
 
 def _only_batch(change: Finding, old: Snapshot, new: Snapshot) -> bool:

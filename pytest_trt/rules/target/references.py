@@ -6,7 +6,7 @@ trtexec passes over each of these faults, and builds another engine than the lin
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_trt.catalog import Version, listed, plugins, spelled
@@ -16,13 +16,13 @@ from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, nearest, quote
 from pytest_trt.files.calibration import read_scales
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.onnx_graph import Graph
+from pytest_trt.files.onnx_graph import Graph, Node
 from pytest_trt.rules.table import RULES
 
 _RULE = RULES["build-options-invalid"]
 # How the names of the parser's own layers start, by onnx-tensorrt's calls of registerLayer.
 _HELPERS = ("ONNXTRT_", "(Unnamed Layer", "tmp_weight", "tmp_refittable_weight")
-_AROUND_A_BRANCH = re.compile(r"_(?:In|Out)putLayer(?:_\d+)*$")
+_BOUNDARY = re.compile(r"_(?:(?:In|Out)putLayer|Attention(?:In|Out)put)(?:_\d+)*$")
 _NUMBER = re.compile(r"_\d+$")  # It makes a name unique with that.
 # How the names of its own layers end.
 _HELPER_END = re.compile(r"\]$|^_?\d*$|Layer$|Helper$|Broadcast$|Tensor$|ONNXTRT|Shape[A-Z]")
@@ -82,6 +82,23 @@ def judge_pins(
             yield _RULE.finding(message, remedy=f"Correct {flags}. {why}")
 
 
+def judge_attentions(wanted: Sequence[str], graph: Graph | None) -> Iterator[Finding]:
+    """Judge `--decomposableAttentions`. A pattern need not fit: one line serves many models."""
+    if graph is None or _may_have_functions(graph):
+        return
+    known = [_name(node) for node in graph.nodes if node.operator.endswith("Attention")]
+    if unused := [key for key in wanted if "*" not in key and set(known).isdisjoint(_stems(key))]:
+        yield _RULE.finding(
+            f"--decomposableAttentions names {names(unused)}. "
+            f"The model's attentions are: {names(known)}.",
+            remedy="Correct the name, or write * for all of them.",
+        )
+
+
+def _name(node: Node) -> str:
+    return node.name or f"node_of_{''.join(node.outputs[:1])}"
+
+
 def _may_have_functions(graph: Graph) -> bool:
     """Return whether a node may be a function, whose own nodes the graph does not list."""
     return any(not n.standard and not plugins.releases_with(n.operator) for n in graph.nodes)
@@ -89,18 +106,17 @@ def _may_have_functions(graph: Graph) -> bool:
 
 def _layer_names(graph: Graph) -> set[str]:
     """Return what the parser names layers after: nodes and weights."""
-    nodes = (node.name or f"node_of_{''.join(node.outputs[:1])}" for node in graph.nodes)
     # A node that is worked out while parsing leaves a constant with its output's name.
     known = {constant.name for constant in graph.constants}
     for node in graph.nodes:
         if node.operator == "Shape" or known.issuperset(filter(None, node.inputs)):
             known.update(node.outputs)
-    return {*nodes, *known}
+    return {*map(_name, graph.nodes), *known}
 
 
 def _matches_nothing(key: str, layers: set[str], graph: Graph, version: Version | None) -> str:
     """Return a hint if no layer can match a key, or else ""."""
-    is_helper = key.startswith(_HELPERS) or _AROUND_A_BRANCH.search(key)
+    is_helper = key.startswith(_HELPERS) or _BOUNDARY.search(key)
     if key == "*" or is_helper or not layers.isdisjoint(_stems(key)):
         return ""
     start, star, end = key.partition("*")
@@ -108,7 +124,7 @@ def _matches_nothing(key: str, layers: set[str], graph: Graph, version: Version 
         writer = next((node for node in graph.nodes if key in node.outputs), None)
         if writer is None:
             return nearest(key, sorted(layers))
-        return f"That is a tensor. Its node is {quote(writer.name or f'node_of_{key}')}."
+        return f"That is a tensor. Its node is {quote(_name(writer))}."
     if version and version[0] != 9 and listed(version) not in releases_with("wildcards"):
         return f"trtexec {spelled(version)} takes * only as a whole name. List the layers."
     if "*" in end:

@@ -14,7 +14,8 @@ class TestStandIn:
         (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "10.x"')
 
     def test_precision_flags_pass_with_a_finding_and_nothing_is_saved(self, pytester, check_onnx):
-        flags = "--fp16 --int8 --calib=absent.cache"
+        (pytester.path / "c").write_text("TRT-100300-EntropyCalibration2\nx: 3c010204\n")
+        flags = "--fp16 --int8 --calib=c"
         verdict = check_onnx(flags, "--trt-update")
         assert (verdict.status, verdict.rules()) == (0, ["precision-not-applied"])
         assert "builds with FP16, INT8" in verdict.gaps["m.onnx::build"]
@@ -32,7 +33,7 @@ class TestStandIn:
 
     def test_tensorrt_11_has_no_such_flags(self, pytester, check_onnx):
         (pytester.path / "pytest-trt.toml").write_text('models.m.target.tensorrt = "11"')
-        assert check_onnx("--fp16").errors == ["build-options-invalid"]
+        assert check_onnx("--fp16").errors == ["trtexec-would-refuse"]
 
 
 @pytest.mark.gpu

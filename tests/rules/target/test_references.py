@@ -6,7 +6,7 @@ from support.machine import needs_rtx
 
 from pytest_trt import BuildOptions
 from pytest_trt.files.onnx_graph import read_graph
-from pytest_trt.rules.target.references import judge_calibration, judge_pins
+from pytest_trt.rules.target.references import judge_attentions, judge_calibration, judge_pins
 from pytest_trt.trtexec import parse_flags
 
 HEADER = "TRT-100300-EntropyCalibration2"
@@ -56,7 +56,17 @@ def test_every_layer_that_a_real_parser_makes_can_be_named(path):
 
 @pytest.mark.parametrize(
     "key",
-    ["*", "/enc/*", "*/Gemm", "/head/Gemm_*", "*Gemm_3", "*[Shuffle]", "ONNX*", "*_castHelper"],
+    [
+        "*",
+        "/enc/*",
+        "*/Gemm",
+        "/head/Gemm_*",
+        "*Gemm_3",
+        "*[Shuffle]",
+        "inner_AttentionInput",
+        "ONNX*",
+        "*_castHelper",
+    ],
 )
 def test_a_pattern_that_may_fit_passes(path, key):
     assert pinned(path, key) == []
@@ -79,6 +89,13 @@ def test_a_name_that_fits_no_layer_fails(path, key, version, hint):
     (finding,) = pinned(path, "inner", key, version=version)
     assert key in finding.message
     assert hint in finding.remedy
+
+
+def test_an_attention_is_named_after_its_node(tmp_path):
+    text = '<ir_version: 10, opset_import: ["": 23]> m (float x) => (float y) '
+    onnx.save(onnx.parser.parse_model(text + "{ y = Attention(x, x, x) }"), tmp_path / "m.onnx")
+    (finding,) = judge_attentions(["node_of_y", "y", "other*"], read_graph(tmp_path / "m.onnx"))
+    assert finding.message.endswith("names y. The model's attentions are: node_of_y.")
 
 
 def test_a_function_may_hold_any_name(tmp_path):
