@@ -25,7 +25,7 @@ def complaints(path: Path, changed: bytes | None = None) -> list[Complaint]:
         parser = host.trt.OnnxParser(network, host.log.logger)
         parser.parse(changed, str(path)) if changed else parser.parse_from_file(str(path))
     errors = map(parser.get_error, range(parser.num_errors))
-    return [Complaint(error.node_name(), _cause(error.desc())) for error in errors]
+    return [Complaint(host.release.node_name(error), _cause(error.desc())) for error in errors]
 
 
 def _cause(description: str) -> str:

@@ -298,6 +298,10 @@ class Release:
                 f"The model's attentions are: {names(known)}."
             )
 
+    def node_name(self, error: api.ParserError) -> str:
+        """Raises AttributeError on TensorRT 8."""
+        return error.node_name()
+
     def describe_node(self, error: api.ParserError) -> str:
         return f"node {error.node()} {quote(error.node_name())} ({error.node_operator()})"
 

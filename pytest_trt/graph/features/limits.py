@@ -53,7 +53,7 @@ class Origins:
 
 
 @dataclass(frozen=True)
-class Use:
+class Usage:
     """One node. An input that is left out is None."""
 
     node: onnx.NodeProto
@@ -94,28 +94,28 @@ class Use:
         return len(list(filter(None, self.node.output)))
 
 
-def _keeps_some_axes(use: Use) -> bool:
+def _keeps_some_axes(use: Usage) -> bool:
     """TensorRT 8 reduces every axis, which is right if the input names them all, or none."""
     axes = use.values(1)
     return use.has(1) and (axes is None or len(axes) not in (0, use.rank()))
 
 
-def _splits_unequally(use: Use) -> bool:
+def _splits_unequally(use: Usage) -> bool:
     return bool(use.get("num_outputs")) and len({tensor.sizes for tensor in use.outputs}) > 1
 
 
-def _casts_uint8_and_integer(use: Use) -> bool:
+def _casts_uint8_and_integer(use: Usage) -> bool:
     ends = {use.type(), *map(_name, use.outputs)}
     return "UINT8" in ends and bool(ends & {"INT8", "BOOL", *_INTEGERS})
 
 
-def _passes_uint8_on(use: Use) -> bool:
+def _passes_uint8_on(use: Usage) -> bool:
     is_inner = use.node.output[0] not in use.origins.outputs and use.computed(0)
     return is_inner and "UINT8" in map(_name, use.outputs)
 
 
 # fmt: off
-_LIMITS: list[tuple[str, str, Callable[[Use], object]]] = [
+LIMITS: list[tuple[str, str, Callable[[Usage], object]]] = [
     ("ArgMax ArgMin", "{} of a single axis", lambda u: u.rank() == 1),
     ("Attention", "Attention with a cache, softcap or several outputs",
      lambda u: u.has(4) or u.get("softcap") or u.output_count > 1),
@@ -174,12 +174,12 @@ _LIMITS: list[tuple[str, str, Callable[[Use], object]]] = [
 ]
 # fmt: on
 _BY_OPERATOR = {
-    operator: [(feature, test) for names, feature, test in _LIMITS if operator in names.split()]
-    for operator in " ".join(names for names, _, _ in _LIMITS).split()
+    operator: [(feature, test) for names, feature, test in LIMITS if operator in names.split()]
+    for operator in " ".join(names for names, _, _ in LIMITS).split()
 }
 
 
-def of_node(use: Use) -> Iterator[str]:
+def of_node(use: Usage) -> Iterator[str]:
     operator = use.node.op_type
     yield f"the operator {operator}"
     for tensor in (*filter(None, use.inputs), *use.outputs):

@@ -18,7 +18,7 @@ from pytest_trt.graph.features import limits
 
 
 @dataclass
-class Node:
+class TracedNode:
     """`owner` is the node of the main graph that this one is, or is inside."""
 
     proto: onnx.NodeProto
@@ -28,7 +28,7 @@ class Node:
     features: list[str] = field(default_factory=list)
 
 
-def nodes_of(model: BareModel, options: BuildOptions) -> list[Node]:
+def nodes_of(model: BareModel, options: BuildOptions) -> list[TracedNode]:
     lister = _Lister(model)
     lister.trace(_request(model, options), TRIAL_COUNTS[0])
     return lister.nodes
@@ -48,7 +48,7 @@ class _Lister(Tracer):
 
     def __init__(self, model: BareModel) -> None:
         super().__init__(model)
-        self.nodes: list[Node] = []
+        self.nodes: list[TracedNode] = []
         self._owners: list[onnx.NodeProto] = []
         self._origins = limits.Origins(model, all_nodes(model.proto.graph))
 
@@ -62,9 +62,9 @@ class _Lister(Tracer):
         inputs = [scope[name] if name else None for name in node.input]
         is_operator = onnx.defs.has(node.op_type) or releases_with(f"the operator {node.op_type}")
         is_plugin = not is_operator and looks_like_a_plugin(node)
-        use = limits.Use(node, inputs, made, self.model.opset, self._origins)
+        use = limits.Usage(node, inputs, made, self.model.opset, self._origins)
         features = [] if is_plugin else list(dict.fromkeys(limits.of_node(use)))
-        self.nodes.append(Node(node, self._owners[0], made, is_plugin, features))
+        self.nodes.append(TracedNode(node, self._owners[0], made, is_plugin, features))
         self._owners.pop()
         return made
 

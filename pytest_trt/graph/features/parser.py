@@ -22,7 +22,7 @@ from pytest_trt.graph.bindings.model import (
     sort_nodes,
     title,
 )
-from pytest_trt.graph.features.nodes import Node
+from pytest_trt.graph.features.nodes import TracedNode
 from pytest_trt.rules.failures.stand_in import MIXES_TYPES, is_its_own
 from pytest_trt.runtime.parsing import complaints
 
@@ -30,7 +30,7 @@ MAX_ROUNDS = 10
 _MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
 
 
-def ask_the_parser(path: Path, nodes: Sequence[Node]) -> list[Refusal]:
+def ask_the_parser(path: Path, nodes: Sequence[TracedNode]) -> list[Refusal]:
     """Return what it refuses, but for what it alone lacks. A node may gain a feature by this."""
     cut = [node for node in nodes if node.is_plugin or not all(map(_is_in_rtx, node.features))]
     if not cut and not complaints(path):
@@ -57,7 +57,7 @@ def _name(node: onnx.NodeProto) -> str:
     return " ".join(node.output)
 
 
-def _judge(node: Node, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
+def _judge(node: TracedNode, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
     # What was cut out may have given a constant, or a tensor that shapes can be computed from.
     by_the_cut = after_a_cut and re.search(r"shape tensor|constant|initializer", reason)
     if MIXES_TYPES.search(reason) and not ("Int" in reason and re.search("Float|Half", reason)):
@@ -66,7 +66,7 @@ def _judge(node: Node, reason: str, *, after_a_cut: bool) -> Iterator[Refusal]:
         yield Refusal(title(node.proto), reason, tuple(node.features))
 
 
-def _without(path: Path, cut: Sequence[Node], nodes: Sequence[Node]) -> bytes:
+def _without(path: Path, cut: Sequence[TracedNode], nodes: Sequence[TracedNode]) -> bytes:
     """Return the model without some nodes, and without those that their loss leaves no input."""
     model = read(path)
     if model.functions:

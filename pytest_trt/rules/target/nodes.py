@@ -65,15 +65,15 @@ def _lack(feature: str, use: FeatureUse, version: Version | None, strong: bool) 
     remedy = _or_target(way_out or "Export the model without it", releases, version)
     who = f"TensorRT {spelled(version)}" if version else "TensorRT"
     if operators.ignores(version or RELEASES[-1], feature):
-        message = f"{who} gives wrong answers for {feature}.\n{_needed_by(use)}"
-        return RULES["target-computes-wrongly"].finding(
-            f"{message} {_when(releases, version)}", remedy=remedy
-        )
+        later = _later(releases, version)
+        fixed = f" The first release that is right is {spelled(later)}." if later else ""
+        message = f"{who} gives wrong answers for {feature}.\n{_needed_by(use)}{fixed}"
+        return RULES["target-computes-wrongly"].finding(message, remedy=remedy)
     if feature in _MIXED and strong:
         message = f"A strongly typed build does not take {feature}.\n{_needed_by(use)}"
     else:
         message = f"{who} does not take {feature}.\n{_needed_by(use)} {_when(releases, version)}"
-    return _LACKS.finding(message, remedy=remedy)
+    return (_LACKS if version else RULES["build-failed"]).finding(message, remedy=remedy)
 
 
 def _plugins(used: dict[str, FeatureUse], version: Version) -> Iterator[Finding]:
@@ -100,7 +100,7 @@ def _refused(refusal: Refusal) -> Finding:
 
 def _needed_by(use: FeatureUse) -> str:
     others = f", and so {'does' if use.count == 2 else 'do'} {count(use.count - 1, 'other node')}"
-    return f"{use.first} needs that{others * (use.count > 1)}."
+    return f"{use.first} uses that{others * (use.count > 1)}."
 
 
 def _when(releases: Sequence[Version], version: Version | None) -> str:

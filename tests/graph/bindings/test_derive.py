@@ -8,14 +8,18 @@ from msgspec.structs import replace
 from support import machine, recordings, replay, zoo
 from support.faulty_models import MODELS, PLANTED
 from support.graphs import DETECTORS, constant
+from support.nodes import SCALAR, ones
 from support.recordings import FULL, RTX
 from support.zoo import Spec
 
 from pytest_trt.facts.base import UNKNOWN, RunError, UsageError
+from pytest_trt.facts.build import Recipe
 from pytest_trt.facts.snapshot import POINTS
 from pytest_trt.files import snapshots
 from pytest_trt.graph.bindings.derive import derive
 from pytest_trt.rules.contract.changes import compare, keep_known, unverified
+from pytest_trt.runtime.build import build
+from pytest_trt.runtime.host import Host
 from pytest_trt.trtexec import parse_flags
 
 MAJOR = {RTX: 1, FULL: 8}
@@ -132,7 +136,6 @@ class TestPlugins:
         ("(float[2,3] x) => (float[2,5] y) { y = Gemm(x, w) }", (4, 5), "Gemm"),
         ("(float[1,3,8,8] x) => (float[1,2,8,8] y) { y = Conv(x, w) }", (2, 4, 1, 1), "channels"),
         ("(float[1,3,2,2] x) => (float[1,2,H,W] y) { y = Conv(x, w) }", (2, 3, 3, 3), "larger"),
-        ("(float[2] x) => (uint8[2] y) { y, s, z = DynamicQuantizeLinear(x) }", None, "no Tensor"),
         (
             "(float[2] x) => (uint8[2] y) { s = Constant<value = float {0.1}>()"
             " z = Constant<value = uint8 {128}>() y = QuantizeLinear(x, s, z) }",
@@ -145,7 +148,6 @@ class TestPlugins:
             None,
             "reshape",
         ),
-        ("(float[2] x) => (float[K] y) { y = Unique(x) }", None, "no TensorRT has"),
         ("(int16[2] x) => (int16[2] y) { y = Identity(x) }", None, "INT16"),
         ("(float[2] x) => (float[2] y) { y = Add(x, z) }", None, "z, which nothing gives"),
         ("(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }", None, "depends on itself"),
@@ -156,6 +158,52 @@ class TestPlugins:
 def test_a_broken_model_is_refused(derived, graph, weights, words):
     with pytest.raises(RunError, match=words):
         derived(Spec(graph, weights=weights))
+
+
+BEYOND_ONNX = {
+    "a signal of two axes": Spec(
+        f"""(float[1,40] x) => (float[1,7,5,2] y) {{
+            s = {SCALAR(5)} w = {ones(8)} n = {SCALAR(8)} y = STFT(x, s, w, n)
+        }}""",
+        opset=17,
+    ),
+    "retired operators": Spec(
+        """(float[N,3,4,4] x) => (float[N,3,4,4] y) {
+            a = ImageScaler<scale = 0.5, bias = [1.0, 2.0, 3.0]>(x)
+            y = ScaledTanh<alpha = 0.5, beta = 2.0>(a)
+        }""",
+        zoo.shapes("x:1x3x4x4", "x:2x3x4x4", "x:4x3x4x4"),
+        opset=9,
+    ),
+    "a range of vectors": Spec(
+        f"""(float[3] x) => (float[3] y) {{
+            z = {constant(0)} o = {constant(1)} n = Shape(x) r = Range(z, n, o) y = Gather(x, r)
+        }}"""
+    ),
+    "a range up to an ArgMax": Spec(
+        f"""(int64[1,8] x) => (int64[K] y) {{
+            z = {SCALAR(0)} o = {SCALAR(1)} a = ArgMax<axis = 1, keepdims = 0>(x)
+            s = Squeeze(a) y = Range(z, s, o)
+        }}"""
+    ),
+    "an input that is an output": Spec(
+        "(float[N,3] x) => (float[N,3] y, float[N,3] x) { y = Relu(x) }",
+        zoo.shapes("__x:1x3", "__x:2x3", "__x:4x3"),
+    ),
+    "a repeated output": Spec(
+        "(float[2] x) => (float[2] y, float[2] z, float[2] y) { y = Relu(x) z = Tanh(x) }"
+    ),
+}
+
+
+@machine.needs_rtx
+@pytest.mark.parametrize("name", BEYOND_ONNX)
+def test_what_the_parser_takes_has_the_parsers_bindings(derived, tmp_path, name):
+    graph = derived(spec := BEYOND_ONNX[name]).bindings.contract
+    host, recipe = Host(pytest.importorskip("tensorrt_rtx")), Recipe(parse_flags(spec.flags))
+    network = build(host, tmp_path / "m.onnx", recipe, tmp_path / "m.plan").bindings.contract
+    assert [t.name for t in graph.tensors] == [t.name for t in network.tensors]
+    assert compare(network, graph) == compare(graph, network) == []
 
 
 def test_a_point_that_the_graph_cannot_take_is_named(derived):
