@@ -34,6 +34,7 @@ from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, Project
+from pytest_trt.settings.targets import model_of
 
 _Changes = dict[str, list[Finding]]  # By model.
 
@@ -127,6 +128,7 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
     folder = given if given.is_relative_to(root) else root
     before, after = old.snapshots(folder), new.snapshots(folder)
     configs = Configs(old, new)
+    models = {model_name(path) for path in (*before.values(), *after.values())}
 
     def events(title: str) -> Events:
         if title not in after:
@@ -137,13 +139,13 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
             pair = old.read(before[title]), new.read(after[title])
             yield from (*compare(*pair), *became_unknown(*pair))
             was, now = (before[title], pair[0]), (after[title], pair[1])
-            yield from configs.compare(model_name(after[title]), was, now)
+            yield from configs.compare(model_of(model_name(after[title]), models), was, now)
             yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))
 
     changes = {}
     for title in sorted(before.keys() | after.keys()):
         found, path = list(events(title)), after.get(title) or before[title]
-        outcome = files.evaluate(path.parent, model_name(path), found)
+        outcome = files.evaluate(path.parent, model_of(model_name(path), models), found)
         outcome.findings = [replace(change, model=title) for change in outcome.findings]
         answer.add("diff", outcome)
         changes[title] = outcome.findings

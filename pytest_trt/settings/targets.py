@@ -90,11 +90,11 @@ def predecessors(old: Sequence[Target], new: Sequence[Target]) -> dict[Target, T
         was, now = pair
         return (
             was.version != now.version,
+            (was.major == 8) != (now.major == 8),  # Only TensorRT 8 has other bindings.
             was.compute_capability != now.compute_capability,
             was.platform != now.platform,
             was.version[:2] != now.version[:2],
             was.major != now.major,
-            (was.major == 8) != (now.major == 8),  # Only TensorRT 8 has other bindings.
         )
 
     found: dict[Target, Target] = {}

@@ -132,8 +132,9 @@ def _gpu(session: ModelSession) -> str | None:
 
 
 def _peer_in(session: ModelSession, folder: Path) -> ModelSession | None:
-    """Return a selected file whose Triton config is in `folder`."""
-    for peer in session.peers.values():
+    """Return a selected file whose Triton config is in `folder`, for this release if one is."""
+    release = session.model.target.release
+    for peer in sorted(session.peers.values(), key=lambda p: p.model.target.release != release):
         if folder == (configured_folder(peer.project, peer.settings) or peer.model.triton):
             return peer
     return None
