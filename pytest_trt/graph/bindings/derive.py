@@ -11,7 +11,7 @@ from pytest_trt.facts.base import RunError
 from pytest_trt.facts.bindings import BindingReport, TensorBinding
 from pytest_trt.facts.build import BuildOptions, Derived
 from pytest_trt.files.onnx_graph import read_graph
-from pytest_trt.graph.bindings.inputs import inputs_of
+from pytest_trt.graph.bindings.inputs import inputs_of, profiles_of
 from pytest_trt.graph.bindings.model import load, title
 from pytest_trt.graph.bindings.outputs import Outputs
 from pytest_trt.graph.bindings.plugins import looks_like_a_plugin
@@ -31,8 +31,7 @@ def derive(path: Path, options: BuildOptions, major: int | None, *, has_plugins:
         remedy = "Export the model without it, or name its plugin library in the model's `plugins`."
         raise RunError(f"{title(node)} is no operator of ONNX, and no plugin", remedy=remedy)
     inputs = inputs_of(model)
-    given = build_profiles.resolve(inputs, options.profiles)
-    profiles = [build_profiles.complete(inputs, each) for each in given or ({},)]
+    profiles = profiles_of(model, inputs, options)
     outputs = Outputs(model, inputs, profiles)
     tensors: list[TensorBinding] = []
     for tensor, asked in zip(inputs, options.formats_of("INPUT", len(inputs)), strict=True):
