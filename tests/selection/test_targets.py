@@ -85,6 +85,17 @@ def test_an_engine_file_runs_once_and_has_to_suit_every_target(pytester, gate, c
     assert alone.ids("passed") == ["m.engine@trt1.4::load"]
 
 
+def test_an_engine_for_another_release_is_not_loaded(pytester, gate, configure):
+    stand_in(pytester.path / "new.engine", "trt11.0.0.114-hwcompat-rtx5090")
+    (pytester.path / "old.engine").write_bytes(plan_bytes("8.5.3.1"))
+    configure("8.5", "11.0", file='engine = "*.engine"', before=LOWERED)
+    verdict = gate("--trt", "--trt-update", replay=True)
+    assert verdict.rules() == ["target-unverified"]
+    assert verdict.outcomes["new.engine@trt11.0::target"] == "passed"
+    assert verdict.outcomes["old.engine@trt8.5::load"] == "skipped"
+    assert [load.plan.name for load in requests(protocol.Load)] == ["new.engine"]
+
+
 def test_the_life_of_a_fleet(pytester, gate, git, configure, command):
     against = (*CONTRACTS, "--trt-against=HEAD")
     git("init", "-b", "main")
@@ -124,6 +135,14 @@ def test_targets_with_the_same_bindings_share_a_snapshot_and_a_finding(pytester,
     assert gate(*CONTRACTS).errors == ["tensor-renamed"]
     assert gate(*CONTRACTS, "--trt-update").errors == []
     assert list(stored(pytester)) == ["m.json"]
+
+
+def test_only_the_target_that_lacks_an_operator_fails(pytester, gate, configure):
+    graph = "(float[2,4] x) => (float[2,4] y) { y = LayerNormalization(x, w) }"
+    Spec(graph, opset=17, weights=(4,)).save(pytester.path / "m.onnx")
+    configure("8.5", "8.6")
+    verdict = gate("--trt", "--trt-gpu=optional", "-k", "build")
+    assert verdict.ids("failed") == ["m.onnx@trt8.5::build"]
 
 
 def test_a_command_runs_for_each_release(team, pytester):
