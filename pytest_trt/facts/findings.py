@@ -164,11 +164,12 @@ class Update(Record, frozen=True):
 
 
 class Saved(Record, frozen=True):
-    """A built engine that was written, byte for byte as it was checked."""
+    """An engine that was saved, byte for byte as it was checked, and its manifest."""
 
     model: str
     file: str
     sha256: str
+    manifest: str | UnsetType = UNSET
 
 
 class CheckResult(Record, frozen=True):
@@ -189,6 +190,7 @@ class ModelReport(Record, frozen=True):
     bindings: BindingReport | None = None
     builder_config: BuilderConfig | None = None
     command: CommandReport | UnsetType = UNSET
+    target: str | UnsetType = UNSET  # Its label, if the model has several.
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
 
     @property

@@ -18,6 +18,7 @@ from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport
+from pytest_trt.facts.manifest import Manifest
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Shapes, Snapshot
 from pytest_trt.facts.tactics import TacticRecord
@@ -27,13 +28,14 @@ from pytest_trt.files.cache import machine_name
 from pytest_trt.files.tactics import read_tactics
 from pytest_trt.rules.contract.unknowns import with_choices
 from pytest_trt.rules.failures.build import judge_failed_build, refuse_stand_in
+from pytest_trt.rules.failures.file import judge_unfetched
 from pytest_trt.rules.failures.load import judge_load, judge_obstacle
 from pytest_trt.rules.failures.run import judge_fit
 from pytest_trt.rules.failures.wrapped import needs_plugins, needs_runtime
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
-from pytest_trt.session import engine_cache
+from pytest_trt.session import engine_cache, targets
 from pytest_trt.session.building import Building, NotBuilt
 from pytest_trt.session.fact import Fact
 from pytest_trt.session.model_files import ModelFiles
@@ -61,8 +63,17 @@ class AtRef(Protocol):
     def judge(self, session: ModelSession, current: Snapshot) -> Judging:
         """Yield what has changed in configs. Return the ref's snapshot, and the changes to it."""
 
+    def released(self, session: ModelSession) -> Snapshot | None:
+        """Return the ref's snapshot for the session's target, if it has one that can be read."""
+
+    def lacks_target(self, session: ModelSession) -> bool:
+        """Return whether the session's target is one that has been added to a list."""
+
     def judge_absent_file(self, session: ModelSession) -> Events:
         """Yield a finding if the model's file, which is not there, was committed at the ref."""
+
+    def judge_bare_engine(self, session: ModelSession) -> Events:
+        """Yield a finding if an engine file has lost its manifest, or is another file with none."""
 
 
 class ModelSession(ModelFiles):
@@ -91,7 +102,7 @@ class ModelSession(ModelFiles):
         self.cpu = WorkerConnection(None, options.timeout, self.show_progress)
         # A crash, a hang or an error of the GPU. After one, this engine is not run again.
         self.fault: Blocked | None = None
-        self._library = options.library or modules.forced()
+        self.library = options.library or modules.forced()
         self._borrowed: set[ModelSession] = set()
         self._writes: set[Path] = set()
         self._environment = Fact(lambda: self.connection.start())
@@ -117,14 +128,19 @@ class ModelSession(ModelFiles):
             hint = nearest(name, sorted({peer.name for peer in self.peers.values()}))
             message = f"This check needs the model {quote(name)}, which is not selected. {hint}"
             raise Blocked(RULES["usage-error"].finding(message, remedy="Select it too."))
+        files = targets.one_for_each_file(files, self)
         self._borrowed.update(file for file in files if file is not self)
         return files
+
+    def is_for_another_runner(self) -> bool:
+        """Return whether this is one of several targets, and the GPU here is left to the others."""
+        return self.once("runner", lambda: targets.is_for_another_runner(self))
 
     def show_progress(self, line: str) -> None:
         self.options.show_progress(f"{self.model.id}: {line}")
 
     def setup(self) -> Setup:
-        model, forced = self.model, self._library
+        model, forced = self.model, self.library
         onnx = model.source == "onnx"
         usual = modules.MODULES if onnx else modules.for_plan(self.file().rtx)
         return Setup(
@@ -137,6 +153,7 @@ class ModelSession(ModelFiles):
             allow_host_code=model.allow_host_code or model.build.embeds_host_code,
             preparers=self.options.hooks.prepare_runtime(),
             refit=str(weights) if (weights := self.refit_path()) else None,
+            hides_gpu=self.is_for_another_runner(),
         )
 
     def environment(self) -> Environment:
@@ -174,7 +191,7 @@ class ModelSession(ModelFiles):
 
     def plan_to_ship(self) -> engine_cache.Plan | None:
         """Return the engine of an ONNX model, unless there is none here, or only a stand-in."""
-        plan = None if self.derived() else self.plan()
+        plan = None if self.derived() or self.is_for_another_runner() else self.plan()
         return None if plan is None or plan.entry.built.not_applied else plan
 
     def plan_path(self) -> Path:
@@ -200,6 +217,10 @@ class ModelSession(ModelFiles):
 
     def contract(self) -> Snapshot:
         """Return all that a snapshot stores."""
+        if (manifest := self.manifest_in_place()) and manifest.contract:
+            from pytest_trt.session.stored_engine import with_labels
+
+            return with_labels(manifest.contract, self.labels() if self.settings.labels else None)
         contract = self.model.claims.in_order(self.bindings().contract)
         if self.model.is_from_onnx:
             graph = self.graph()
@@ -222,15 +243,28 @@ class ModelSession(ModelFiles):
     def lacks_gpu_for(self, fact: Callable[[], object]) -> bool:
         """Return whether a fact cannot be had for lack of a GPU, and the user allows for that."""
         try:
-            if self.options.gpu_optional:
+            if self.options.gpu_optional or self.is_for_another_runner():
                 fact()
         except Blocked as blocked:
             return blocked.finding.rule == "gpu-missing"
         return False
 
+    def manifest_in_place(self) -> Manifest | None:
+        """Return the manifest if, with no GPU, it stands for the engine. That takes a contract."""
+        stands = self.model.manifest and self.lacks_gpu_for(self.loaded)
+        manifest = self.manifest() if stands else None
+        return manifest if manifest and manifest.contract else None
+
+    def label_in_place(self) -> str:
+        """Return the file that `snapshot_in_place` has read."""
+        own = self.model.manifest if self.manifest_in_place() else None
+        return self.project.label(own or self.snapshot_path)
+
     def snapshot_in_place(self) -> Snapshot | None:
-        """Return the stored snapshot if, with no GPU, it has to be judged in the engine's place."""
+        """Return the manifest's contract or the snapshot, if with no GPU that has to be judged."""
         with contextlib.suppress(Blocked):  # The `contract` check reports a damaged one.
+            if self.manifest_in_place():
+                return self.contract()
             return self.snapshot() if self.lacks_gpu_for(self.bindings) else None
         return None
 
@@ -257,7 +291,7 @@ class ModelSession(ModelFiles):
 
     def updates(self, path: Path) -> bool:
         """Return whether this file is to write `path`. The model's other files are judged by it."""
-        others = (peer for peer in self.files_of(self.name) if peer is not self)
+        others = (peer for peer in self.peers.values() if peer is not self)
         if self.options.update and not any(path in peer._writes for peer in others):
             self._writes.add(path)
         return path in self._writes
@@ -272,6 +306,7 @@ class ModelSession(ModelFiles):
             source="engine",
             id=path.name,
             command=None,
+            manifest=None,
             recorded=None,
             line=Line(),
             settings=replace(self.settings, serving=Serving()),
@@ -299,6 +334,7 @@ class ModelSession(ModelFiles):
             device=environment.device,
             bindings=described.bindings if described and is_news else None,
             builder_config=built.config if built else None,
+            target=self.model.target.label if self.model.fleet else UNSET,
             command=made.report() if (made := self._made.known) else UNSET,
         )
 
@@ -325,6 +361,8 @@ class ModelSession(ModelFiles):
             self.file()
             raise Blocked(needs_runtime(wrapped, "load one rank of several"))
         self._require_gpu()
+        if self.model.unbuilt:  # Only its manifest has let it come this far.
+            raise Blocked(judge_unfetched(self.model.id, is_pointer=self.model.path.exists()))
         if runtime := self.model.build.foreign_runtime:
             raise Blocked(RULES["needs-own-runtime"].finding(f"Only {runtime} can load this plan."))
         reply = self.connection.ask(protocol.Load(self.plan_path()), Loaded, "loading the engine")
@@ -335,7 +373,7 @@ class ModelSession(ModelFiles):
     def _make(self) -> Made:
         from pytest_trt.session.command import make
 
-        made = make(self.model, self.options, self.show_progress)
+        made = make(self.model, self.options, self.show_progress, self.is_for_another_runner())
         self.model = made.model
         return made
 

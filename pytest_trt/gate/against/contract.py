@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import final
 
@@ -12,10 +13,13 @@ from pytest_trt.facts.events import Events
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
+from pytest_trt.files.snapshots import SnapshotError
 from pytest_trt.gate.against.base_ref import BaseRef
+from pytest_trt.gate.against.engine_file import judge_bare_engine
 from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import Judging, ModelSession
+from pytest_trt.settings.targets import Target, predecessors
 
 
 @final
@@ -28,10 +32,29 @@ class ModelAtRef:
     def has_snapshot(self) -> bool:
         return self.name in self.base.located
 
+    def released(self, session: ModelSession) -> Snapshot | None:
+        with contextlib.suppress(SnapshotError):  # `judge` reports that.
+            if (target := self._target_at_ref(session)) is not None:
+                return self.base.snapshot(self.name, target)
+        return None
+
+    def lacks_target(self, session: ModelSession) -> bool:
+        return self.has_snapshot and self._target_at_ref(session) is None
+
+    def _target_at_ref(self, session: ModelSession) -> Target | None:
+        """Return the ref's target whose callers this session's target has to serve."""
+        old, target = self.base.targets(self.name), session.model.target
+        same = (each for each in old if each.release == target.release)
+        pairs = predecessors(old, session.model.fleet or (target,))
+        return pairs.get(target) or next(same, None)
+
     def judge(self, session: ModelSession, current: Snapshot) -> Judging:
+        if (target := self._target_at_ref(session)) is None:
+            message = f"{self.base.ref.name} does not have the target {session.model.target.label}."
+            return None, [RULES["model-added"].finding(message)]
         try:
             with reading_snapshots():
-                released = self.base.snapshot(self.name)
+                released = self.base.snapshot(self.name, target)
         except Blocked as blocked:
             return None, [_damaged(blocked.finding)]
         if released is None:
@@ -45,9 +68,15 @@ class ModelAtRef:
         return released, list(map(self._explain, changes_of(session, released, current)))
 
     def judge_absent_file(self, session: ModelSession) -> Events:
-        if (path := session.model.path) in self.base.ref.files:
-            message = f"{self.base.ref.label(path)} is deleted."
+        path = session.model.path
+        forms = (path, path.with_name(f"{path.name}.dvc"))  # An engine may move from git to DVC.
+        had = [each for each in forms if each in self.base.ref.files]
+        if had and not any(each.exists() for each in forms):
+            message = f"{self.base.ref.label(had[0])} is deleted."
             yield RULES["model-removed"].finding(message, change="present -> removed")
+
+    def judge_bare_engine(self, session: ModelSession) -> Events:
+        return judge_bare_engine(session, self.base)
 
     def _explain(self, finding: Finding) -> Finding:
         note = f"This differs from {self.base.ref.name}, so --trt-update does not clear it."
