@@ -24,6 +24,7 @@ from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding, GapRule
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, quote
+from pytest_trt.files.snapshots import model_name
 from pytest_trt.reports.markdown import render_release_notes
 from pytest_trt.reports.text import inert
 from pytest_trt.rules.contract.changes import bump, compare, unknown_fields, unverified
@@ -33,6 +34,7 @@ from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
 from pytest_trt.settings.options import absolute
 from pytest_trt.settings.project import ModelSettings, Project
+from pytest_trt.settings.targets import model_of
 
 _Changes = dict[str, list[Finding]]  # By model.
 
@@ -91,12 +93,12 @@ def _of_one_model(old: Side, new: Side, files: Files, arguments: Namespace) -> _
     old_build = arguments.build if arguments.old_build is None else arguments.old_build
     # A bare git:REF stands for the snapshot of the other side's model.
     stored = old.path or new.path or Path()
-    name, contracts = stored.stem, list[Snapshot | None]()
+    name, contracts = model_name(stored), list[Snapshot | None]()
     for side, flags in ((old, old_build), (new, arguments.build)):
         name, taken = files.contract(on_disk[side], flags) if side in on_disk else (name, None)
         contracts.append(taken)
     if on_disk and file_kind(stored) != "snapshot":
-        stored = files.project.snapshot_path(name)
+        stored = files.snapshot_of(stored)
     before, after = (
         side.read(absolute(Path.cwd(), side.path or stored)) if side.ref else taken
         for side, taken in zip((old, new), contracts, strict=True)
@@ -126,6 +128,7 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
     folder = given if given.is_relative_to(root) else root
     before, after = old.snapshots(folder), new.snapshots(folder)
     configs = Configs(old, new)
+    models = {model_name(path) for path in (*before.values(), *after.values())}
 
     def events(title: str) -> Events:
         if title not in after:
@@ -136,13 +139,13 @@ def _of_a_release(old: Side, new: Side, arguments: Namespace, answer: Answer) ->
             pair = old.read(before[title]), new.read(after[title])
             yield from (*compare(*pair), *became_unknown(*pair))
             was, now = (before[title], pair[0]), (after[title], pair[1])
-            yield from configs.compare(after[title].stem, was, now)
+            yield from configs.compare(model_of(model_name(after[title]), models), was, now)
             yield from (NotVerified(f"{quote(title)}: {gap}") for gap in unverified(*pair))
 
     changes = {}
     for title in sorted(before.keys() | after.keys()):
         found, path = list(events(title)), after.get(title) or before[title]
-        outcome = files.evaluate(path.parent, path.stem, found)
+        outcome = files.evaluate(path.parent, model_of(model_name(path), models), found)
         outcome.findings = [replace(change, model=title) for change in outcome.findings]
         answer.add("diff", outcome)
         changes[title] = outcome.findings

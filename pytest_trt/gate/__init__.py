@@ -14,14 +14,14 @@ from pytest_trt.files.snapshots import FOLDER as FOLDER
 from pytest_trt.gate.against.contract import ModelAtRef
 from pytest_trt.gate.against.removed import REMOVED_MODELS
 from pytest_trt.gate.jobs import plan_jobs
-from pytest_trt.gate.saving import save_paths
+from pytest_trt.gate.saving import plan_saves
 from pytest_trt.gate.scope import Scope, scopes_of
 from pytest_trt.reports.formats import check_target
 from pytest_trt.rules.policy import check_rule_ids
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.choice import select
 from pytest_trt.selection.models import Model
-from pytest_trt.session import ModelSession
+from pytest_trt.session import ModelSession, targets
 from pytest_trt.settings.monorepo import Projects
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Project
@@ -49,7 +49,6 @@ class Gate:
         self.rules = _rules(checks, rules)
         for scope in self.scopes:
             check_rule_ids(scope.project, self.rules)
-        self.save_paths = save_paths(options, models)
         self.sessions: dict[str, ModelSession] = {}  # By the id of the model's file.
         self.reuse: Reuse | None = None
         self.disproved: set[ModelSession] = set()  # Their stored passes have been deleted.
@@ -64,6 +63,8 @@ class Gate:
             self.sessions[model.id] = ModelSession(
                 model, options, self.sessions, at_ref, self.reuse
             )
+        shipping = targets.to_save(self.sessions.values()) if options.save else []
+        self.saves = plan_saves(options, [session.model for session in shipping])
         self.jobs = plan_jobs((*BUILT_IN, *checks, REMOVED_MODELS), self.scopes, self.sessions)
 
     def scope_of(self, model: Model) -> Scope:
@@ -90,9 +91,8 @@ def _rules(checks: Sequence[Check], rules: Sequence[Rule]) -> dict[str, Rule]:
 def _refuse_bad_options(options: Options, models: Sequence[Model]) -> None:
     if not models:
         raise UsageError("No model is selected. Add --trt-engine=PATH, --trt-onnx=PATH or --trt.")
-    for name, given in (("build", options.build), ("save", options.save)):
-        if given and all(model.source != "onnx" for model in models):
-            raise UsageError(f"--trt-{name} is for ONNX models, and only engines are selected.")
+    if options.build and all(model.source != "onnx" for model in models):
+        raise UsageError("--trt-build is for ONNX models, and only engines are selected.")
     if options.timeout is not None and not 0 < options.timeout <= 1e6:
         raise UsageError(f"--trt-timeout={options.timeout:g}: give up to 1000000 seconds.")
     if options.update and options.require_all:
@@ -100,6 +100,6 @@ def _refuse_bad_options(options: Options, models: Sequence[Model]) -> None:
     if options.against == "":  # What an unset variable in a workflow gives.
         raise UsageError("--trt-against is empty. Give a git ref, such as origin/main.")
     for report in options.reports:
-        if any(report == model.project.snapshot_path(model.name) for model in models):
+        if any(report == model.project.snapshot_path(model.snapshot_name) for model in models):
             raise UsageError(f"--trt-report={report} would overwrite a snapshot.")
         check_target(report, "--trt-report=")
