@@ -23,6 +23,7 @@ from support.pipelines import engine_pair  # noqa: F401
 from support.plans import ROOT
 from support.repo import Recorder, lean_repo, repo  # noqa: F401
 from support.sources import held  # noqa: F401
+from support.upgrades import upgrade  # noqa: F401
 from support.verdicts import Verdict, validator
 
 # pytester unloads what an in-process run imports, and extension modules do not survive that.

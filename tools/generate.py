@@ -148,7 +148,7 @@ def generated() -> dict[Path, str]:
         REFERENCE / "rules.md": {"rules": _rules()},
     }
     files = {ROOT / "schemas" / f"{name}.json": _schema(of) for name, of in SCHEMAS.items()}
-    files[ROOT / "pytest_trt/recorder/inside/releases.json"] = _release_names()
+    files[ROOT / "pytest_trt/catalog/api.json"] = _release_names()
     return files | {page: _filled(page, tables) for page, tables in pages.items()}
 
 

@@ -74,6 +74,22 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--inputs", type=Path, metavar="NPZ", help="the inputs that fail")
     command.set_defaults(command="bisect:bisect")
 
+    command = add("upgrade", parents=[reports], help="say whether the models survive an upgrade")
+    goal = command.add_mutually_exclusive_group(required=True)
+    goal.add_argument("--to", metavar="VERSION", help="list what stops this TensorRT; needs no GPU")
+    goal.add_argument(
+        "--with", dest="python", metavar="PYTHON",
+        help="build with this Python's TensorRT, and compare with today's engines",
+    )  # fmt: skip
+    command.add_argument(
+        "--model", action="append", default=[], metavar="NAME", help="only this one (repeatable)"
+    )
+    command.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="limit for each step")
+    command.add_argument(
+        "--format", choices=("text", "json", "markdown"), default=argparse.SUPPRESS
+    )
+    command.set_defaults(command="upgrade:upgrade")
+
     actions = add("cache", help="work on timing caches").add_subparsers(
         required=True, metavar="ACTION"
     )

@@ -28,6 +28,7 @@ class Answer:
     gaps: list[Gap] = field(default_factory=list)
     checked: bool = True
     of_other_runs: bool = False  # Then no finding says that this command could not check.
+    whole: bool = False  # Whether the text has all findings, however many there are.
     findings_to_stderr: bool = False  # For a command whose output is meant to be redirected.
 
     def add(self, command: str, outcome: Outcome) -> None:
@@ -53,7 +54,7 @@ class Answer:
             aside = sys.stderr if self.findings_to_stderr or not checked else sys.stdout
             parts = [
                 "\n".join(self.before),
-                render_findings(self.findings),
+                render_findings(self.findings, whole=self.whole),
                 gaps,
                 "\n".join(self.after),
             ]

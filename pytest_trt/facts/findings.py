@@ -178,6 +178,14 @@ class CheckResult(Record, frozen=True):
     reused: str | UnsetType = UNSET  # With --trt-reuse: when its facts were captured, in ISO 8601.
 
 
+class UpgradeRow(Record, frozen=True):
+    """A row of the table of `upgrade --with`."""
+
+    subject: str
+    today: str
+    new: str
+
+
 class ModelReport(Record, frozen=True):
     """One file of a model. A field is null when no check that ran needed it."""
 
@@ -190,6 +198,7 @@ class ModelReport(Record, frozen=True):
     builder_config: BuilderConfig | None = None
     command: CommandReport | UnsetType = UNSET
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
+    upgrade: tuple[UpgradeRow, ...] | UnsetType = UNSET  # Today's engine beside the new one.
 
     @property
     def machine(self) -> str:

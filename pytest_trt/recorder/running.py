@@ -7,20 +7,21 @@ import glob
 import os
 import re
 import select
+import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_trt.facts.commands import CommandRun, WrittenEngine
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.files.headers import read_header
 from pytest_trt.recorder import surroundings
 from pytest_trt.recorder.builds import build_of
 from pytest_trt.recorder.inside.backups import Backups, plans_below, signature
-from pytest_trt.recorder.inside.journal import Journal
+from pytest_trt.recorder.inside.journal import Journal, new_id
 from pytest_trt.settings.options import absolute
 from pytest_trt.worker.client import QUIET_SECONDS
 
@@ -34,30 +35,38 @@ _BOOT = (
 
 @dataclass(frozen=True)
 class BuildCommand:
-    """`engines` are the paths or globs, from `root`, that the command is to write."""
+    """`engines` are the paths or globs, from `root`, that the command is to write.
+
+    In a `trial`, the engines are put back as they were, and the run tells of copies of the new ones.
+    """
 
     text: str
     root: Path
     engines: Sequence[str]
     stands_in_for: str | None
+    python: Interpreter = field(default_factory=Interpreter.own)
+    trial: bool = False
 
     def run(
         self, backups: Path, kept: Path, lock: int, seconds: float, show: Callable[[str], object]
     ) -> CommandRun:
         """`kept` gets the models that it does not leave. `lock` is held until it is over."""
         with tempfile.TemporaryDirectory(prefix="pytest-trt-") as folder:
-            journal = surroundings.prepare(Path(folder), self.stands_in_for, backups)
+            restores = bool(self.stands_in_for) or self.trial
+            journal = surroundings.prepare(
+                Path(folder), self.stands_in_for, backups, self.python, restores=restores
+            )
             if backups.exists():
                 Backups(backups).restore(self.root, late=True)
             before = {path: signature(path) for each in self.engines for path in self._files(each)}
-            if self.stands_in_for:
+            if restores:
                 self._protect(backups)
             start = time.monotonic()
             with self._supervised(journal, lock) as supervisor:
                 status = _wait(supervisor, journal, start, seconds, show)
                 written = {
                     pattern: tuple(
-                        _written(path, journal, kept)
+                        _written(_copy(path, kept) if self.trial else path, journal, kept)
                         for path in self._files(pattern)
                         if signature(path) != before.get(path) and path.is_file()
                     )
@@ -102,12 +111,12 @@ class BuildCommand:
     def _supervised(self, journal: Journal, lock: int) -> Iterator[subprocess.Popen[bytes]]:
         with (journal.folder / "output").open("ab") as output:
             supervisor = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _BOOT, journal.folder, self.text],
+                [self.python.executable, "-I", "-S", "-c", _BOOT, journal.folder, self.text],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
                 cwd=self.root,
-                env=surroundings.environment(journal.folder),
+                env=surroundings.environment(journal.folder, self.python),
                 pass_fds=[lock],
                 start_new_session=True,
             )
@@ -117,6 +126,11 @@ class BuildCommand:
             supervisor.communicate()
         if supervisor.returncode:
             raise OSError(f"the command's supervisor failed: {''.join(_last_lines(journal)[-1:])}")
+
+
+def _copy(engine: Path, kept: Path) -> Path:
+    (folder := kept / new_id()).mkdir(parents=True)
+    return Path(shutil.copy(engine, folder))
 
 
 def _written(path: Path, journal: Journal, kept: Path) -> WrittenEngine:

@@ -7,9 +7,10 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
+from pytest_trt.catalog.api import names_in
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.recorder import inside
 from pytest_trt.recorder.inside.journal import Journal
 from pytest_trt.recorder.inside.startup import TRTEXEC_PATHS
@@ -50,11 +51,19 @@ trap '{{ _pytest_trt_stay_in_front "$BASH_COMMAND" "$_"; }} 2>/dev/null' DEBUG
 """
 
 
-def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
+def prepare(
+    folder: Path, stands_in_for: str | None, backups: Path, python: Interpreter, *, restores: bool
+) -> Journal:
     """Fill an empty folder. `stands_in_for` is the version of TensorRT, if there is no GPU."""
-    setup = {"stands_in_for": stands_in_for, "backups": str(backups), "python": sys.executable}
-    paths = [os.path.abspath(path) for path in sys.path]
-    tools = shlex.join([sys.executable, "-I", f"{folder}/tools.py"])
+    setup = {
+        "stands_in_for": stands_in_for,
+        "backups": str(backups),
+        "restores": restores,
+        "python": python.executable,
+        "programs": python.programs,
+    }
+    paths = [os.path.abspath(path) for path in python.path]
+    tools = shlex.join([python.executable, "-I", f"{folder}/tools.py"])
     files = {
         "setup.json": json.dumps(setup),
         "notes": "",
@@ -65,9 +74,12 @@ def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
         "site/sitecustomize.py": f"from {PACKAGE}.startup import start\n"
         f"start({str(folder)!r}, {bool(stands_in_for)})\n",
         "bin/trtexec": f'#!/bin/sh\nexec {tools} trtexec "$@"\n',
-        "bash": _bash(folder),
+        "bash": _bash(folder, python.variables.get("BASH_ENV")),
     }
+    for name in ("python", "python3") if python.programs else ():  # Its folder may lack these.
+        files[f"bin/{name}"] = f'#!/bin/sh\nexec {shlex.quote(python.executable)} "$@"\n'
     if stands_in_for:
+        files["names.json"] = json.dumps(names_in(stands_in_for))
         files["site/tensorrt/__init__.py"] = ""  # `startup` fills it.
         files[f"site/tensorrt-{stands_in_for}.dist-info/METADATA"] = (
             f"Metadata-Version: 2.1\nName: tensorrt\nVersion: {stands_in_for}\n"
@@ -83,9 +95,9 @@ def prepare(folder: Path, stands_in_for: str | None, backups: Path) -> Journal:
     return Journal(folder)
 
 
-def _bash(folder: Path) -> str:
+def _bash(folder: Path, own: str | None) -> str:
     programs, site = shlex.quote(f"{folder}/bin"), shlex.quote(f"{folder}/site")
-    theirs = f". {shlex.quote(own)}\n" if (own := os.environ.get("BASH_ENV")) else ""
+    theirs = f". {shlex.quote(own)}\n" if own else ""
     by_path = (
         f"[[ -o posix ]] || eval '{path}() {{ trtexec --pytest-trt-real={path} \"$@\"; }}'\n"
         for path in TRTEXEC_PATHS
@@ -94,9 +106,9 @@ def _bash(folder: Path) -> str:
     return "".join((theirs, *by_path, hooks))
 
 
-def environment(folder: Path) -> dict[str, str]:
-    given = {name: value for name, value in os.environ.items() if not name.startswith(_OF_PYTEST)}
-    path, beside = os.get_exec_path(), str(Path(sys.executable).parent)
+def environment(folder: Path, python: Interpreter) -> dict[str, str]:
+    given = {n: value for n, value in python.variables.items() if not n.startswith(_OF_PYTEST)}
+    path, beside = os.get_exec_path(given), str(Path(python.executable).parent)
     # So `python` is pytest's own, also if its environment has not been activated.
     programs = [f"{folder}/bin", *([] if beside in path else [beside]), *path]
     return given | {

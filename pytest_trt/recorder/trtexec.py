@@ -55,6 +55,8 @@ def trtexec(words: list[str], journal: Journal) -> int:
 
 
 def _real(called: list[str], journal: Journal) -> str | None:
+    if journal.programs:
+        return shutil.which("trtexec", path=os.pathsep.join(journal.programs))
     ours = journal.folder / "bin"
     others = os.pathsep.join(path for path in os.get_exec_path() if Path(path) != ours)
     names = (name for name in (*called, "trtexec", *TRTEXEC_PATHS) if Path(name).parent != ours)

@@ -16,6 +16,7 @@ from pytest_trt.reports.text import (
     is_for_reviewers,
     model_lines,
     reuses,
+    upgrade_lines,
 )
 from pytest_trt.rules.contract.changes import bump
 
@@ -68,6 +69,7 @@ def render_markdown(report: Report) -> str:
     if len((matrix := Matrix(report)).columns) > 1:
         parts += _section("By GPU and TensorRT", matrix.lines())
     parts += _section("Models", model_lines(report))
+    parts += _section("Upgrade", [line for model in report.models for line in upgrade_lines(model)])
     for title, entries in groups.items():
         parts += _section(title, entries)
     figures = [f"{m.file}: {m}\n  {m.method}" for m in report.measurements]

@@ -48,14 +48,14 @@ def finding_lines(finding: Finding) -> Iterator[str]:
             yield f"    and {count(len(said) - shown, 'more line')}"
 
 
-def render_findings(findings: Iterable[Finding]) -> str:
-    """Return the findings, errors first."""
+def render_findings(findings: Iterable[Finding], *, whole: bool = False) -> str:
+    """Return the findings, errors first. Unless the list has to be `whole`, a long one is cut."""
     ordered = sorted(findings, key=lambda f: ("error", "warning", "info").index(f.level))
     blocks = [
         "\n".join(map(inert, (finding.title, *finding_lines(finding))))
-        for finding in ordered[:MAX_FINDINGS]
+        for finding in ordered[: None if whole else MAX_FINDINGS]
     ]
-    if len(ordered) > MAX_FINDINGS:
+    if len(ordered) > len(blocks):
         blocks.append(f"and {len(ordered) - MAX_FINDINGS:,} more, which the JSON output lists")
     return "\n\n".join(blocks)
 
@@ -127,6 +127,16 @@ def _model_line(
     elif model.file:
         facts.append(str(model.file))
     return "; ".join((f"{model.id}: {verdict}", *facts))
+
+
+def upgrade_lines(model: ModelReport) -> list[str]:
+    """Return the table of today's engine beside the new one, if the model has one."""
+    if not model.upgrade:
+        return []
+    rows = [(quote(model.name), "Today", "New")]
+    rows += ((f"  {row.subject}", row.today, row.new) for row in model.upgrade)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [*("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
 
 
 def change_lines(update: Update) -> Iterator[str]:

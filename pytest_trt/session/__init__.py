@@ -83,7 +83,7 @@ class ModelSession(ModelFiles):
         self.options = options
         self.peers = {model.id: self} if peers is None else peers
         self.at_ref = at_ref
-        live = WorkerConnection(self.setup, options.timeout, self.show_progress)
+        live = WorkerConnection(self.setup, options.timeout, self.show_progress, options.python)
         self.connection: Connection = (
             reuse.around(live, self.setup, self._judge_load) if reuse else live
         )

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_trt.catalog.api import full_version
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.captured import Environment
 from pytest_trt.facts.commands import CommandReport, CommandRun, RecordedBuild, WrittenEngine
@@ -29,7 +30,6 @@ from pytest_trt.files.git import work_tree
 from pytest_trt.files.onnx_graph import weight_files
 from pytest_trt.files.reading import file_digest
 from pytest_trt.recorder.inside.backups import signature
-from pytest_trt.recorder.inside.releases import full_version
 from pytest_trt.recorder.running import BuildCommand
 from pytest_trt.recorder.surroundings import RECORDING
 from pytest_trt.rules.failures.build import judge_failed_build
@@ -83,7 +83,7 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
     engines = list(dict.fromkeys(each.engine for each in sharing if each.engine))
     command = BuildCommand(model.command, project.root, engines, version)
     machine, place = f"{environment.library} {environment.device!r}", _place(command)
-    with _alone_in(project) as lock:
+    with alone_in(project) as lock:
         stored = _read(place)
         is_ours = bool(stored and stored.run_id == options.run_id)
         if not (stored and (is_ours or _holds(stored, machine, model))):
@@ -110,7 +110,7 @@ def make(model: Model, options: Options, show: Callable[[str], object]) -> Made:
     (written,) = stored.run.engines[settings.engine]
     if written.build and written.build.refusal:
         raise Blocked(judge_failed_build(written.build.refusal))
-    return Made(_to_check(model, written, stood_in=bool(version)), stored.run, not is_ours)
+    return Made(to_check(model, written, stood_in=bool(version)), stored.run, not is_ours)
 
 
 def last_engines(project: Project) -> Iterator[WrittenEngine]:
@@ -126,7 +126,7 @@ def as_onnx(model: Model, build: RecordedBuild) -> Model:
     return dataclasses.replace(_with_build(model, build), source="onnx", path=Path(build.model))
 
 
-def _to_check(model: Model, written: WrittenEngine, *, stood_in: bool) -> Model:
+def to_check(model: Model, written: WrittenEngine, *, stood_in: bool) -> Model:
     """With no GPU, the command's ONNX model and options stand for its engine."""
     build, model = written.build, dataclasses.replace(model, path=Path(written.path))
     if stood_in and build and build.model and build.settings is not None:
@@ -156,7 +156,7 @@ def _environment(
 
 
 @contextlib.contextmanager
-def _alone_in(project: Project) -> Iterator[int]:
+def alone_in(project: Project) -> Iterator[int]:
     """Commands share a checkout's files, so they run one at a time."""
     descriptor = os.open(work_tree(project.root) or project.root, os.O_RDONLY)
     try:

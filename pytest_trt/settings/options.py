@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.facts.requests import Preparer
 from pytest_trt.facts.snapshot import Shapes
 
@@ -46,6 +47,7 @@ class Options:
     timing_cache: Path | None = None
     timeout: float | None = None
     library: str | None = None  # The TensorRT module to use, whatever else is installed.
+    python: Interpreter | None = None  # Where TensorRT runs, if not in this Python.
     update: bool = False
     reuse: bool = False
     snapshot_dir: Path | None = None

@@ -7,13 +7,13 @@ import selectors
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
 
 from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.worker.protocol import Progress, Question, Reply, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
@@ -24,19 +24,20 @@ _LAST_WORDS_BYTES = 2000
 
 
 class Worker:
-    def __init__(self, *, uses_gpu: bool = False) -> None:
+    def __init__(self, *, uses_gpu: bool = False, python: Interpreter | None = None) -> None:
+        python = python or Interpreter.own()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
         self._channel, theirs = socket.socketpair()
         with theirs:
             arguments = map(str, (theirs.fileno(), os.getpid(), int(uses_gpu)))
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, *arguments, *sys.path],
+                [python.executable, "-c", _BOOT, *arguments, *python.path],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 # We do no linear algebra, and OpenBLAS starts a thread a core when it is imported.
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                env={"OPENBLAS_NUM_THREADS": "1", **python.variables},
                 start_new_session=True,
             )
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.facts.requests import Setup
 from pytest_trt.rules.failures.load import (
     judge_death,
@@ -95,8 +96,10 @@ class WorkerConnection:
         setup: Callable[[], Setup] | None,
         timeout: float | None,
         show: Callable[[str], object],
+        python: Interpreter | None = None,
     ) -> None:
         self._setup = setup
+        self._python = python
         self.timeout = timeout
         self._show = show
         self._worker: client.Worker | None = None
@@ -138,7 +141,7 @@ class WorkerConnection:
     def _start_afresh(self, setup: Setup | None) -> Environment:
         self.stop()
         try:
-            self._worker = client.Worker(uses_gpu=setup is not None)
+            self._worker = client.Worker(uses_gpu=setup is not None, python=self._python)
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:

@@ -136,7 +136,7 @@ class Module:
 
 
 class SameProcessWorker:
-    def __init__(self, uses_gpu=False):
+    def __init__(self, uses_gpu=False, python=None):
         self._server = server.Server(print)
 
     def ask(self, request, timeout, show=None):

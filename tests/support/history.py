@@ -25,7 +25,7 @@ _NO_RUNS = "not run and not reference and not batch and not repeat and not guard
 
 
 class SizedWorker:
-    def __init__(self, uses_gpu=False):
+    def __init__(self, uses_gpu=False, python=None):
         pass
 
     def ask(self, request, timeout, show=None):
@@ -54,7 +54,7 @@ class SizedWorker:
 class GraphWorker:
     """The worker of a machine with no GPU and no TensorRT. It reads graphs in this process."""
 
-    def __init__(self, uses_gpu=False):
+    def __init__(self, uses_gpu=False, python=None):
         self._server = Server(print)
 
     def ask(self, request, timeout, show=None):

@@ -62,7 +62,7 @@ class ReplayWorker:
     requests = []  # noqa: RUF012  (of all workers, for tests to count)
     asked = Counter()  # noqa: RUF012
 
-    def __init__(self, uses_gpu=False):
+    def __init__(self, uses_gpu=False, python=None):
         self._model, self._real, self._refitted = MACHINE, None, None
 
     def ask(self, request, timeout, show=None):

@@ -20,7 +20,7 @@ def fleet(pytester, gate, monkeypatch):
         started, asked = workers, Counter()
         alter = staticmethod(lambda worker, request, reply: reply)
 
-        def __init__(self, uses_gpu):
+        def __init__(self, uses_gpu, python):
             super().__init__()
             self.plans, self.closed = "", False
             workers.append(self)

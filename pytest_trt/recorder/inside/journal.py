@@ -21,7 +21,14 @@ class Journal:
         setup = json.loads((folder / "setup.json").read_bytes())
         self.stands_in_for: str | None = setup["stands_in_for"]  # A version, if there is no GPU.
         self.backups = Path(setup["backups"])
+        self.restores: bool = setup["restores"]  # Whether the engines are put back afterwards.
+        self.programs: list[str] = setup["programs"]  # If any, a real trtexec has to be in these.
         self._python: str = setup["python"]
+
+    def known_names(self) -> dict[str, Any]:
+        """Return the Python API of the release that is stood in for."""
+        names: dict[str, Any] = json.loads((self.folder / "names.json").read_bytes())
+        return names
 
     def note(self, kind: str, **fields: object) -> None:
         with (self.folder / "notes").open("ab", buffering=0) as stream:

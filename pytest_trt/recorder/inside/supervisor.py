@@ -39,7 +39,7 @@ def main() -> None:
     threading.Thread(target=_report, args=(shell,), daemon=True).start()
     os.read(0, 1)
     _end_descendants()
-    if journal.stands_in_for:
+    if journal.restores:
         Backups(journal.backups).restore(Path.cwd())
 
 

@@ -6,7 +6,7 @@ An id is permanent: users' configurations and waivers name it.
 from __future__ import annotations
 
 from pytest_trt.facts.findings import Rule
-from pytest_trt.rules.table import builds, consumers, contract, failures, gate, outputs
+from pytest_trt.rules.table import builds, consumers, contract, failures, gate, outputs, upgrade
 
 GROUPS: dict[str, list[Rule]] = {
     "Contract": contract.CONTRACT,
@@ -18,6 +18,7 @@ GROUPS: dict[str, list[Rule]] = {
     "Run": failures.RUN,
     "Answers and budgets": outputs.ANSWERS,
     "Serving modes": outputs.SERVING,
+    "Upgrades": upgrade.UPGRADES,
     **consumers.GROUPS,
     "Runner": failures.RUNNER,
 }

@@ -9,7 +9,6 @@ import sys
 from typing import Any
 
 from ..journal import Journal
-from ..releases import names_in
 from . import builder, enums, network
 from .base import Part, rtx
 
@@ -25,7 +24,7 @@ _OURS = (
 def fill(trt: Any, journal: Journal) -> None:
     """Give an empty module what the release that `journal` names has."""
     assert journal.stands_in_for is not None
-    known = names_in(journal.stands_in_for)
+    known = journal.known_names()
     ours = {kind.__name__: kind for kind in _OURS}
     Part._trt, Part._known, Part._journal = trt, known, journal
     for name in (*_FUNCTIONS, *(name for name in known if "." not in name)):

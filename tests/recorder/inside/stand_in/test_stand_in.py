@@ -10,7 +10,7 @@ from support.machine import needs_rtx
 from support.zoo import Spec
 
 from pytest_trt.recorder import inside
-from pytest_trt.recorder.inside.releases import full_version, names_in
+from pytest_trt.catalog.api import full_version, names_in
 
 NAMES = {
     "trt.BuilderFlag.FP16": ("10.3", "11.4"),
@@ -45,7 +45,7 @@ def test_python_3_8_can_read_what_runs_inside_a_command():
     pythons = glob.glob(str(Path.home() / ".pyenv/versions/3.8.*/bin/python"))
     if not pythons:
         pytest.skip("needs Python 3.8")
-    program = "import inside.recording, inside.startup, inside.releases as r; r.names_in('8.6')"
+    program = "import inside.recording, inside.startup"
     subprocess.run(
         [pythons[0], "-B", "-c", program], cwd=Path(inside.__file__).parents[1], check=True
     )

@@ -1,4 +1,8 @@
-"""The names that each release of TensorRT's Python API has."""
+"""The names that each release of TensorRT's Python API has.
+
+`tools/generate.py` derives `api.json` from the listings of NVIDIA's wheels in `tests/api/`. Its
+keys are the versions of those wheels.
+"""
 
 from __future__ import annotations
 

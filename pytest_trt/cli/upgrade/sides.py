@@ -1,0 +1,213 @@
+"""The two engines that `--with` compares: today's, and the new TensorRT's."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_trt.cli.upgrade.conversion import original_path
+from pytest_trt.cli.upgrade.precisions import BITS, Typing, asked_in, strongly_typed, types_in
+from pytest_trt.cli.upgrade.trials import Trial, Trials
+from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.captured import Environment, Library
+from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.precision import Precision, coarsest
+from pytest_trt.facts.requests import Setup
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.files.onnx_graph import read_graph
+from pytest_trt.recorder.inside.backups import signature
+from pytest_trt.rules.failures.load import judge_obstacle, same_release
+from pytest_trt.rules.table import RULES
+from pytest_trt.runtime import modules
+from pytest_trt.selection.models import Model
+from pytest_trt.session import ModelSession
+from pytest_trt.session.command import last_engines, to_check
+from pytest_trt.session.model_files import ModelFiles
+from pytest_trt.settings.options import Options
+from pytest_trt.trtexec import Line
+from pytest_trt.worker.connection import WorkerConnection
+
+# In the gate these say that nothing could be checked. Here they are the answer.
+_BLOCKERS = ("build-options-invalid", "plugin-unloadable", "unsupported")
+
+
+@dataclass(frozen=True)
+class Installation:
+    """One TensorRT, and the options of the sessions that use it."""
+
+    options: Options
+    library: Library
+    environment: Environment
+
+    @classmethod
+    def started(cls, options: Options) -> Installation:
+        setup = Setup((options.library,) if options.library else modules.candidates())
+        show, python = options.show_progress, options.python
+        connection = WorkerConnection(lambda: setup, options.timeout, show, python)
+        try:
+            found = connection.start()
+        finally:
+            connection.stop()
+        if obstacle := found.gpu_obstacle or found.library_obstacle:
+            finding = judge_obstacle(obstacle)
+            if python:
+                finding = replace(finding, message=f"With {python.executable}: {finding.message}")
+            if obstacle.kind == "no-gpu":
+                finding = replace(finding, remedy="With no GPU, use upgrade --to VERSION.")
+            raise Blocked(finding)
+        assert found.library is not None
+        return cls(options, found.library, found)
+
+    @property
+    def is_strong(self) -> bool:
+        return self.library.rtx or int(self.library.version.partition(".")[0]) >= 11
+
+    def build(self, model: Model, trials: Trials) -> Trial:
+        """Run the model's command with this TensorRT."""
+        trial = trials.run(model, python=self.options.python, gpu=self.environment.gpu)
+        if trial.failure:
+            raise Blocked(trial.failure)
+        return trial
+
+    def load(self, model: Model, resources: contextlib.ExitStack) -> ModelSession:
+        if model.source == "onnx":  # Only then does the inspector tell the layers' types.
+            model = with_options(model, replace(model.build, profiling_verbosity="DETAILED"))
+        session = resources.enter_context(contextlib.closing(ModelSession(model, self.options)))
+        try:
+            session.loaded()
+        finally:
+            session.stop_worker()  # The other side's builder may need all of the GPU.
+        return session
+
+
+def with_options(model: Model, options: BuildOptions) -> Model:
+    """A timing cache is a file of the project, and holds for one TensorRT."""
+    flags = {name: on for name, on in options.flags.items() if name != "ERROR_ON_TIMING_CACHE_MISS"}
+    options = replace(options, timing_cache=None, flags=flags)
+    settings = replace(model.settings, tactics=None)
+    return dataclasses.replace(model, line=Line(options), settings=settings)
+
+
+def load_today(
+    model: Model, today: Installation, trials: Trials, resources: contextlib.ExitStack
+) -> ModelSession:
+    """Return the first engine that loads, of those that can stand for today's."""
+    candidates = _built_by_command(model, today, trials) if model.command else _built(model, today)
+    failures: list[Finding] = []
+    try:
+        for candidate in candidates:
+            try:
+                return today.load(candidate, resources)
+            except Blocked as blocked:
+                failures.append(blocked.finding)
+    except Blocked as blocked:
+        failures.append(blocked.finding)
+    cause = failures[-1]
+    message = f"There is no engine of today, with {today.library}, to compare with.\n{cause.message}"
+    raise Blocked(replace(cause, message=message))
+
+
+def _built_by_command(model: Model, today: Installation, trials: Trials) -> Iterator[Model]:
+    """The file comes first, since the script may have been changed for the new TensorRT."""
+    if model.path.is_file():
+        real = model.path.resolve()
+        known = (each for each in last_engines(model.project) if each.signature == signature(real))
+        written = next(known, None)
+        found = to_check(model, written, stood_in=False) if written else model
+        onnx = found.recorded and found.recorded.onnx
+        found = found if onnx and Path(onnx).is_file() else model
+        yield dataclasses.replace(found, command=None)
+    yield today.build(model, trials).model
+
+
+def _built(model: Model, today: Installation) -> Iterator[Model]:
+    """Once a model is converted and its flags are gone, today's engine is still the old one."""
+    files = ModelFiles(model)
+    files.file()
+    if model.source != "onnx" or today.is_strong or model.build.strongly_typed:
+        yield model
+        return
+    original = _original(files)
+    dropped = _dropped(files, original)
+    if not dropped:
+        yield model
+    flagged = with_options(
+        model, replace(model.build, flags=model.build.flags | dict.fromkeys(dropped, True))
+    )
+    has_scales = model.build.calibration_cache or not flagged.build.flags.get("INT8")
+    if original and has_scales and "FP8" not in dropped:
+        yield dataclasses.replace(flagged, path=original)
+    if dropped:
+        yield flagged
+
+
+def _dropped(files: ModelFiles, original: Path | None) -> list[Precision]:
+    """Return the flags that the line has lost: the snapshot's, or those that the types call for."""
+    if files.model.build.precision_options or not files.graph():
+        return []
+    stored, typing = files.snapshot(), Typing.of(None, files.content(), True, {})
+    narrow = [each for each in typing.nodes or () if each != "FP32"]
+    if stored and (asked := asked_in(stored.builder_config)):
+        return [*narrow, *asked]
+    if stored and stored.builder_config is not None and not original:  # It never had such flags.
+        return []
+    is_quantized = any(BITS[each] < 16 for each in narrow)
+    return [*narrow, "FP16"] if is_quantized and typing.has_half else narrow
+
+
+def _original(files: ModelFiles) -> Path | None:
+    """Return the model in a wider type that this one was converted from, if that is known."""
+    own, graph = files.content(), files.graph()
+    path = files.reference_onnx() or original_path(own)
+    if not (path and graph and path.is_file()):
+        return None
+    with contextlib.suppress(ValueError):  # The comparison with the reference reports that.
+        theirs, options = read_graph(path), files.model.build
+        # With flags for them, the bindings had other types than the original has.
+        if theirs.element_types != graph.element_types and (
+            options.input_formats or options.output_formats
+        ):
+            return None
+        had, has = (BITS[coarsest(types_in(each)) or "FP32"] for each in (path, own))
+        return path if had > has else None
+    return None
+
+
+def for_new(model: Model, today: ModelSession, new: Installation) -> Model:
+    """Return what the new TensorRT is to build or, with no ONNX model, to load."""
+    if model.source == "engine" and (onnx := today.own_onnx()):
+        model = as_rebuilt(model, onnx, today.bindings().contract)
+    if model.source == "onnx" and new.is_strong:
+        return with_options(model, strongly_typed(model.build))
+    return model
+
+
+def as_rebuilt(model: Model, onnx: Path, contract: Snapshot | None) -> Model:
+    """Return an engine file's ONNX model, with the engine's profiles and precision flags."""
+    profiles = tuple(
+        {name: t.range(index) for name, t in contract.inputs.items() if t.has_ranges or t.profiles}
+        for index in range(contract.profile_count)
+    ) if contract else ()  # fmt: skip
+    flags: dict[str, bool] = {model.settings.precision: True} if model.settings.precision in ("FP16", "BF16") else {}
+    options = BuildOptions(profiles=profiles if any(profiles) else (), flags=flags)
+    return with_options(dataclasses.replace(model, source="onnx", path=onnx, wrapped=None), options)
+
+
+def require_built_by(trial: Trial, new: Installation) -> None:
+    file = ModelFiles(trial.model).file()
+    if file.tensorrt and (file.rtx != new.library.rtx or not same_release(file.tensorrt, new.library.version)):
+        message = f"The command was to build with {new.library}, and wrote {file}."
+        remedy = "Let it call the `python` or `trtexec` that is first on PATH, and build every time."
+        raise Blocked(RULES["upgrade-unverified"].finding(message, remedy=remedy))
+
+
+def as_blocker(finding: Finding, new: Installation) -> Finding:
+    """Return why the new TensorRT gives no engine, as a finding about the model."""
+    if finding.rule in _BLOCKERS:
+        return RULES["upgrade-blocked"].finding(finding.message, log=finding.log)
+    return replace(finding, message=f"With {new.library}: {finding.message}")
