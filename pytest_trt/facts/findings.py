@@ -197,6 +197,7 @@ class ModelReport(Record, frozen=True):
     bindings: BindingReport | None = None
     builder_config: BuilderConfig | None = None
     command: CommandReport | UnsetType = UNSET
+    target: str | UnsetType = UNSET  # Its label, if the model has several.
     snapshot: Snapshot | None = None  # What it was judged against: the ref's, or the stored one.
     upgrade: tuple[UpgradeRow, ...] | UnsetType = UNSET  # Today's engine beside the new one.
 

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 from pytest_trt.facts.captured import Failure
 from pytest_trt.facts.interpreter import Interpreter
@@ -24,6 +25,8 @@ _LAST_WORDS_BYTES = 2000
 
 
 class Worker:
+    variables: ClassVar[dict[str, str]] = {}
+
     def __init__(self, *, uses_gpu: bool = False, python: Interpreter | None = None) -> None:
         python = python or Interpreter.own()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
@@ -37,7 +40,7 @@ class Worker:
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 # We do no linear algebra, and OpenBLAS starts a thread a core when it is imported.
-                env={"OPENBLAS_NUM_THREADS": "1", **python.variables},
+                env={"OPENBLAS_NUM_THREADS": "1", **python.variables, **self.variables},
                 start_new_session=True,
             )
 
@@ -109,3 +112,7 @@ class Worker:
         start = max(start, os.fstat(self._output.fileno()).st_size - _LAST_WORDS_BYTES)
         text = os.pread(self._output.fileno(), _LAST_WORDS_BYTES, start).decode(errors="replace")
         return tuple(line for line in text.splitlines() if line.strip())
+
+
+class WorkerWithoutGpu(Worker):
+    variables: ClassVar[dict[str, str]] = {"CUDA_VISIBLE_DEVICES": ""}
