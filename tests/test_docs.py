@@ -24,7 +24,7 @@ PAGES |= {path.relative_to(DOCS).as_posix(): path for path in sorted(DOCS.rglob(
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 REFERENCE = [name for name in PAGES if name.startswith("reference/")]
 GUIDES = ["README.md", "tutorial.md", "ci.md", "outputs.md", "builds.md", "serving.md", "python.md"]
-GUIDES += ["shipping.md"]
+GUIDES += ["shipping.md", "upgrading.md"]
 ON_A_GPU = ["README.md", "outputs.md", "builds.md", "python.md", "shipping.md"]
 EXAMPLES = {"tutorial.md": "quickstart", "serving.md": "serving"}
 DETECTOR = zoo.Spec(

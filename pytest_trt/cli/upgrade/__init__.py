@@ -93,7 +93,8 @@ def _inquiries(arguments: Namespace, folder: Path) -> Iterator[tuple[Model, Inqu
         for model in _selected(options):
             yield model, survey.Outlook(model, version, options, runs)
         return
-    models = _selected(options)
+    # Of a model's targets, the newest stands for all: there are only two TensorRTs here.
+    models = {m.file_id: dataclasses.replace(m, id=m.file_id) for m in _selected(options)}.values()
     python, library = interpreter.other_python(arguments.python, folder)
     old = sides.Installation.started(options)
     new = sides.Installation.started(dataclasses.replace(options, python=python, library=library))

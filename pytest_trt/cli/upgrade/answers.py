@@ -61,7 +61,7 @@ def _compare(today: ModelSession, was: Precision | None, executor: ModelExecutor
     if not results:
         message = "The answers were not compared, since the engines have no request in common."
         raise Blocked(RULES["upgrade-unverified"].finding(message, remedy="Restore the inputs."))
-    yield Note(f"the same in {count(len(results), 'case')}, {describe(results)}")
+    yield Note(f"they match in {count(len(results), 'case')}, {describe(results)}")
 
 
 def _outputs(today: ModelSession, feed: Feed) -> Arrays | None:

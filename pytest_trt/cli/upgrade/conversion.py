@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_trt.cli.upgrade.lines import new_words
 from pytest_trt.cli.upgrade.precisions import BITS, asked_in
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.precision import PRECISIONS, Precision
@@ -44,8 +45,8 @@ def converts_bindings(options: BuildOptions, graph: Graph, precision: Precision)
     return precision in _DTYPES and types == {_DTYPES[precision]}
 
 
-def steps_to_keep(precision: Precision, model: Model, onnx: Path, graph: Graph, line: str | None) -> str:
-    """Return the steps that keep a precision. `model` has today's options, and `line` the new."""
+def steps_to_keep(precision: Precision, model: Model, onnx: Path, graph: Graph, version: str) -> str:
+    """Return the steps that keep a precision. `model` has today's options."""
     converted = converted_path(onnx, precision)
     words, notes = (_autocast if BITS[precision] == 16 else _quantizer)(model, graph, precision)
     words[1:1] = f"--onnx_path={os.path.relpath(onnx)}", f"--output_path={os.path.relpath(converted)}"
@@ -57,15 +58,17 @@ def steps_to_keep(precision: Precision, model: Model, onnx: Path, graph: Graph, 
         *notes,
     ]
     new, old = (os.path.relpath(path, model.project.root) for path in (converted, onnx))
-    if model.settings.engine:
+    if model.settings.engine or model.nvinfer:
         return "\n".join((*lines, f"Then build from {new}, with no precision flags."))
+    flags = (f"--onnx={new}" if w.startswith("--onnx=") else w for w in new_words(model, version))
+    line = shlex.join(flags) if model.line.words else None
     settings = {"onnx": new, "reference": old, "build": line}
     if model.settings.reference not in (None, True):
         del settings["reference"]
-    if model.scripted and line is not None:
-        lines.append("Take out the model's `script`, or change the line in it.")
     lines.append("Then give the model these settings:")
     lines += (f"  {k} = {toml_string(text)}" for k, text in settings.items() if text is not None)
+    if model.scripted:
+        lines.append("Or, to keep `script`, leave out `build` and put those flags into the script.")
     return "\n".join(lines)
 
 

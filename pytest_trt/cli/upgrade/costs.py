@@ -18,7 +18,7 @@ from pytest_trt.worker.wire import pack
 
 LOADS = 3
 # With no limit of the user's, growth is a warning past a quarter, and past these amounts.
-_GROWTH, _TRIFLES = 1.25, {"ms": 0.05, "bytes": 64 << 20}
+_GROWTH, _TRIFLES = 1.25, {"ms": 0.05, "bytes": 128 << 20}
 _WATCHED = ("latency-p50", "device-memory, measured")
 
 

@@ -14,7 +14,7 @@ from pytest_trt.cli.upgrade import sides
 from pytest_trt.cli.upgrade.answers import judge_answers
 from pytest_trt.cli.upgrade.conversion import steps_to_keep
 from pytest_trt.cli.upgrade.costs import judge_costs
-from pytest_trt.cli.upgrade.lines import new_line
+from pytest_trt.cli.upgrade.lines import judge_change
 from pytest_trt.cli.upgrade.precisions import Mix, Typing, asked_in, lost_precision
 from pytest_trt.cli.upgrade.trials import Trial, Trials
 from pytest_trt.facts.costs import amount
@@ -77,10 +77,7 @@ class Proof:
         self.can_go_on = True
         if model.source == "engine" and built.source == "onnx":
             yield NotVerified("the engine's own build flags. Only its profiles were taken over")
-        if model.source == "onnx" and new.is_strong and (left := model.build.precision_options):
-            remedy = self._line and f"When you upgrade, the line is: {self._line}"
-            message = f"{new.library} has built the model without {names(left)}."
-            yield RULES["build-line-changed"].finding(message, remedy=remedy)
+        yield from filter(None, [judge_change(model, new.library.version)])
         yield from self._judge_origin()
 
     def _judge_origin(self) -> Events:
@@ -97,10 +94,6 @@ class Proof:
                 )
             else:
                 yield NotVerified("any conversion of the model, since no `reference` is the original")
-
-    @cached_property
-    def _line(self) -> str | None:
-        return new_line(self._model, self._new.library)
 
     def _contract(self) -> Events:
         old, new = _bindings_of(self.today), _bindings_of(self.new)
@@ -148,12 +141,12 @@ class Proof:
             yield from budget.judge_figures(figures)
 
     def _lost(self, precision: Precision, message: str) -> Finding:
-        remedy, model = None, self.new.model
+        remedy, model, version = None, self.new.model, self._new.library.version
         if self._typings[1].is_strong and model.is_from_onnx:
             message += "\nA strongly typed build takes its precision from the model, not from flags."
             onnx, graph = self._onnx_of(self.new), self.new.graph()
             asking = self._model if self._model.source == "onnx" else self.today.model
-            remedy = onnx and graph and steps_to_keep(precision, asking, onnx, graph, self._line)
+            remedy = onnx and graph and steps_to_keep(precision, asking, onnx, graph, version)
         elif not self._typings[1].is_strong:
             remedy = f"Build with the flag for {precision}."
         return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
@@ -176,7 +169,7 @@ class Proof:
         yield UpgradeRow("TensorRT", str(self._old.library), str(self._new.library))
         yield UpgradeRow("built from", self._origin(self.today), self._origin(self.new))
         yield UpgradeRow("contract", str(self.today.bindings().contract), result("contract"))
-        yield UpgradeRow("answers", "", result("answers"))
+        yield UpgradeRow("answers", "", result("answers").partition(",")[0])
         if "_typings" in vars(self):
             yield from precision_rows(*self._typings)
         for figure in outcomes["costs"].measurements:

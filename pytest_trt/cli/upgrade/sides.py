@@ -11,7 +11,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_trt.cli.upgrade.conversion import original_path
-from pytest_trt.cli.upgrade.precisions import BITS, Typing, asked_in, strongly_typed, types_in
+from pytest_trt.cli.upgrade.lines import is_strong, new_options
+from pytest_trt.cli.upgrade.precisions import BITS, Typing, asked_in, types_in
 from pytest_trt.cli.upgrade.trials import Trial, Trials
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.captured import Environment, Library
@@ -29,6 +30,7 @@ from pytest_trt.session import ModelSession
 from pytest_trt.session.command import last_engines, to_check
 from pytest_trt.session.model_files import ModelFiles
 from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import Target
 from pytest_trt.trtexec import Line
 from pytest_trt.worker.connection import WorkerConnection
 
@@ -65,7 +67,7 @@ class Installation:
 
     @property
     def is_strong(self) -> bool:
-        return self.library.rtx or int(self.library.version.partition(".")[0]) >= 11
+        return is_strong(self.library.version)
 
     def build(self, model: Model, trials: Trials) -> Trial:
         """Run the model's command with this TensorRT."""
@@ -182,9 +184,9 @@ def for_new(model: Model, today: ModelSession, new: Installation) -> Model:
     """Return what the new TensorRT is to build or, with no ONNX model, to load."""
     if model.source == "engine" and (onnx := today.own_onnx()):
         model = as_rebuilt(model, onnx, today.bindings().contract)
-    if model.source == "onnx" and new.is_strong:
-        return with_options(model, strongly_typed(model.build))
-    return model
+    if model.source == "onnx":
+        model = with_options(model, new_options(model, new.library.version))
+    return dataclasses.replace(model, settings=replace(model.settings, target=Target()), fleet=())
 
 
 def as_rebuilt(model: Model, onnx: Path, contract: Snapshot | None) -> Model:

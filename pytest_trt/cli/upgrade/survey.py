@@ -1,1 +1,235 @@
-def checked_version(t): ...
+"""`upgrade --to`: what stands between one model and a release. This needs no GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from pytest_trt.catalog import RELEASES, asked_for, spelled
+from pytest_trt.catalog.api import full_version
+from pytest_trt.session.flags import judge_line as blockers
+from pytest_trt.cli.upgrade.api_names import judge_names
+from pytest_trt.cli.upgrade.conversion import converts_bindings, steps_to_keep
+from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options
+from pytest_trt.cli.upgrade.precisions import Typing, asked_in, lost_precision
+from pytest_trt.cli.upgrade.sides import as_rebuilt
+from pytest_trt.cli.upgrade.trials import Trial, Trials
+from pytest_trt.facts.base import UNKNOWN, UsageError
+from pytest_trt.facts.build import BuildOptions, Derived
+from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.findings import Blocked, Finding, ModelReport, has_error
+from pytest_trt.facts.precision import Precision
+from pytest_trt.facts.snapshot import Snapshot
+from pytest_trt.facts.text import names, quote
+from pytest_trt.gate.evaluator import Outcome
+from pytest_trt.rules.failures.load import same_release
+from pytest_trt.rules.table import RULES
+from pytest_trt.selection.models import Model
+from pytest_trt.session import ModelSession
+from pytest_trt.session.model_files import ModelFiles
+from pytest_trt.settings.options import Options
+from pytest_trt.settings.project import Target
+from pytest_trt.worker import protocol
+
+_GAP = RULES["upgrade-unverified"]
+
+
+def checked_version(text: str) -> str:
+    with contextlib.suppress(msgspec.ValidationError):
+        version = msgspec.convert({"tensorrt": text}, Target).tensorrt or ""
+        if asked_for(version) >= RELEASES[0] or asked_for(version)[0] == 1:
+            return version
+    oldest, newest = spelled(RELEASES[0]), spelled(RELEASES[-1])
+    raise UsageError(f"--to {quote(text)} is no TensorRT from {oldest} on. Write it as in --to {newest}.")
+
+
+class Outlook:
+    """The steps for one model. `_today` is its build as it is, and `_next` that for the release."""
+
+    def __init__(self, model: Model, version: str, options: Options, trials: Trials) -> None:
+        self._model, self._version, self._options, self._trials = model, version, options, trials
+        self._target = replace(model.target, tensorrt=version)
+        self._resources = contextlib.ExitStack()
+        self._today = self._next = self._open(model)
+        self._kept: Precision | None = None  # What the printed conversion is for.
+        self.can_go_on = False
+        self.steps: dict[str, Callable[[], Events]] = {
+            "build": self._build,
+            "precisions": self._precisions,
+            "contract": self._contract,
+        }
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def report(self, outcomes: Mapping[str, Outcome]) -> ModelReport:
+        return ModelReport(self._model.id, self._model.title)
+
+    def _open(self, model: Model) -> ModelSession:
+        session = ModelSession(dataclasses.replace(model, command=None), self._options)
+        return self._resources.enter_context(contextlib.closing(session))
+
+    def _build(self) -> Events:
+        if self._model.command:
+            yield from self._by_command()
+        elif self._model.source == "engine":
+            yield from self._of_engine()
+        else:
+            yield from self._blockers()
+
+    def _blockers(self) -> Iterator[Finding | NotVerified]:
+        session = self._next
+        if session.model.no_line:
+            raise Blocked(session.model.no_line)
+        found = blockers(session, self._target)
+        self.can_go_on = True
+        yield from found
+        yield from filter(None, [judge_change(session.model, self._version)])
+        if not session.model.is_from_onnx:
+            yield NotVerified("the layers, since the command does not build an ONNX model as it is")
+
+    def _by_command(self) -> Events:
+        """A script may ask TensorRT what it has. So only one that fails there is short of a name."""
+        old, new = (
+            self._trials.run(self._model, stands_in_for=full_version(version))
+            for version in (self._model.target.tensorrt, self._version)
+        )
+        found: list[Finding | NotVerified] = []
+        if new.failure:
+            found += judge_names(old.run, self._version, self._label)
+        if working := [trial for trial in (old, new) if not trial.failure]:
+            self._today, self._next = (self._open(working[at].model) for at in (0, -1))
+            found += self._blockers()
+        yield from found
+        if new.failure and not (working and has_error(f for f in found if isinstance(f, Finding))):
+            raise Blocked(_why_not(new if working else old))
+        if any(trial.run.names for trial in (old, new)):
+            yield NotVerified("TensorRT's names in code that the command did not run")
+
+    def _label(self, file: str) -> str:
+        return self._model.project.label(self._trials.at_home(Path(file)))
+
+    def _of_engine(self) -> Events:
+        """A plan holds for one release, so all that counts is what it would be built from."""
+        files, version = ModelFiles(self._model), self._version
+        with contextlib.closing(self._today):
+            file = None if self._model.unbuilt else self._today.file()
+        if file and file.tensorrt and same_release(file.tensorrt, version):
+            yield Note(f"it is {file}")
+        elif onnx := files.own_onnx():
+            self._today = self._next = self._open(as_rebuilt(self._model, onnx, files.snapshot()))
+            yield from self._blockers()
+            yield NotVerified(f"the flags that the engine is to be built with for {version}")
+        else:
+            what = f"This is {file}, which" if file else "The engine"
+            yield _GAP.finding(
+                f"{what} has to be built again for TensorRT {version}.\n"
+                "Nothing tells what it is built from, so its flags and layers were not judged."
+            )
+            yield from self._of_snapshot(files.snapshot())
+
+    def _of_snapshot(self, stored: Snapshot | None) -> Events:
+        built_by = None if self._model.unbuilt else self._today.file().tensorrt
+        was_8 = (built_by or self._model.target.tensorrt or "").startswith("8")
+        narrow = [t.name for t in (stored.tensors if stored else ()) if t.dtype == "INT32"]
+        if narrow and was_8 and self._target.major != 8:
+            message = f"These are INT32, and become INT64 if the model has that: {names(narrow)}."
+            yield RULES["callers-affected"].finding(message)
+
+    def _precisions(self) -> Events:
+        today, new = self._today, self._next
+        was_strong = is_strong(self._model.target.tensorrt or "10")
+        old = _typing(today, was_strong)
+        if not (old.asked or old.is_strong) and (stored := today.snapshot()):
+            old = dataclasses.replace(old, asked=asked_in(stored.builder_config))  # Taken out since.
+        now = _typing(new, is_strong(self._version))
+        if now.is_strong and now.nodes is None and old.asked:
+            yield NotVerified(f"whether the network is still {old.asked[0]} with no flag for it")
+        elif now.is_strong and (lost := lost_precision(old, now)):
+            self._kept = lost[0]
+            yield self._lost(*lost)
+        elif now.is_strong and now.precision == "FP32" and self._is_untold():
+            yield _GAP.finding(
+                f"The model is FP32, and so is its engine with TensorRT {self._version}.\n"
+                "Today's engine file does not tell whether it is built for a narrower type.",
+                remedy='Declare that in the model\'s settings, as in precision = "FP16".',
+            )
+
+    def _is_untold(self) -> bool:
+        model, stored = self._model, self._today.snapshot()
+        is_recorded = stored is not None and stored.builder_config is not None
+        return model.is_engine_file and not model.settings.precision and not is_recorded
+
+    def _lost(self, precision: Precision, message: str) -> Finding:
+        new, version = self._next, self._version
+        message += f"\nTensorRT {version} takes its precision from the model, not from flags."
+        onnx, graph = new.own_onnx(), new.graph()
+        home = onnx and self._trials.at_home(onnx)
+        remedy = home and graph and steps_to_keep(precision, self._today.model, home, graph, version)
+        return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
+
+    def _contract(self) -> Events:
+        today, new = self._today, self._next
+        options = new_options(new.model, self._version)
+        old = today.snapshot() or _derive(today, today.model.build, self._major_today())
+        now = _derive(new, options, self._target.major)
+        if old is None or now is None:
+            yield NotVerified("the changes to the bindings, which the graph does not tell")
+            return
+        graph = new.graph() if self._kept else None
+        converted = graph and self._kept and converts_bindings(today.model.build, graph, self._kept)
+        yield from judge_bindings(old, now, floats_stay=bool(converted))
+
+    def _major_today(self) -> int | None:
+        model = self._model
+        if model.is_engine_file and not model.unbuilt and (built := ModelFiles(model).file().tensorrt):
+            return asked_for(built)[0]
+        return model.target.major
+
+
+def judge_bindings(old: Snapshot, new: Snapshot, *, floats_stay: bool = False) -> Iterator[Finding]:
+    """Yield the changes of type and order. With `floats_stay`, the conversion keeps those types."""
+    rule, is_open = RULES["callers-affected"], "unknown" in (old.output_order, new.output_order)
+    for name, was in ((t.name, t) for t in old.tensors):
+        now = new.inputs.get(name) or new.outputs.get(name)
+        if now is None or was.dtype == now.dtype or UNKNOWN in (was.dtype, now.dtype):
+            continue
+        if not (floats_stay and now.dtype == "FLOAT"):
+            message = f"The {was.mode.lower()} {quote(name)} is {was.dtype}, and becomes {now.dtype}."
+            yield rule.finding(message, tensor=name, change=f"{was.dtype} -> {now.dtype}")
+    had, has = (names(each.outputs, len(each.outputs)) for each in (old, new))
+    if old.outputs.keys() != new.outputs.keys() or new.output_order == "unknown":
+        return
+    if is_open:
+        yield rule.finding(f"TensorRT 8 chooses the order of the outputs. It becomes {has}.")
+    elif had != has:
+        yield rule.finding(f"The order of the outputs is {had}, and becomes {has}.")
+
+
+def _why_not(trial: Trial) -> Finding:
+    assert trial.failure is not None
+    if trial.failure.rule == "gpu-missing":
+        remedy = "Let it skip that step with no GPU, or use upgrade --with PYTHON."
+        return _GAP.finding(trial.failure.message, remedy=remedy)
+    return trial.failure
+
+
+def _typing(session: ModelSession, strong: bool) -> Typing:
+    onnx = session.own_onnx() if session.model.is_from_onnx else None
+    return Typing.of(session.model.builder_settings, onnx, strong, {})
+
+
+def _derive(session: ModelSession, options: BuildOptions, major: int | None) -> Snapshot | None:
+    model = session.model
+    found: object = model.recorded and model.recorded.network
+    if model.is_from_onnx and (onnx := session.own_onnx()):
+        request = protocol.Derive(onnx, options, major, has_plugins=True)
+        found = session.cpu.ask(request, Derived, "reading the graph")
+    if not isinstance(found, Derived):
+        return None
+    return replace(found.bindings.contract, output_order="known" if found.ordered else "unknown")
