@@ -19,7 +19,9 @@ from pathlib import Path
 
 from measure import run
 
-SHAPES = "--minShapes=images:1x3x224x224 --optShapes=images:8x3x224x224 --maxShapes=images:8x3x224x224"
+SHAPES = (
+    "--minShapes=images:1x3x224x224 --optShapes=images:8x3x224x224 --maxShapes=images:8x3x224x224"
+)
 SETTINGS = {
     "onnx": '"resnet18.onnx"',
     "build": f'"{SHAPES} --fp16 --avgTiming=1 --tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN"',
@@ -33,7 +35,9 @@ def upgrade(arguments, folder, settings, name):
     report = (arguments.reports or folder).absolute() / name
     words = ["upgrade", "--with", arguments.new, "-o", f"{report}.json", "-o", f"{report}.html"]
     print(f"$ pytest-trt {shlex.join(words[:3])}    # {name}", flush=True)
-    seconds, output = run([arguments.today, "-m", "pytest_trt", *words], folder, int(name == "as-it-is"))
+    seconds, output = run(
+        [arguments.today, "-m", "pytest_trt", *words], folder, int(name == "as-it-is")
+    )
     print(f"{output}That took {seconds:.0f} s.\n", flush=True)
     findings = json.loads(Path(f"{report}.json").read_text())["findings"]
     return [finding for finding in findings if finding["level"] == "error"]
@@ -53,7 +57,9 @@ def convert(arguments, folder, remedy):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     for name in ("today", "new"):
-        parser.add_argument(name, type=lambda text: str(Path(shutil.which(text) or text).absolute()))
+        parser.add_argument(
+            name, type=lambda text: str(Path(shutil.which(text) or text).absolute())
+        )
     parser.add_argument("model", type=Path)
     parser.add_argument("--converted", type=Path)
     parser.add_argument("--reports", type=Path)

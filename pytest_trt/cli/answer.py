@@ -28,7 +28,7 @@ class Answer:
     gaps: list[Gap] = field(default_factory=list)
     checked: bool = True
     of_other_runs: bool = False  # Then no finding says that this command could not check.
-    whole: bool = False  # Whether the text has all findings, however many there are.
+    of_all_models: bool = False  # Then no finding is left out, and a gap names its check.
     findings_to_stderr: bool = False  # For a command whose output is meant to be redirected.
 
     def add(self, command: str, outcome: Outcome) -> None:
@@ -50,11 +50,12 @@ class Answer:
         elif format == "markdown" and checked:
             print(self.markdown)
         else:
-            gaps = "\n".join(inert(f"Not verified: {gap.reason}") for gap in self.gaps)
+            reasons = (gap if self.of_all_models else gap.reason for gap in self.gaps)
+            gaps = "\n".join(inert(f"Not verified: {reason}") for reason in reasons)
             aside = sys.stderr if self.findings_to_stderr or not checked else sys.stdout
             parts = [
                 "\n".join(self.before),
-                render_findings(self.findings, whole=self.whole),
+                render_findings(self.findings, whole=self.of_all_models),
                 gaps,
                 "\n".join(self.after),
             ]

@@ -37,7 +37,7 @@ _BOOT = (
 class BuildCommand:
     """`engines` are the paths or globs, from `root`, that the command is to write.
 
-    In a `trial`, the engines are put back as they were, and the run tells of copies of the new ones.
+    In a `trial`, the engines are put back as they were, and the run has copies of the new ones.
     """
 
     text: str

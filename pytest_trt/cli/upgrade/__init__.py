@@ -55,7 +55,7 @@ def upgrade(arguments: Namespace, answer: Answer) -> None:
                 id, outcome = f"{model.id}::{step}", outcomes.get(step)
                 checks.append(CheckResult(id, _status(outcome), outcome.note if outcome else ""))
                 if outcome:
-                    _add(answer, model, id, outcome)
+                    _add(answer, id, outcome)
                     figures += outcome.measurements
     failed = has_error(answer.findings)
     report = Report(
@@ -106,7 +106,9 @@ def _selected(options: Options) -> list[Model]:
     try:
         return select(Projects(load_project(options.start)), options)
     except UsageError as error:  # It speaks of pytest's options.
-        said = str(error).replace("--trt-model", "--model").replace("--trt checks", "upgrade checks")
+        said = (
+            str(error).replace("--trt-model", "--model").replace("--trt checks", "upgrade checks")
+        )
         raise UsageError(said) from None
 
 
@@ -126,14 +128,15 @@ def _status(outcome: Outcome | None) -> Status:
     return "failed" if has_error(outcome.findings) else "skipped" if outcome.skipped else "passed"
 
 
-def _add(answer: Answer, model: Model, id: str, outcome: Outcome) -> None:
+def _add(answer: Answer, id: str, outcome: Outcome) -> None:
     answer.findings += (each for each in outcome.findings if each not in answer.findings)
-    skipped = outcome.skipped and not has_error(outcome.findings) and outcome.skipped.reason
-    answer.gaps += (Gap(id, reason) for reason in filter(None, (*outcome.gaps, skipped)))
+    answer.gaps += (Gap(id, reason) for reason in outcome.gaps)
+    if outcome.skipped and not has_error(outcome.findings):
+        answer.gaps.append(Gap(id, outcome.skipped.reason))
 
 
 def _tell(report: Report, answer: Answer) -> None:
-    answer.whole = True
+    answer.of_all_models = True
     answer.before += (inert(line) for model in report.models for line in upgrade_lines(model))
     answer.after += ["", *map(inert, model_lines(report))]
     answer.markdown = render_markdown(report)

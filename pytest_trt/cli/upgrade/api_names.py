@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -37,7 +37,17 @@ def judge_names(run: CommandRun, version: str, label: Callable[[str], str]) -> I
             message = f"{place}:{line} uses {name}, which TensorRT {version} does not have."
             is_foreign = "-packages/" in file
             remedy = "Upgrade the package that this file is in." if is_foreign else _remedy(name)
-            yield replace(RULES["api-removed"].finding(message, remedy=remedy), file=place, line=line)
+            yield replace(
+                RULES["api-removed"].finding(message, remedy=remedy, change=name),
+                file=place,
+                line=line,
+            )
+
+
+def repeats(event: object, removed: Sequence[Finding]) -> bool:
+    """Return whether a finding on the recorded options tells of a name that has its own."""
+    is_option = isinstance(event, Finding) and event.rule == "target-lacks-feature"
+    return is_option and any(f" {each.change}," in str(event) for each in removed)
 
 
 def _remedy(name: str) -> str | None:

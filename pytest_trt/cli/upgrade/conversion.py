@@ -6,17 +6,20 @@ import contextlib
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_trt.cli.upgrade.lines import new_words
 from pytest_trt.cli.upgrade.precisions import BITS, asked_in
 from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.precision import PRECISIONS, Precision
 from pytest_trt.facts.text import toml_string, trtexec_shape
 from pytest_trt.files.arrays import read_npz
 from pytest_trt.files.onnx_graph import Graph
+from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
+from pytest_trt.session.model_files import ModelFiles
 
 _FLOAT = 1  # In TensorProto.DataType.
 _DTYPES = {"FP16": "HALF", "BF16": "BF16"}
@@ -45,11 +48,27 @@ def converts_bindings(options: BuildOptions, graph: Graph, precision: Precision)
     return precision in _DTYPES and types == {_DTYPES[precision]}
 
 
-def steps_to_keep(precision: Precision, model: Model, onnx: Path, graph: Graph, version: str) -> str:
-    """Return the steps that keep a precision. `model` has today's options."""
+def precision_lost(
+    lost: tuple[Precision, str],
+    today: Model,
+    new: ModelFiles,
+    version: str,
+    home: Callable[[Path], Path],
+) -> Finding:
+    """Return the finding for a strongly typed build. `home` gives the project's own paths."""
+    (precision, how), onnx, graph = lost, new.own_onnx(), new.graph()
+    message = f"{how}\nA strongly typed build takes its precision from the model, not from flags."
+    remedy = _steps(precision, today, home(onnx), graph, version) if onnx and graph else None
+    return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
+
+
+def _steps(precision: Precision, model: Model, onnx: Path, graph: Graph, version: str) -> str:
     converted = converted_path(onnx, precision)
     words, notes = (_autocast if BITS[precision] == 16 else _quantizer)(model, graph, precision)
-    words[1:1] = f"--onnx_path={os.path.relpath(onnx)}", f"--output_path={os.path.relpath(converted)}"
+    words[1:1] = (
+        f"--onnx_path={os.path.relpath(onnx)}",
+        f"--output_path={os.path.relpath(converted)}",
+    )
     if model.plugins:
         words += "--trt_plugins", *map(os.path.relpath, model.plugins)
     lines = [

@@ -43,13 +43,17 @@ def other_python(given: str, folder: Path) -> tuple[Interpreter, str]:
     """
     found, what = _probe(given), f"--with {quote(given)}"
     if found.version < _OLDEST:
-        raise UsageError(f"{what} is Python {found.version[0]}.{found.version[1]}. Use 3.10 or later.")
+        raise UsageError(
+            f"{what} is Python {found.version[0]}.{found.version[1]}. Use 3.10 or later."
+        )
     wanted = [forced] if (forced := found.variables.get(_FORCED)) else _BUILDERS
     library = next((name for name in wanted if name in found.modules), None)
     if library is None:
         raise UsageError(f"{what} has no module {' or '.join(wanted)}. Install the new one there.")
     if lacking := [name for name in _NEEDED if name not in found.modules]:
-        raise UsageError(f"{what} lacks {names(lacking)}. Install pytest-trt there, which has them.")
+        raise UsageError(
+            f"{what} lacks {names(lacking)}. Install pytest-trt there, which has them."
+        )
     # Both sides run this very copy of pytest-trt, whichever one is installed there.
     (folder / "pytest_trt").symlink_to(Path(pytest_trt.__file__).parent)
     search = os.get_exec_path(found.variables)

@@ -36,7 +36,9 @@ def judge_change(model: Model, version: str) -> Finding | None:
         return None
     words = new_words(model, version)
     flags = names(word.partition("=")[0] for word in changed)
-    message = f"The line has to change in {flags}. The new one is:\n  {shlex.join(['trtexec', *words])}"
+    message = (
+        f"The line has to change in {flags}. The new one is:\n  {shlex.join(['trtexec', *words])}"
+    )
     return RULES["build-line-changed"].finding(message)
 
 

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from pytest_trt.cli.upgrade import sides
 from pytest_trt.cli.upgrade.answers import judge_answers
-from pytest_trt.cli.upgrade.conversion import steps_to_keep
+from pytest_trt.cli.upgrade.conversion import precision_lost
 from pytest_trt.cli.upgrade.costs import judge_costs
 from pytest_trt.cli.upgrade.lines import judge_change
 from pytest_trt.cli.upgrade.precisions import Mix, Typing, asked_in, lost_precision
-from pytest_trt.cli.upgrade.trials import Trial, Trials
+from pytest_trt.cli.upgrade.trials import Trials
 from pytest_trt.facts.costs import amount
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport, UpgradeRow
@@ -46,7 +46,6 @@ class Proof:
     ) -> None:
         self._model, self._old, self._new, self._trials = model, old, new, trials
         self._resources = contextlib.ExitStack()
-        self._trial: Trial | None = None
         self.can_go_on = False
         self.steps: dict[str, Callable[[], Events]] = {
             "build": self._build,
@@ -67,10 +66,7 @@ class Proof:
             yield RULES["upgrade-unverified"].finding(message, remedy=remedy)
         self.today = sides.load_today(model, self._old, self._trials, self._resources)
         try:
-            if model.command:
-                self._trial = new.build(model, self._trials)
-                sides.require_built_by(self._trial, new)
-            built = self._trial.model if self._trial else sides.for_new(model, self.today, new)
+            built = sides.for_new(model, self.today, new, self._trials)
             self.new = new.load(built, self._resources)
         except Blocked as blocked:
             raise Blocked(*(sides.as_blocker(each, new) for each in blocked.findings)) from None
@@ -81,19 +77,20 @@ class Proof:
         yield from self._judge_origin()
 
     def _judge_origin(self) -> Events:
-        """Both engines may be built from the converted model, which then has to match something."""
+        """If both engines come from a converted model, only a `reference` checks the conversion."""
         today, model = self.today.model, self._model
-        is_guessed = today.build.precision_options and not model.build.precision_options
-        if model.source == "onnx" and is_guessed and today.path == model.path:
-            if self.new.reference_onnx() or self.new.settings.source:
-                return
-            if (stored := self.today.snapshot()) and asked_in(stored.builder_config):
-                yield RULES["upgrade-unverified"].finding(
-                    "Both engines are built from the converted model, so the conversion is not checked.",
-                    remedy="Name the model that it was converted from with `reference`.",
-                )
-            else:
-                yield NotVerified("any conversion of the model, since no `reference` is the original")
+        has_gained_flags = today.build.precision_options and not model.build.precision_options
+        if model.source != "onnx" or today.path != model.path or not has_gained_flags:
+            return
+        if self.new.reference_onnx() or self._typings[1].precision == "FP32":
+            return
+        if (stored := self.today.snapshot()) and asked_in(stored.builder_config):
+            yield RULES["upgrade-unverified"].finding(
+                "Both engines come from the converted model, so nothing checks the conversion.",
+                remedy="Name the model that it was converted from with `reference`.",
+            )
+        else:
+            yield NotVerified("any conversion of the model, since it has no `reference`")
 
     def _contract(self) -> Events:
         old, new = _bindings_of(self.today), _bindings_of(self.new)
@@ -107,22 +104,23 @@ class Proof:
     def _typings(self) -> tuple[Typing, Typing]:
         def of(session: ModelSession, installation: sides.Installation) -> Typing:
             model, layers = session.model, ModelExecutor(session).precisions().layers
-            onnx = session.own_onnx() if model.is_from_onnx else None
+            onnx = session.own_onnx() if model.is_from_onnx or installation.is_strong else None
             return Typing.of(model.builder_settings, onnx, installation.is_strong, layers)
 
         today, new = of(self.today, self._old), of(self.new, self._new)
         if self.today.model.builder_settings is None:  # An engine file does not tell its flags.
             stored, declared = self.today.snapshot(), self.today.settings.precision
-            flags = (stored and stored.builder_config, self.new.model.builder_settings)
-            asked = [declared] if declared else next(filter(None, map(asked_in, flags)), [])
-            is_plain = not asked and stored and stored.builder_config is not None
-            today = dataclasses.replace(today, asked=["FP32"] if is_plain else asked)
+            recorded = stored.builder_config if stored else None
+            asked = asked_in(recorded) or asked_in(self.new.model.builder_settings)
+            if declared or (recorded is not None and not asked):
+                asked = [declared or "FP32"]
+            today = dataclasses.replace(today, asked=asked)
         return today, new
 
     def _precisions(self) -> Events:
         today, new = self._typings
         if lost := lost_precision(today, new):
-            yield self._lost(*lost)
+            yield self._lost(lost)
         elif self.new.model.path == self.today.model.path and self.new.model.source == "engine":
             yield Note("the same file")
         elif today.precision is None and new.precision in (None, "FP32"):
@@ -133,23 +131,20 @@ class Proof:
         elif new.precision is None and today.precision != "FP32":
             yield RULES["upgrade-unverified"].finding(
                 f"Today's engine is {today.precision}, and the new one shows no such layer.",
-                remedy="Build it with detailed profiling verbosity, or from an unchanged ONNX model.",
+                remedy="Build it with detailed profiling verbosity, or from a plain ONNX model.",
             )
         if today.layers and new.layers:
             limits = self.new.settings.budget
             figures = budget.precision_figures(self._model.id, limits, new.layers, today.layers)
             yield from budget.judge_figures(figures)
 
-    def _lost(self, precision: Precision, message: str) -> Finding:
-        remedy, model, version = None, self.new.model, self._new.library.version
-        if self._typings[1].is_strong and model.is_from_onnx:
-            message += "\nA strongly typed build takes its precision from the model, not from flags."
-            onnx, graph = self._onnx_of(self.new), self.new.graph()
-            asking = self._model if self._model.source == "onnx" else self.today.model
-            remedy = onnx and graph and steps_to_keep(precision, asking, onnx, graph, version)
-        elif not self._typings[1].is_strong:
-            remedy = f"Build with the flag for {precision}."
-        return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
+    def _lost(self, lost: tuple[Precision, str]) -> Finding:
+        if self._typings[1].is_strong and self.new.model.is_from_onnx:
+            today = self._model if self._model.source == "onnx" else self.today.model
+            version, home = self._new.library.version, self._trials.at_home
+            return precision_lost(lost, today, self.new, version, home)
+        remedy = f"Build it for {lost[0]}. For an `engine` with `onnx`, declare its `precision`."
+        return RULES["precision-lost"].finding(lost[1], remedy=remedy)
 
     def _onnx_of(self, files: ModelFiles) -> Path | None:
         path = files.own_onnx() if files.model.is_from_onnx else None
@@ -159,7 +154,9 @@ class Proof:
         if not self.can_go_on:
             return ModelReport(self._model.id, self._model.title)
         report = replace(self.new.report(), name=self._model.title)
-        return replace(report, snapshot=_bindings_of(self.today), upgrade=tuple(self._rows(outcomes)))
+        return replace(
+            report, snapshot=_bindings_of(self.today), upgrade=tuple(self._rows(outcomes))
+        )
 
     def _rows(self, outcomes: Mapping[str, Outcome]) -> Iterator[UpgradeRow]:
         def result(step: str) -> str:

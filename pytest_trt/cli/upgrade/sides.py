@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from pytest_trt.cli.upgrade.conversion import original_path
 from pytest_trt.cli.upgrade.lines import is_strong, new_options
 from pytest_trt.cli.upgrade.precisions import BITS, Typing, asked_in, types_in
-from pytest_trt.cli.upgrade.trials import Trial, Trials
+from pytest_trt.cli.upgrade.trials import Trials
 from pytest_trt.facts.build import BuildOptions
-from pytest_trt.facts.captured import Environment, Library
+from pytest_trt.facts.captured import Environment, FileFacts, Library
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.precision import Precision, coarsest
 from pytest_trt.facts.requests import Setup
@@ -69,12 +69,12 @@ class Installation:
     def is_strong(self) -> bool:
         return is_strong(self.library.version)
 
-    def build(self, model: Model, trials: Trials) -> Trial:
+    def build(self, model: Model, trials: Trials) -> Model:
         """Run the model's command with this TensorRT."""
         trial = trials.run(model, python=self.options.python, gpu=self.environment.gpu)
         if trial.failure:
             raise Blocked(trial.failure)
-        return trial
+        return trial.model
 
     def load(self, model: Model, resources: contextlib.ExitStack) -> ModelSession:
         if model.source == "onnx":  # Only then does the inspector tell the layers' types.
@@ -110,7 +110,9 @@ def load_today(
     except Blocked as blocked:
         failures.append(blocked.finding)
     cause = failures[-1]
-    message = f"There is no engine of today, with {today.library}, to compare with.\n{cause.message}"
+    message = (
+        f"There is no engine of today, with {today.library}, to compare with.\n{cause.message}"
+    )
     raise Blocked(replace(cause, message=message))
 
 
@@ -124,7 +126,7 @@ def _built_by_command(model: Model, today: Installation, trials: Trials) -> Iter
         onnx = found.recorded and found.recorded.onnx
         found = found if onnx and Path(onnx).is_file() else model
         yield dataclasses.replace(found, command=None)
-    yield today.build(model, trials).model
+    yield today.build(model, trials)
 
 
 def _built(model: Model, today: Installation) -> Iterator[Model]:
@@ -153,7 +155,7 @@ def _dropped(files: ModelFiles, original: Path | None) -> list[Precision]:
     if files.model.build.precision_options or not files.graph():
         return []
     stored, typing = files.snapshot(), Typing.of(None, files.content(), True, {})
-    narrow = [each for each in typing.nodes or () if each != "FP32"]
+    narrow: list[Precision] = [each for each in typing.nodes or () if each != "FP32"]
     if stored and (asked := asked_in(stored.builder_config)):
         return [*narrow, *asked]
     if stored and stored.builder_config is not None and not original:  # It never had such flags.
@@ -180,9 +182,12 @@ def _original(files: ModelFiles) -> Path | None:
     return None
 
 
-def for_new(model: Model, today: ModelSession, new: Installation) -> Model:
-    """Return what the new TensorRT is to build or, with no ONNX model, to load."""
-    if model.source == "engine" and (onnx := today.own_onnx()):
+def for_new(model: Model, today: ModelSession, new: Installation, trials: Trials) -> Model:
+    """Return what the new TensorRT is to build or load."""
+    if model.command:
+        model = new.build(model, trials)
+        _require_built_by(ModelFiles(model).file(), new.library)
+    elif model.source == "engine" and (onnx := today.own_onnx()):
         model = as_rebuilt(model, onnx, today.bindings().contract)
     if model.source == "onnx":
         model = with_options(model, new_options(model, new.library.version))
@@ -190,22 +195,24 @@ def for_new(model: Model, today: ModelSession, new: Installation) -> Model:
 
 
 def as_rebuilt(model: Model, onnx: Path, contract: Snapshot | None) -> Model:
-    """Return an engine file's ONNX model, with the engine's profiles and precision flags."""
-    profiles = tuple(
-        {name: t.range(index) for name, t in contract.inputs.items() if t.has_ranges or t.profiles}
-        for index in range(contract.profile_count)
-    ) if contract else ()  # fmt: skip
-    flags: dict[str, bool] = {model.settings.precision: True} if model.settings.precision in ("FP16", "BF16") else {}
-    options = BuildOptions(profiles=profiles if any(profiles) else (), flags=flags)
-    return with_options(dataclasses.replace(model, source="onnx", path=onnx, wrapped=None), options)
+    """Return an engine file's ONNX model, with the engine's profiles and declared precision."""
+    inputs = [t for t in contract.inputs.values() if t.profiles] if contract else []
+    count = contract.profile_count if contract and inputs else 0
+    profiles = tuple({t.name: t.range(index) for t in inputs} for index in range(count))
+    declared = str(model.settings.precision)
+    flags = {declared: True} if declared in ("FP16", "BF16", "INT8") else {}
+    rebuilt = dataclasses.replace(model, source="onnx", path=onnx, wrapped=None)
+    return with_options(rebuilt, BuildOptions(profiles=profiles, flags=flags))
 
 
-def require_built_by(trial: Trial, new: Installation) -> None:
-    file = ModelFiles(trial.model).file()
-    if file.tensorrt and (file.rtx != new.library.rtx or not same_release(file.tensorrt, new.library.version)):
-        message = f"The command was to build with {new.library}, and wrote {file}."
-        remedy = "Let it call the `python` or `trtexec` that is first on PATH, and build every time."
-        raise Blocked(RULES["upgrade-unverified"].finding(message, remedy=remedy))
+def _require_built_by(file: FileFacts, library: Library) -> None:
+    if file.rtx != library.rtx or not same_release(file.tensorrt or "", library.version):
+        raise Blocked(
+            RULES["upgrade-unverified"].finding(
+                f"The command has written {file}.",
+                remedy="Let it build every time, with the `python` or `trtexec` on PATH.",
+            )
+        )
 
 
 def as_blocker(finding: Finding, new: Installation) -> Finding:

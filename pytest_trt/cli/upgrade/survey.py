@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,26 +13,26 @@ from msgspec.structs import replace
 
 from pytest_trt.catalog import RELEASES, asked_for, spelled
 from pytest_trt.catalog.api import full_version
-from pytest_trt.session.flags import judge_line as blockers
-from pytest_trt.cli.upgrade.api_names import judge_names
-from pytest_trt.cli.upgrade.conversion import converts_bindings, steps_to_keep
+from pytest_trt.cli.upgrade.api_names import judge_names, repeats
+from pytest_trt.cli.upgrade.callers import judge_bindings, judge_leaving_8
+from pytest_trt.cli.upgrade.conversion import converts_bindings, precision_lost
 from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options
 from pytest_trt.cli.upgrade.precisions import Typing, asked_in, lost_precision
 from pytest_trt.cli.upgrade.sides import as_rebuilt
 from pytest_trt.cli.upgrade.trials import Trial, Trials
-from pytest_trt.facts.base import UNKNOWN, UsageError
+from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions, Derived
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport, has_error
 from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import Snapshot
-from pytest_trt.facts.text import names, quote
+from pytest_trt.facts.text import quote
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.rules.failures.load import same_release
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session import ModelSession
-from pytest_trt.session.model_files import ModelFiles
+from pytest_trt.session.flags import judge_line as blockers
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Target
 from pytest_trt.worker import protocol
@@ -45,7 +46,9 @@ def checked_version(text: str) -> str:
         if asked_for(version) >= RELEASES[0] or asked_for(version)[0] == 1:
             return version
     oldest, newest = spelled(RELEASES[0]), spelled(RELEASES[-1])
-    raise UsageError(f"--to {quote(text)} is no TensorRT from {oldest} on. Write it as in --to {newest}.")
+    raise UsageError(
+        f"--to {quote(text)} is no TensorRT from {oldest} on. Write it as in --to {newest}."
+    )
 
 
 class Outlook:
@@ -55,7 +58,7 @@ class Outlook:
         self._model, self._version, self._options, self._trials = model, version, options, trials
         self._target = replace(model.target, tensorrt=version)
         self._resources = contextlib.ExitStack()
-        self._today = self._next = self._open(model)
+        self._given = self._today = self._next = self._open(model)
         self._kept: Precision | None = None  # What the printed conversion is for.
         self.can_go_on = False
         self.steps: dict[str, Callable[[], Events]] = {
@@ -75,6 +78,11 @@ class Outlook:
         return self._resources.enter_context(contextlib.closing(session))
 
     def _build(self) -> Events:
+        if (wanted := asked_for(self._version)) > RELEASES[-1]:
+            yield NotVerified(
+                f"what has changed from TensorRT {spelled(RELEASES[-1])} to {spelled(wanted)}, "
+                "which is newer than pytest-trt's tables"
+            )
         if self._model.command:
             yield from self._by_command()
         elif self._model.source == "engine":
@@ -94,21 +102,27 @@ class Outlook:
             yield NotVerified("the layers, since the command does not build an ONNX model as it is")
 
     def _by_command(self) -> Events:
-        """A script may ask TensorRT what it has. So only one that fails there is short of a name."""
-        old, new = (
-            self._trials.run(self._model, stands_in_for=full_version(version))
-            for version in (self._model.target.tensorrt, self._version)
-        )
-        found: list[Finding | NotVerified] = []
-        if new.failure:
-            found += judge_names(old.run, self._version, self._label)
+        """A script may ask TensorRT what it has, so names count only if it fails on the new one."""
+        run = partial(self._trials.run, self._model)
+        new, old = run(stands_in_for=full_version(self._version)), None
+        # If it does not run as its target either, it is written for an older release.
+        for release in (self._model.target.tensorrt, *(("10", "8") if new.failure else ())):
+            tried = run(stands_in_for=full_version(release))
+            old = tried if old is None or not tried.failure else old
+            if not tried.failure:
+                break
+        assert old is not None
+        removed = list(judge_names(old.run, self._version, self._label)) if new.failure else []
+        yield from removed
+        others: list[Finding | NotVerified] = []
         if working := [trial for trial in (old, new) if not trial.failure]:
             self._today, self._next = (self._open(working[at].model) for at in (0, -1))
-            found += self._blockers()
-        yield from found
-        if new.failure and not (working and has_error(f for f in found if isinstance(f, Finding))):
+            others += self._blockers()
+        yield from (each for each in others if not repeats(each, removed))
+        is_explained = has_error(f for f in (*removed, *others) if isinstance(f, Finding))
+        if new.failure and not (working and is_explained):
             raise Blocked(_why_not(new if working else old))
-        if any(trial.run.names for trial in (old, new)):
+        if old.run.names or new.run.names:
             yield NotVerified("TensorRT's names in code that the command did not run")
 
     def _label(self, file: str) -> str:
@@ -116,13 +130,12 @@ class Outlook:
 
     def _of_engine(self) -> Events:
         """A plan holds for one release, so all that counts is what it would be built from."""
-        files, version = ModelFiles(self._model), self._version
-        with contextlib.closing(self._today):
-            file = None if self._model.unbuilt else self._today.file()
+        given, version = self._given, self._version
+        file = None if self._model.unbuilt else given.file()
         if file and file.tensorrt and same_release(file.tensorrt, version):
             yield Note(f"it is {file}")
-        elif onnx := files.own_onnx():
-            self._today = self._next = self._open(as_rebuilt(self._model, onnx, files.snapshot()))
+        elif onnx := given.own_onnx():
+            self._today = self._next = self._open(as_rebuilt(self._model, onnx, given.snapshot()))
             yield from self._blockers()
             yield NotVerified(f"the flags that the engine is to be built with for {version}")
         else:
@@ -131,29 +144,25 @@ class Outlook:
                 f"{what} has to be built again for TensorRT {version}.\n"
                 "Nothing tells what it is built from, so its flags and layers were not judged."
             )
-            yield from self._of_snapshot(files.snapshot())
-
-    def _of_snapshot(self, stored: Snapshot | None) -> Events:
-        built_by = None if self._model.unbuilt else self._today.file().tensorrt
-        was_8 = (built_by or self._model.target.tensorrt or "").startswith("8")
-        narrow = [t.name for t in (stored.tensors if stored else ()) if t.dtype == "INT32"]
-        if narrow and was_8 and self._target.major != 8:
-            message = f"These are INT32, and become INT64 if the model has that: {names(narrow)}."
-            yield RULES["callers-affected"].finding(message)
+            if (stored := given.snapshot()) and self._major_today() == 8 != self._target.major:
+                yield from judge_leaving_8(stored)
 
     def _precisions(self) -> Events:
         today, new = self._today, self._next
-        was_strong = is_strong(self._model.target.tensorrt or "10")
-        old = _typing(today, was_strong)
+        has_flags = today.model.build.precision_options
+        old = _typing(today, is_strong(self._model.target.tensorrt or "10") and not has_flags)
         if not (old.asked or old.is_strong) and (stored := today.snapshot()):
-            old = dataclasses.replace(old, asked=asked_in(stored.builder_config))  # Taken out since.
+            # The flags may have been taken out since, with no conversion.
+            old = dataclasses.replace(old, asked=asked_in(stored.builder_config))
         now = _typing(new, is_strong(self._version))
-        if now.is_strong and now.nodes is None and old.asked:
+        if not now.is_strong:
+            return
+        if now.nodes is None and old.asked:
             yield NotVerified(f"whether the network is still {old.asked[0]} with no flag for it")
-        elif now.is_strong and (lost := lost_precision(old, now)):
+        elif lost := lost_precision(old, now):
             self._kept = lost[0]
-            yield self._lost(*lost)
-        elif now.is_strong and now.precision == "FP32" and self._is_untold():
+            yield precision_lost(lost, today.model, new, self._version, self._trials.at_home)
+        elif now.precision == "FP32" and self._is_untold():
             yield _GAP.finding(
                 f"The model is FP32, and so is its engine with TensorRT {self._version}.\n"
                 "Today's engine file does not tell whether it is built for a narrower type.",
@@ -164,14 +173,6 @@ class Outlook:
         model, stored = self._model, self._today.snapshot()
         is_recorded = stored is not None and stored.builder_config is not None
         return model.is_engine_file and not model.settings.precision and not is_recorded
-
-    def _lost(self, precision: Precision, message: str) -> Finding:
-        new, version = self._next, self._version
-        message += f"\nTensorRT {version} takes its precision from the model, not from flags."
-        onnx, graph = new.own_onnx(), new.graph()
-        home = onnx and self._trials.at_home(onnx)
-        remedy = home and graph and steps_to_keep(precision, self._today.model, home, graph, version)
-        return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
 
     def _contract(self) -> Events:
         today, new = self._today, self._next
@@ -186,29 +187,11 @@ class Outlook:
         yield from judge_bindings(old, now, floats_stay=bool(converted))
 
     def _major_today(self) -> int | None:
+        """An engine file tells its own release."""
         model = self._model
-        if model.is_engine_file and not model.unbuilt and (built := ModelFiles(model).file().tensorrt):
-            return asked_for(built)[0]
-        return model.target.major
-
-
-def judge_bindings(old: Snapshot, new: Snapshot, *, floats_stay: bool = False) -> Iterator[Finding]:
-    """Yield the changes of type and order. With `floats_stay`, the conversion keeps those types."""
-    rule, is_open = RULES["callers-affected"], "unknown" in (old.output_order, new.output_order)
-    for name, was in ((t.name, t) for t in old.tensors):
-        now = new.inputs.get(name) or new.outputs.get(name)
-        if now is None or was.dtype == now.dtype or UNKNOWN in (was.dtype, now.dtype):
-            continue
-        if not (floats_stay and now.dtype == "FLOAT"):
-            message = f"The {was.mode.lower()} {quote(name)} is {was.dtype}, and becomes {now.dtype}."
-            yield rule.finding(message, tensor=name, change=f"{was.dtype} -> {now.dtype}")
-    had, has = (names(each.outputs, len(each.outputs)) for each in (old, new))
-    if old.outputs.keys() != new.outputs.keys() or new.output_order == "unknown":
-        return
-    if is_open:
-        yield rule.finding(f"TensorRT 8 chooses the order of the outputs. It becomes {has}.")
-    elif had != has:
-        yield rule.finding(f"The order of the outputs is {had}, and becomes {has}.")
+        has_file = model.is_engine_file and not model.unbuilt
+        built_by = self._given.file().tensorrt if has_file else None
+        return asked_for(built_by)[0] if built_by else model.target.major
 
 
 def _why_not(trial: Trial) -> Finding:

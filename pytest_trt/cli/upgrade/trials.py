@@ -23,7 +23,7 @@ from pytest_trt.recorder.surroundings import RECORDING
 from pytest_trt.rules.failures.command import judge_run
 from pytest_trt.selection.models import Model
 from pytest_trt.session.building import BUILD_SECONDS
-from pytest_trt.session.command import alone_in, to_check
+from pytest_trt.session.command import alone_in, as_onnx, to_check
 from pytest_trt.settings.monorepo import ENVIRONMENT_MARKS, may_be_project
 from pytest_trt.settings.options import absolute
 from pytest_trt.worker.gpu_lock import gpu_lock
@@ -50,6 +50,8 @@ class Trial:
         """The engine that was written or, with no GPU, the ONNX model that stands for it."""
         (written,) = self.run.engines[self.given.settings.engine or ""]
         checked = to_check(self.given, written, stood_in=bool(self.run.stood_in_for))
+        if self.run.stood_in_for and written.build and written.build.model:
+            checked = as_onnx(self.given, written.build)  # Also if a flag was not understood.
         return dataclasses.replace(checked, command=None)
 
 
@@ -77,7 +79,9 @@ class Trials:
         gpu: str | None = None,
     ) -> Trial:
         if os.environ.get(RECORDING):
-            raise UsageError("A model's `command` runs pytest-trt itself. Name only the build there.")
+            raise UsageError(
+                "A model's `command` runs pytest-trt itself. Name only the build there."
+            )
         root, pattern = model.project.root, model.settings.engine or ""
         checkout = work_tree(root) or root
         key = root, model.command, stands_in_for, python is None
@@ -98,7 +102,9 @@ class Trials:
         copy = place / "copy" / checkout.name
         _copy_checkout(checkout, copy, self._folder)
         self._homes[copy] = checkout
-        sharing = (each for each in project.settings.models.values() if each.command == model.command)
+        sharing = (
+            each for each in project.settings.models.values() if each.command == model.command
+        )
         patterns = [each.engine for each in sharing if each.engine]
         # A script may name its engine by an absolute path, which leads out of the copy.
         engines = dict.fromkeys((*patterns, *(str(absolute(project.root, p)) for p in patterns)))

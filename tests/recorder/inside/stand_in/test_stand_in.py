@@ -9,8 +9,8 @@ from support.commands import SAVE, builder, tensors
 from support.machine import needs_rtx
 from support.zoo import Spec
 
-from pytest_trt.recorder import inside
 from pytest_trt.catalog.api import full_version, names_in
+from pytest_trt.recorder import inside
 
 NAMES = {
     "trt.BuilderFlag.FP16": ("10.3", "11.4"),

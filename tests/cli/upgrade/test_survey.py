@@ -1,0 +1,101 @@
+"""`upgrade --to`."""
+
+import pytest
+from support import commands, zoo
+from support.commands import builder, table
+from support.plans import plan_bytes
+
+TWO = zoo.Spec(
+    "(float[2,8] x, int64[2] ids) => (float[2,8] a, float[2,8] b)"
+    " { a = MatMul(x, w) b = Gather(w, ids) }",
+    opset=17,
+    weights=(8, 8),
+)
+FP16 = "config.set_flag(trt.BuilderFlag.FP16)"
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def messages(verdict, rule):
+    return [each["message"] for each in verdict.data["findings"] if each["rule"] == rule]
+
+
+@pytest.fixture
+def to(pytester, command):
+    TWO.save(pytester.path / "m.onnx")
+
+    def run(version, settings='onnx = "m.onnx"', *arguments, **keywords):
+        (pytester.path / "pytest-trt.toml").write_text(f"[models.m]\n{settings}")
+        return command("upgrade", "--to", version, *arguments, **keywords)
+
+    return run
+
+
+def test_all_blockers_and_changes_are_listed_at_once(to):
+    line = "--fp16 --workspace=512 --outputIOFormats=fp16:chw"
+    verdict = to("11.1", f'onnx = "m.onnx"\nbuild = "{line}"\ntarget.tensorrt = "8.5"')
+    assert verdict.status == 1
+    assert verdict.errors == [*["trtexec-would-refuse"] * 3, "precision-lost"]
+    new_line = "trtexec --memPoolSize=workspace:512M --outputIOFormats=chw"
+    assert new_line in verdict.finding("build-line-changed")["message"]
+    assert [message.partition("\n")[0] for message in messages(verdict, "callers-affected")] == [
+        "The input ids is INT32, and becomes INT64.",
+        "The output a is HALF, and becomes FLOAT.",
+        "TensorRT 8 chooses the order of the outputs. It becomes a, b.",
+    ]
+
+
+def test_a_change_for_callers_is_no_blocker(to):
+    verdict = to("10.3", 'onnx = "m.onnx"\nbuild = "--fp16"\ntarget.tensorrt = "8.5"')
+    assert verdict.status == 0
+    assert set(verdict.rules()) == {"callers-affected"}
+
+
+def test_a_release_past_the_tables_is_said_to_be_so(to):
+    verdict = to("12.0", 'onnx = "m.onnx"', "--format", "markdown", text=True)
+    assert verdict.status == 0
+    assert verdict.output.startswith("## pytest-trt: nothing failed, but not everything")
+    assert "newer than pytest-trt's tables" in verdict.output
+
+
+def test_a_flag_that_is_only_taken_out_still_loses_the_precision(to, gate):
+    to("11", 'onnx = "m.onnx"\nbuild = "--fp16"')
+    assert gate("--trt", "--trt-gpu=optional", "--trt-update").errors == []
+    assert to("11").errors == ["precision-lost"]
+
+
+@pytest.mark.parametrize("version", ["latest", "7.2", "11,1", ""])
+def test_what_is_no_release_is_refused(to, version):
+    verdict = to(version)
+    assert verdict.status == 2
+    assert "--to 11." in verdict.finding("usage-error")["message"]
+
+
+def test_an_engine_alone_cannot_be_judged_unless_it_is_of_that_release(to, pytester):
+    (pytester.path / "m.engine").write_bytes(plan_bytes("10.3.0.26", body=bytes(100)))
+    assert to("11.1", 'engine = "m.engine"').errors == ["upgrade-unverified"]
+    assert to("10.3", 'engine = "m.engine"').status == 0
+
+
+@pytest.mark.builder
+class TestACommand:
+    def test_its_names_are_listed_with_their_lines_and_no_file_changes(self, team, command):
+        steps = "config.max_workspace_size = 1 << 20", FP16, "open('m.onnx', 'ab').write(b'')"
+        commands.RELU.save(team.path / "sub/m.onnx")
+        team.write("sub/build.py", script := builder(*steps, "open('log', 'w').close()"))
+        team.write("sub/m.engine", "today's")
+        team.write("sub/pytest-trt.toml", table("python build.py", more='target.tensorrt = "8.6"'))
+        team.write("pytest-trt.toml", "")
+        before = files(team.path)
+        verdict = command("upgrade", "--to", "11.1")
+        assert verdict.errors == [*["api-removed"] * 3, "precision-lost"]
+        last = verdict.data["findings"][2]
+        assert (last["file"], last["line"]) == ("sub/build.py", script.split("\n").index(FP16) + 1)
+        assert "--onnx_path=sub/m.onnx" in verdict.finding("precision-lost")["remedy"]
+        assert files(team.path) == before
+
+    def test_a_name_behind_a_test_is_no_blocker_but_its_precision_is(self, team, command):
+        team.write("build.py", builder(f"if hasattr(trt.BuilderFlag, 'FP16'): {FP16}"))
+        assert command("upgrade", "--to", "11.1").errors == ["precision-lost"]
