@@ -9,7 +9,6 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pytest_trt.cli.upgrade.lines import new_words
 from pytest_trt.cli.upgrade.precisions import BITS, asked_in
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.findings import Finding
@@ -52,17 +51,22 @@ def precision_lost(
     lost: tuple[Precision, str],
     today: Model,
     new: ModelFiles,
-    version: str,
+    line: Sequence[str],
     home: Callable[[Path], Path],
 ) -> Finding:
-    """Return the finding for a strongly typed build. `home` gives the project's own paths."""
+    """Return the finding for a strongly typed build, with the steps that keep the precision.
+
+    `line` has the flags that the converted model is to get. `home` gives the project's own paths.
+    """
     (precision, how), onnx, graph = lost, new.own_onnx(), new.graph()
     message = f"{how}\nA strongly typed build takes its precision from the model, not from flags."
-    remedy = _steps(precision, today, home(onnx), graph, version) if onnx and graph else None
+    remedy = _steps(precision, today, home(onnx), graph, line) if onnx and graph else None
     return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
 
 
-def _steps(precision: Precision, model: Model, onnx: Path, graph: Graph, version: str) -> str:
+def _steps(
+    precision: Precision, model: Model, onnx: Path, graph: Graph, line: Sequence[str]
+) -> str:
     converted = converted_path(onnx, precision)
     words, notes = (_autocast if BITS[precision] == 16 else _quantizer)(model, graph, precision)
     words[1:1] = (
@@ -79,15 +83,16 @@ def _steps(precision: Precision, model: Model, onnx: Path, graph: Graph, version
     new, old = (os.path.relpath(path, model.project.root) for path in (converted, onnx))
     if model.settings.engine or model.nvinfer:
         return "\n".join((*lines, f"Then build from {new}, with no precision flags."))
-    flags = (f"--onnx={new}" if w.startswith("--onnx=") else w for w in new_words(model, version))
-    line = shlex.join(flags) if model.line.words else None
-    settings = {"onnx": new, "reference": old, "build": line}
+    words = [f"--onnx={new}" if word.startswith("--onnx=") else word for word in line]
+    settings = {"onnx": new, "reference": old, "build": shlex.join(words)}
     if model.settings.reference not in (None, True):
         del settings["reference"]
+    if words == list(model.line.words) and not model.scripted:
+        del settings["build"]
     lines.append("Then give the model these settings:")
-    lines += (f"  {k} = {toml_string(text)}" for k, text in settings.items() if text is not None)
+    lines += (f"  {key} = {toml_string(text)}" for key, text in settings.items())
     if model.scripted:
-        lines.append("Or, to keep `script`, leave out `build` and put those flags into the script.")
+        lines.append("Take out `script`, or else leave out `build` and change the script's line.")
     return "\n".join(lines)
 
 

@@ -141,8 +141,8 @@ class Proof:
     def _lost(self, lost: tuple[Precision, str]) -> Finding:
         if self._typings[1].is_strong and self.new.model.is_from_onnx:
             today = self._model if self._model.source == "onnx" else self.today.model
-            version, home = self._new.library.version, self._trials.at_home
-            return precision_lost(lost, today, self.new, version, home)
+            # The flags stay until the switch, since today's engine needs them.
+            return precision_lost(lost, today, self.new, today.line.words, self._trials.at_home)
         remedy = f"Build it for {lost[0]}. For an `engine` with `onnx`, declare its `precision`."
         return RULES["precision-lost"].finding(lost[1], remedy=remedy)
 

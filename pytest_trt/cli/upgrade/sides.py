@@ -17,7 +17,7 @@ from pytest_trt.cli.upgrade.trials import Trials
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.captured import Environment, FileFacts, Library
 from pytest_trt.facts.findings import Blocked, Finding
-from pytest_trt.facts.precision import Precision, coarsest
+from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files.onnx_graph import read_graph
@@ -130,56 +130,54 @@ def _built_by_command(model: Model, today: Installation, trials: Trials) -> Iter
 
 
 def _built(model: Model, today: Installation) -> Iterator[Model]:
-    """Once a model is converted and its flags are gone, today's engine is still the old one."""
+    """Once a model is converted, today's engine is still that of the original and the old flags."""
     files = ModelFiles(model)
     files.file()
     if model.source != "onnx" or today.is_strong or model.build.strongly_typed:
         yield model
         return
-    original = _original(files)
-    dropped = _dropped(files, original)
-    if not dropped:
-        yield model
-    flagged = with_options(
-        model, replace(model.build, flags=model.build.flags | dict.fromkeys(dropped, True))
-    )
-    has_scales = model.build.calibration_cache or not flagged.build.flags.get("INT8")
-    if original and has_scales and "FP8" not in dropped:
+    original, options = _original(files), model.build
+    if not options.precision_options:
+        flags = options.flags | dict.fromkeys(_dropped(files, original), True)
+        options = replace(options, flags=flags)
+    flagged = with_options(model, options)
+    # With no scales, only Q/DQ nodes make an INT8 or FP8 engine.
+    needs_nodes = options.flags.get("FP8") or options.flags.get("INT8")
+    if original and (options.calibration_cache or not needs_nodes or _is_quantized(original)):
         yield dataclasses.replace(flagged, path=original)
-    if dropped:
-        yield flagged
+    yield flagged
+
+
+def _is_quantized(onnx: Path) -> bool:
+    return any(BITS[each] < 16 for each in types_in(onnx))
 
 
 def _dropped(files: ModelFiles, original: Path | None) -> list[Precision]:
-    """Return the flags that the line has lost: the snapshot's, or those that the types call for."""
-    if files.model.build.precision_options or not files.graph():
-        return []
+    """Return the flags that the line has lost, by the snapshot and by the model's types."""
     stored, typing = files.snapshot(), Typing.of(None, files.content(), True, {})
-    narrow: list[Precision] = [each for each in typing.nodes or () if each != "FP32"]
-    if stored and (asked := asked_in(stored.builder_config)):
-        return [*narrow, *asked]
-    if stored and stored.builder_config is not None and not original:  # It never had such flags.
+    recorded = stored.builder_config if stored else None
+    if recorded is not None and not (asked_in(recorded) or original):  # It never had any.
         return []
-    is_quantized = any(BITS[each] < 16 for each in narrow)
-    return [*narrow, "FP16"] if is_quantized and typing.has_half else narrow
+    narrow: list[Precision] = [each for each in typing.nodes or () if each != "FP32"]
+    has_half = typing.has_half and any(BITS[each] < 16 for each in narrow)
+    return [*narrow, *(asked_in(recorded) or ["FP16"] * has_half)]
 
 
 def _original(files: ModelFiles) -> Path | None:
-    """Return the model in a wider type that this one was converted from, if that is known."""
-    own, graph = files.content(), files.graph()
-    path = files.reference_onnx() or original_path(own)
-    if not (path and graph and path.is_file()):
+    """Return the model that this one was converted from, if it has the name that we print."""
+    original, graph = original_path(files.content()), files.graph()
+    if original is None or graph is None or files.reference_onnx() not in (None, original):
         return None
-    with contextlib.suppress(ValueError):  # The comparison with the reference reports that.
-        theirs, options = read_graph(path), files.model.build
-        # With flags for them, the bindings had other types than the original has.
-        if theirs.element_types != graph.element_types and (
-            options.input_formats or options.output_formats
-        ):
-            return None
-        had, has = (BITS[coarsest(types_in(each)) or "FP32"] for each in (path, own))
-        return path if had > has else None
-    return None
+    try:
+        if read_graph(original).element_types == graph.element_types:
+            return original
+    except ValueError:
+        return None
+    # The conversion has changed the bindings' types. Today's may have had those already.
+    options, stored = files.model.build, files.snapshot()
+    formats = (*options.input_formats, *options.output_formats)
+    is_narrow = formats or (stored and any(t.dtype in ("HALF", "BF16") for t in stored.tensors))
+    return original if any(each.dtype for each in formats) or not is_narrow else None
 
 
 def for_new(model: Model, today: ModelSession, new: Installation, trials: Trials) -> Model:

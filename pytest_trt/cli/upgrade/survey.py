@@ -16,7 +16,7 @@ from pytest_trt.catalog.api import full_version
 from pytest_trt.cli.upgrade.api_names import judge_names, repeats
 from pytest_trt.cli.upgrade.callers import judge_bindings, judge_leaving_8
 from pytest_trt.cli.upgrade.conversion import converts_bindings, precision_lost
-from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options
+from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options, new_words
 from pytest_trt.cli.upgrade.precisions import Typing, asked_in, lost_precision
 from pytest_trt.cli.upgrade.sides import as_rebuilt
 from pytest_trt.cli.upgrade.trials import Trial, Trials
@@ -161,7 +161,8 @@ class Outlook:
             yield NotVerified(f"whether the network is still {old.asked[0]} with no flag for it")
         elif lost := lost_precision(old, now):
             self._kept = lost[0]
-            yield precision_lost(lost, today.model, new, self._version, self._trials.at_home)
+            line = new_words(today.model, self._version)
+            yield precision_lost(lost, today.model, new, line, self._trials.at_home)
         elif now.precision == "FP32" and self._is_untold():
             yield _GAP.finding(
                 f"The model is FP32, and so is its engine with TensorRT {self._version}.\n"

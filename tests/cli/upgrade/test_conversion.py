@@ -19,8 +19,8 @@ def remedy(pytester):
         settings = f'[models.m]\nonnx = "{file}"\nbuild = "{zoo.BATCH} {line}"\n{more}'
         (pytester.path / "pytest-trt.toml").write_text(settings)
         (model,) = select(Projects(load_project(pytester.path)), Options(configured=True))
-        lost = precision, ""
-        return precision_lost(lost, model, ModelFiles(model), "11.1", lambda path: path).remedy
+        lost, files = (precision, ""), ModelFiles(model)
+        return precision_lost(lost, model, files, model.line.words, lambda path: path).remedy
 
     return of
 

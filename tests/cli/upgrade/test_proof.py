@@ -45,11 +45,13 @@ def test_fp16_fails_as_it_is_and_passes_with_the_printed_settings(upgrade):
     assert verdict.errors == ["precision-lost"]
     assert rows(verdict)["precision"] == ("FP16", "FP32")
     upgrade.model("relu", "m.fp16.onnx", IN_FP16)
-    upgrade.configure(verdict.finding("precision-lost")["remedy"].partition("settings:")[2])
-    verdict = upgrade.run()
-    assert verdict.status == 0, verdict.output
-    assert rows(verdict)["built from"] == ("m.onnx with FP16", "m.fp16.onnx")
-    assert rows(verdict)["FP16 nodes"][1] == "100% of 1 node"
+    printed = verdict.finding("precision-lost")["remedy"].partition("settings:")[2]
+    for line in (f"{zoo.BATCH} --fp16", zoo.BATCH):
+        upgrade.configure(f'{printed}\nbuild = "{line}"')
+        verdict = upgrade.run()
+        assert verdict.status == 0, verdict.output
+        assert rows(verdict)["built from"] == ("m.onnx with FP16", "m.fp16.onnx")
+        assert rows(verdict)["FP16 nodes"][1] == "100% of 1 node"
 
 
 def test_a_model_that_is_converted_in_place_needs_its_original(upgrade, command):
