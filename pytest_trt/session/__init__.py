@@ -354,7 +354,12 @@ class ModelSession(ModelFiles):
         building = Building(
             self, self.connection, self.setup(), self.environment, self.recorded_tactics
         )
-        return self._resources.enter_context(contextlib.closing(building.plan()))
+        try:
+            return self._resources.enter_context(contextlib.closing(building.plan()))
+        except Blocked as blocked:
+            from pytest_trt.session.nodes import causes_of
+
+            raise causes_of(blocked, self) from None
 
     def _derive(self) -> Derived:
         model, onnx = self.model, self.own_onnx()

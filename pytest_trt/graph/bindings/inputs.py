@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
 from pytest_trt.facts.base import RunError
-from pytest_trt.facts.snapshot import DYNAMIC
+from pytest_trt.facts.build import BuildOptions
+from pytest_trt.facts.snapshot import DYNAMIC, Range
 from pytest_trt.facts.text import quote
 from pytest_trt.graph.bindings.model import BareModel, Tensor, all_nodes
 from pytest_trt.graph.bindings.sizes import DATA_DEPENDENT
+from pytest_trt.runtime import build_profiles
 
 # By operator, the inputs whose values decide a shape.
 _SHAPING = {
@@ -22,6 +25,12 @@ _SHAPING = {
     "Resize": (3,),
     "Slice": (1, 2, 4),
 }
+# TensorRT computes these only on the GPU. A size that follows from one is decided by the data.
+_ON_THE_GPU = (
+    *DATA_DEPENDENT,
+    *("ArgMax", "ArgMin", "TopK", "CumSum", "Softmax", "LogSoftmax", "Einsum", "Trilu"),
+    *("Scatter", "ScatterElements", "ScatterND"),
+)
 _MAX_VALUES = 64  # TensorRT's limit for a shape tensor.
 
 
@@ -59,13 +68,23 @@ def inputs_of(model: BareModel) -> list[Input]:
     return found
 
 
+def profiles_of(
+    model: BareModel, inputs: Sequence[Input], options: BuildOptions
+) -> list[dict[str, Range]]:
+    """Return each profile's ranges. The flags name an input as the parser does."""
+    named = [replace(tensor, name=model.name_in_engine(tensor.name)) for tensor in inputs]
+    given = build_profiles.resolve(named, options.profiles)
+    profiles = (build_profiles.complete(named, each) for each in given or ({},))
+    return [{t.name: each[model.name_in_engine(t.name)] for t in inputs} for each in profiles]
+
+
 def _shaping(model: BareModel) -> set[str]:
     """Return the tensors whose values, and not only whose sizes, some shape is computed from."""
     found = set[str]()
     for node in reversed(list(all_nodes(model.proto.graph))):
         found.update(node.input[i] for i in _SHAPING.get(node.op_type, ()) if i < len(node.input))
         carries = onnx.defs.has(node.op_type) and node.op_type not in ("Shape", "Size")
-        if carries and node.op_type not in DATA_DEPENDENT and found.intersection(node.output):
+        if carries and node.op_type not in _ON_THE_GPU and found.intersection(node.output):
             found.update(node.input)
         found.discard("")
     return found
