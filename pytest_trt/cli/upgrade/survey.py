@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from pytest_trt.catalog import RELEASES, asked_for, spelled
 from pytest_trt.catalog.api import full_version
+from pytest_trt.checks.buildable import blockers
 from pytest_trt.cli.upgrade.api_names import judge_names, repeats
 from pytest_trt.cli.upgrade.callers import judge_bindings, judge_leaving_8
 from pytest_trt.cli.upgrade.conversion import converts_bindings, precision_lost
@@ -32,7 +33,6 @@ from pytest_trt.rules.failures.load import same_release
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session import ModelSession
-from pytest_trt.session.flags import judge_line as blockers
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Target
 from pytest_trt.worker import protocol
