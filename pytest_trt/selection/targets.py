@@ -74,6 +74,11 @@ def _meant_for(model: Model) -> list[Target]:
 
 
 def _version_of(model: Model) -> str | None:
+    if model.unbuilt and model.manifest:
+        from pytest_trt.files.manifests import read_if_valid
+
+        manifest = read_if_valid(model.manifest)
+        return manifest.plan.tensorrt if manifest else None
     if model.wrapped:
         return model.claims.tensorrt
     with contextlib.suppress(OSError):  # The `file` check reports that.

@@ -74,6 +74,12 @@ def leading(sessions: Sequence[ModelSession]) -> ModelSession:
     return next((each for each in sessions if each.model.target == nearest), first)
 
 
+def to_save(sessions: Iterable[ModelSession]) -> list[ModelSession]:
+    """Return one session for each file, but none for an engine that another runner checks."""
+    leaders = map(leading, by_file(sessions))
+    return [s for s in leaders if not (s.model.is_engine_file and s.is_for_another_runner())]
+
+
 def one_for_each_file(sessions: Iterable[ModelSession], asker: ModelSession) -> list[ModelSession]:
     """Return each file's session for the asker's target, or else its leading one."""
     target = asker.model.target

@@ -47,7 +47,7 @@ def _contracts(subject: PipelineFiles, model: str) -> Generator[Event, None, lis
     for session in subject.served(model):
         with working_on(session):
             if stored := session.snapshot_in_place():
-                instead = f"so {project.label(session.snapshot_path)} was judged in its place"
+                instead = f"so {session.label_in_place()} was judged in its place"
                 yield NotVerified(f"{quote(model)} itself: there is no GPU, {instead}")
             contract = (session.model.target.release, stored or session.bindings().contract)
             found += [] if contract in found else [contract]

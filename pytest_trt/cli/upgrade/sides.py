@@ -50,7 +50,7 @@ class Installation:
     def started(cls, options: Options) -> Installation:
         setup = Setup((options.library,) if options.library else modules.candidates())
         show, python = options.show_progress, options.python
-        connection = WorkerConnection(lambda: setup, options.timeout, show, python)
+        connection = WorkerConnection(lambda: setup, options.timeout, show, python=python)
         try:
             found = connection.start()
         finally:

@@ -12,6 +12,7 @@ from pytest_trt.rules.table import (
     contract,
     failures,
     gate,
+    manifests,
     outputs,
     production,
     upgrade,
@@ -24,6 +25,7 @@ GROUPS: dict[str, list[Rule]] = {
     "Builds and tactics": builds.BUILDS,
     "Declared needs": contract.NEEDS + production.PRODUCTION,
     "File, build and load": failures.FILES,
+    "Manifests": [*manifests.MANIFESTS, *manifests.UNCHECKED],
     "Run": failures.RUN,
     "Answers and budgets": outputs.ANSWERS,
     "Serving modes": outputs.SERVING,
@@ -39,6 +41,7 @@ COULD_NOT_CHECK = {rule.id for rule in failures.RUNNER} | {
     "file-unreadable",
     "snapshot-invalid",
     *consumers.COULD_NOT_CHECK,
+    *(rule.id for rule in manifests.UNCHECKED),
 }
 
 # One such fault shows at many shapes and in many checks. It is reported once for each tensor.
