@@ -86,6 +86,8 @@ def _waivers(scope: Scope, findings: Sequence[Finding], jobs: _Jobs) -> Iterator
 
 def _could_have_applied(scope: Scope, waiver: Waiver, finished: Mapping[Job, bool]) -> bool:
     """Return whether the checks that a waiver is for have run, so that it can be called unused."""
+    if RULES.get(waiver.rule) in GROUPS["Upgrades"]:  # Only `pytest-trt upgrade` has these.
+        return False
     if waiver.model is None or waiver.rule in _NEED_A_REF:
         return scope.base is not None
     if waiver.model in scope.project.settings.pipelines and waiver.model not in scope.names:

@@ -1,5 +1,7 @@
 """An upgrade from TensorRT 8.5 to TensorRT-RTX, on the recordings of both."""
 
+import os
+import shlex
 import sys
 from collections import Counter
 
@@ -9,6 +11,14 @@ from pytest_trt.worker import client
 from support import replay
 from support.faulty_models import MODELS
 from support.recordings import FULL, RTX
+
+
+def this_python(path):
+    """Write a script that starts this Python. Its TensorRT may be on PYTHONPATH."""
+    variable = shlex.quote(os.environ["PYTHONPATH"])
+    path.write_text(f'#!/bin/sh\nPYTHONPATH={variable} exec {sys.executable} "$@"\n')
+    path.chmod(0o755)
+    return path
 
 
 class Upgrade:
@@ -23,7 +33,9 @@ class Upgrade:
         (self.path / "pytest-trt.toml").write_text(f"[models.m]\n{settings}")
 
     def run(self, *arguments, **keywords):
-        return self._command("upgrade", "--with", sys.executable, *arguments, **keywords)
+        return self._command(
+            "upgrade", "--with", this_python(self.path / "new"), *arguments, **keywords
+        )
 
 
 @pytest.fixture

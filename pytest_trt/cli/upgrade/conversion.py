@@ -22,7 +22,7 @@ from pytest_trt.session.model_files import ModelFiles
 
 _FLOAT = 1  # In TensorProto.DataType.
 _DTYPES = {"FP16": "HALF", "BF16": "BF16"}
-_RANDOM = "It chooses {} on random data. Set `samples` with every input, and it uses those."
+_RANDOM = "That uses random data to choose {}. Give the model `samples` with every input."
 
 
 def converted_path(onnx: Path, precision: Precision) -> Path:
@@ -107,7 +107,7 @@ def _autocast(model: Model, graph: Graph, precision: Precision) -> tuple[list[st
     pinned = (name for name, dtype in options.layer_precisions.items() if dtype == "FLOAT")
     if patterns := [f"^{re.escape(name)}$".replace(r"\*", ".*") for name in pinned]:
         words += "--nodes_to_exclude", *patterns
-    return words, [] if samples else [_RANDOM.format("the nodes that have to stay in FP32")]
+    return words, [] if samples else [_RANDOM.format("what stays in FP32")]
 
 
 def _quantizer(model: Model, graph: Graph, precision: Precision) -> tuple[list[str], list[str]]:

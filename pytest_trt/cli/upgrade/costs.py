@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pytest_trt.facts.costs import Latency, Measured, Measurement, amount
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.text import names
 from pytest_trt.rules import budget as rules
 from pytest_trt.rules.table import RULES
 from pytest_trt.session import ModelSession
@@ -19,6 +20,7 @@ from pytest_trt.worker.wire import pack
 LOADS = 3
 # With no limit of the user's, growth is a warning past a quarter, and past these amounts.
 _GROWTH, _TRIFLES = 1.25, {"ms": 0.05, "bytes": 128 << 20}
+_JUDGED = ("file-size", "device-memory", "latency", "precisions")
 _WATCHED = ("latency-p50", "device-memory, measured")
 
 
@@ -45,6 +47,8 @@ def judge_costs(today: ModelSession, new: ModelSession) -> Events:
         yield replace(finding, remedy=remedy) if finding.rule == "budget-exceeded" else finding
     yield from filter(None, map(judge_growth, figures))
     yield from map(NotVerified, rules.undecided(figures))
+    if others := [name for name in budget.checks() if name not in _JUDGED]:
+        yield NotVerified(f"the budget for {names(others)}, which only the gate measures")
     if not is_alike:
         yield NotVerified("the change in latency, since the engines have other shapes at opt")
 

@@ -137,6 +137,8 @@ class Proof:
             limits = self.new.settings.budget
             figures = budget.precision_figures(self._model.id, limits, new.layers, today.layers)
             yield from budget.judge_figures(figures)
+        elif self.new.settings.budget.precisions:
+            yield NotVerified("the budget for precisions, since an engine does not tell its layers")
 
     def _lost(self, lost: tuple[Precision, str]) -> Finding:
         if self._typings[1].is_strong and self.new.model.is_from_onnx:

@@ -20,7 +20,7 @@ from pytest_trt.cli.upgrade.conversion import converts_bindings, precision_lost
 from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options, new_words
 from pytest_trt.cli.upgrade.precisions import Typing, asked_in, lost_precision
 from pytest_trt.cli.upgrade.sides import as_rebuilt
-from pytest_trt.cli.upgrade.trials import Trial, Trials
+from pytest_trt.cli.upgrade.trials import TrialRun, Trials
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions, Derived
 from pytest_trt.facts.events import Events, Note, NotVerified
@@ -30,6 +30,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.rules.failures.load import same_release
+from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session import ModelSession
@@ -104,6 +105,9 @@ class Outlook:
     def _by_command(self) -> Events:
         """A script may ask TensorRT what it has, so names count only if it fails on the new one."""
         run = partial(self._trials.run, self._model)
+        if self._target.major == RTX_MAJOR:
+            message = "A command cannot be run for TensorRT-RTX with no GPU."
+            raise Blocked(_GAP.finding(message, remedy="Use upgrade --with PYTHON."))
         new, old = run(stands_in_for=full_version(self._version)), None
         # If it does not run as its target either, it is written for an older release.
         for release in (self._model.target.tensorrt, *(("10", "8") if new.failure else ())):
@@ -195,7 +199,7 @@ class Outlook:
         return asked_for(built_by)[0] if built_by else model.target.major
 
 
-def _why_not(trial: Trial) -> Finding:
+def _why_not(trial: TrialRun) -> Finding:
     assert trial.failure is not None
     if trial.failure.rule == "gpu-missing":
         remedy = "Let it skip that step with no GPU, or use upgrade --with PYTHON."

@@ -34,7 +34,7 @@ _PLANS = (".engine", ".plan", ".trt")
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     """One run of a command, as it concerns one model."""
 
     given: Model
@@ -77,7 +77,7 @@ class Trials:
         stands_in_for: str | None = None,
         python: Interpreter | None = None,
         gpu: str | None = None,
-    ) -> Trial:
+    ) -> TrialRun:
         if os.environ.get(RECORDING):
             raise UsageError(
                 "A model's `command` runs pytest-trt itself. Name only the build there."
@@ -90,7 +90,7 @@ class Trials:
                 self._done[key] = self._run(model, checkout, stands_in_for, python)
         run = self._done[key]
         written = run.engines[pattern] or run.engines[str(absolute(root, pattern))]
-        return Trial(model, replace(run, engines={pattern: written}))
+        return TrialRun(model, replace(run, engines={pattern: written}))
 
     def _run(
         self, model: Model, checkout: Path, version: str | None, python: Interpreter | None

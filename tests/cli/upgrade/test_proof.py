@@ -1,11 +1,11 @@
 """`upgrade --with`, from TensorRT 8.5 to TensorRT-RTX, on what both said on a GPU."""
 
 import json
-import sys
 
 import pytest
 from support import recordings, replay, zoo
 from support.recordings import FULL
+from support.upgrades import this_python
 from support.verdicts import validator
 
 from pytest_trt.worker import client
@@ -109,7 +109,7 @@ def test_the_same_tensorrt_twice_proves_nothing(upgrade, monkeypatch):
 def test_with_no_gpu_nothing_is_checked(pytester, command):
     zoo.relu().save(pytester.path / "m.onnx")
     (pytester.path / "pytest-trt.toml").write_text(f"[models.m]\n{RELU}")
-    verdict = command("upgrade", "--with", sys.executable)
+    verdict = command("upgrade", "--with", this_python(pytester.path / "new"))
     assert verdict.status == 2
     assert "--to" in verdict.finding("gpu-missing")["remedy"]
 
@@ -121,7 +121,7 @@ def test_a_command_on_a_gpu_leaves_todays_engine(team, command):
     zoo.relu().save(team.path / "m.onnx")
     team.configure(line, '[rules]\nupgrade-unverified = "warning"')
     today = zoo.relu().build(team.path / "m.engine").read_bytes()
-    verdict = command("upgrade", "--with", sys.executable)
+    verdict = command("upgrade", "--with", this_python(team.path / "new"))
     assert verdict.status == 0, verdict.output
     assert rows(verdict)["answers"][1] == "they match in 3 cases"
     assert (team.path / "m.engine").read_bytes() == today

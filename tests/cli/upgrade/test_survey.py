@@ -3,7 +3,10 @@
 import pytest
 from support import commands, zoo
 from support.commands import builder, table
+from support.history import GraphWorker
 from support.plans import plan_bytes
+
+from pytest_trt.worker import client
 
 TWO = zoo.Spec(
     "(float[2,8] x, int64[2] ids) => (float[2,8] a, float[2,8] b)"
@@ -23,7 +26,8 @@ def messages(verdict, rule):
 
 
 @pytest.fixture
-def to(pytester, command):
+def to(pytester, command, monkeypatch):
+    monkeypatch.setattr(client, "Worker", GraphWorker)
     TWO.save(pytester.path / "m.onnx")
 
     def run(version, settings='onnx = "m.onnx"', *arguments, **keywords):
@@ -47,6 +51,19 @@ def test_all_blockers_and_changes_are_listed_at_once(to):
     ]
 
 
+def test_a_removed_plugin_and_an_old_gpu_are_listed_beside_the_flags(to, pytester):
+    graph = (
+        "(float[1,8,1,4] b, float[1,8,2] s) => (int32[1,1] n)"
+        ' { n, x, y, z = BatchedNMSDynamic_TRT<plugin_version = "1">(b, s) }'
+    )
+    zoo.Spec(graph, opset=17).save(pytester.path / "m.onnx")
+    verdict = to(
+        "11.1", 'onnx = "m.onnx"\nbuild = "--buildOnly"\ntarget.compute-capability = "7.2"'
+    )
+    for blocker in ("--buildOnly", "compute capability 7.2", "plugin BatchedNMSDynamic_TRT"):
+        assert blocker in verdict.output
+
+
 def test_a_change_for_callers_is_no_blocker(to):
     verdict = to("10.3", 'onnx = "m.onnx"\nbuild = "--fp16"\ntarget.tensorrt = "8.5"')
     assert verdict.status == 0
@@ -60,9 +77,8 @@ def test_a_release_past_the_tables_is_said_to_be_so(to):
     assert "newer than pytest-trt's tables" in verdict.output
 
 
-def test_a_flag_that_is_only_taken_out_still_loses_the_precision(to, gate):
-    to("11", 'onnx = "m.onnx"\nbuild = "--fp16"')
-    assert gate("--trt", "--trt-gpu=optional", "--trt-update").errors == []
+def test_a_flag_that_is_only_taken_out_still_loses_the_precision(to, command):
+    assert command("snapshot", "m.onnx", "--build=--fp16", "-o", "trt-snapshots/m.json").status == 0
     assert to("11").errors == ["precision-lost"]
 
 
@@ -99,3 +115,11 @@ class TestACommand:
     def test_a_name_behind_a_test_is_no_blocker_but_its_precision_is(self, team, command):
         team.write("build.py", builder(f"if hasattr(trt.BuilderFlag, 'FP16'): {FP16}"))
         assert command("upgrade", "--to", "11.1").errors == ["precision-lost"]
+
+
+def test_a_waiver_applies_and_the_gate_does_not_call_it_unused(to, gate):
+    waiver = 'model = "m"\nrule = "precision-lost"\nreason = "FP32 is fast enough"'
+    settings = f'onnx = "m.onnx"\nbuild = "--fp16"\n[[waivers]]\n{waiver}\nexpires = 2999-01-01'
+    assert to("11", settings).errors == ["trtexec-would-refuse"]
+    gate("--trt", "--trt-gpu=optional", "--trt-update")
+    assert "waiver-unused" not in gate("--trt", "--trt-gpu=optional").rules()
