@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import mmap
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,11 +32,15 @@ def judge_nodes(session: ModelSession, target: Target) -> list[Finding]:
         message = "The package onnx is not installed, so the nodes were not held to the target."
         return [RULES["nodes-unverified"].finding(message)]
     is_rtx, setup = target.major == RTX_MAJOR, session.setup()
+
+    def is_supplied(name: str) -> bool:
+        return bool(setup.preparers) or any(_may_have(Path(each), name) for each in setup.plugins)
+
     return nodes.judge_nodes(
         session.once("features", lambda: _features(session)),
         asked_for(target.tensorrt) if target.tensorrt and not is_rtx else None,
         strongly_typed=is_rtx or session.model.build.strongly_typed,
-        is_supplied=lambda name: bool(setup.preparers) or _may_have(session.model.plugins, name),
+        is_supplied=is_supplied,
     )
 
 
@@ -75,13 +78,10 @@ def _ask(session: ModelSession, *, with_parser: bool) -> Features:
     return reply
 
 
-def _may_have(libraries: Sequence[Path], name: str) -> bool:
-    """A plugin's library holds its name as a string. One that is not built yet may have any."""
-    return any(not path.is_file() or _holds(path, f"{name}\0".encode()) for path in libraries)
-
-
-def _holds(path: Path, text: bytes) -> bool:
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(text) >= 0
+def _may_have(library: Path, name: str) -> bool:
+    """A library holds each plugin's name. One that is not built or pulled yet may have any."""
+    try:
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return data[:4] != b"\x7fELF" or data.find(f"{name}\0".encode()) >= 0
+    except (OSError, ValueError):
+        return True

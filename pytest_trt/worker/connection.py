@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from pytest_trt.facts.captured import Environment, Failure, Loaded
 from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.facts.requests import Setup
 from pytest_trt.rules.failures.load import (
     judge_death,
@@ -96,8 +97,10 @@ class WorkerConnection:
         timeout: float | None,
         show: Callable[[str], object],
         gpu: str | None = None,
+        python: Interpreter | None = None,
     ) -> None:
         self._setup = setup
+        self._python = python
         self.timeout = timeout
         self._show = show
         self._worker: client.Worker | None = None
@@ -140,7 +143,7 @@ class WorkerConnection:
         self.stop()
         try:
             kind = client.WorkerWithoutGpu if setup and setup.hides_gpu else client.Worker
-            self._worker = kind(uses_gpu=setup is not None)
+            self._worker = kind(uses_gpu=setup is not None, python=self._python)
         except OSError as error:
             raise Blocked(judge_disk(str(error))) from None
         if setup is None:

@@ -44,11 +44,11 @@ class TestWithNoGpu:
 
     def test_a_library_supplies_only_the_names_that_it_holds(self, pytester, check):
         spec = Spec("(float[2,4] x) => (float[2,4] y) { y = Clip_TRT(x) }")
-        (pytester.path / "own.so").write_bytes(b"\0Other_TRT\0")
+        (pytester.path / "own.so").write_bytes(b"\x7fELF\0Other_TRT\0")
         assert check(spec, "11.1", settings='plugins = ["own.so"]').errors == [
             "target-lacks-feature"
         ]
-        (pytester.path / "own.so").write_bytes(b"\0Clip_TRT\0")
+        (pytester.path / "own.so").write_bytes(b"\x7fELF\0Clip_TRT\0")
         assert check(spec, "11.1", settings='plugins = ["own.so"]').status == 0
 
     def test_a_release_after_the_tables_is_said_to_be_so(self, check):

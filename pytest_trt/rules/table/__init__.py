@@ -15,6 +15,7 @@ from pytest_trt.rules.table import (
     manifests,
     outputs,
     production,
+    upgrade,
 )
 
 GROUPS: dict[str, list[Rule]] = {
@@ -28,6 +29,7 @@ GROUPS: dict[str, list[Rule]] = {
     "Run": failures.RUN,
     "Answers and budgets": outputs.ANSWERS,
     "Serving modes": outputs.SERVING,
+    "Upgrades": upgrade.UPGRADES,
     **consumers.GROUPS,
     "Runner": failures.RUNNER,
 }
