@@ -49,12 +49,17 @@ def trtexec(words: list[str], journal: Journal) -> int:
         if status == 0 or os.fstat(stream.fileno()).st_mtime >= copy.parent.stat().st_mtime:
             plan, id = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), new_id()
             parsed = {"copy": str(copy), "origins": [str(model)]}
-            journal.note("trtexec", id=id, words=words, folder=str(Path.cwd()), onnx=parsed)
+            had_cache, folder = Path(given.get("--calib", "")).is_file(), str(Path.cwd())
+            journal.note(
+                "trtexec", id=id, words=words, folder=folder, onnx=parsed, had_cache=had_cache
+            )
             journal.note("plan", build=id, fingerprint=fingerprint(plan))
     return status
 
 
 def _real(called: list[str], journal: Journal) -> str | None:
+    if journal.programs:
+        return shutil.which("trtexec", path=os.pathsep.join(journal.programs))
     ours = journal.folder / "bin"
     others = os.pathsep.join(path for path in os.get_exec_path() if Path(path) != ours)
     names = (name for name in (*called, "trtexec", *TRTEXEC_PATHS) if Path(name).parent != ours)

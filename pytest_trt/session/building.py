@@ -89,7 +89,13 @@ class Building:
 
     def _build(self, recipe: Recipe, path: Path) -> Built:
         request = protocol.Build(self.files.content(), recipe, path)
-        reply = self.connection.ask(request, Built, "building the engine", BUILD_SECONDS)
+        try:
+            reply = self.connection.ask(request, Built, "building the engine", BUILD_SECONDS)
+        except Blocked as blocked:
+            stands_in = self._major != stand_in.RTX_MAJOR and self._lacks_a_gpu()
+            if stands_in and blocked.finding.rule == "worker-crashed":
+                raise self._not_built("TensorRT-RTX has crashed on this model") from None
+            raise
         if isinstance(reply, Built):
             return reply
         if self._lacks_a_gpu() and (reason := stand_in.lack_in(reply, self._major)):
@@ -102,7 +108,9 @@ class Building:
             from pytest_trt.consumers.deepstream.remedies import explain_failure
 
             finding = explain_failure(nvinfer, finding)
-        return Blocked(finding)
+        from pytest_trt.session.flags import causes_of
+
+        return Blocked(*causes_of(finding, self.files))
 
     def _known_lack(self) -> str | None:
         if importlib.util.find_spec(modules.RTX) is None:

@@ -7,7 +7,6 @@ import selectors
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -15,6 +14,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from pytest_trt.facts.captured import Failure
+from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.worker.protocol import Progress, Question, Reply, receive, send
 
 # The worker imports from our path, so that it finds the TensorRT that the fixtures will find.
@@ -27,19 +27,20 @@ _LAST_WORDS_BYTES = 2000
 class Worker:
     variables: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, *, uses_gpu: bool = False) -> None:
+    def __init__(self, *, uses_gpu: bool = False, python: Interpreter | None = None) -> None:
+        python = python or Interpreter.own()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (closed in close)
         self._channel, theirs = socket.socketpair()
         with theirs:
             arguments = map(str, (theirs.fileno(), os.getpid(), int(uses_gpu)))
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, *arguments, *sys.path],
+                [python.executable, "-c", _BOOT, *arguments, *python.path],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
                 # We do no linear algebra, and OpenBLAS starts a thread a core when it is imported.
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self.variables},
+                env={"OPENBLAS_NUM_THREADS": "1", **python.variables, **self.variables},
                 start_new_session=True,
             )
 

@@ -16,7 +16,7 @@ jobs:
     env:
       PYTEST_TRT_LIBRARY: tensorrt  # The one that production uses. Without it, the job fails.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           lfs: true
@@ -49,12 +49,12 @@ jobs:
           sha256sum --check --strict SHA256SUMS
       - name: Verify the engine by its manifest, as production will
         run: .venv/bin/pytest-trt verify release/detector.engine --onnx=build/detector.onnx
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: release
           path: release/
           if-no-files-found: error
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ failure() }}
         with:
           name: trt-report
