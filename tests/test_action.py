@@ -218,6 +218,8 @@ def test_the_release_job_uploads_the_engine_that_passed(pytester, gate, tmp_path
     (pytester.path / ".venv/bin").mkdir(parents=True)
     (pytester.path / ".venv/bin/python").symlink_to(sys.executable)
     assert run_step(hold, {}, tmp_path)[0] == 0
+    uploaded = next(step["with"]["path"] for step in steps if "upload" in step.get("uses", ""))
+    assert (pytester.path / uploaded / "m.manifest.json").exists()
     sums = (pytester.path / "release/SHA256SUMS").read_text()
     assert sums == f"{report['saved'][0]['sha256']}  m.engine\n"
     (pytester.path / "release/m.engine").write_text("another")

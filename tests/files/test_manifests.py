@@ -58,6 +58,13 @@ class TestInPlaceOfASnapshot:
         ship(pytester.path / "new/m.engine", plan={"rtx": True})
         assert command(*check).errors == ["triton-rtx-plan"]
 
+    def test_deepstream(self, pytester, command):
+        (pytester.path / "pgie.txt").write_text("[property]\ngie-unique-id=1\nbatch-size=8\n")
+        snapshots.write(pytester.path / "m.json", manifest().contract)
+        by_snapshot = command("deepstream", "check", "pgie.txt", "m.json")
+        assert by_snapshot.status == 1
+        assert command("deepstream", "check", "pgie.txt", "new/m.manifest.json") == by_snapshot
+
     def test_snapshot_reads_one_and_never_overwrites_one(self, command):
         assert command("snapshot", "new/m.manifest.json", "-o", "m.json").status == 0
         assert command("snapshot", "m.json", "-o", "new/m.manifest.json").status == 2

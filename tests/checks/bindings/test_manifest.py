@@ -156,6 +156,18 @@ def test_a_pattern_selects_an_engine_by_its_manifest(run, gate, pattern):
     assert gate(f"--trt-engine={pattern}", "--trt-gpu=optional").errors == ["profile-narrowed"]
 
 
+@pytest.mark.parametrize(("batch", "errors"), [(4, 0), (8, 1)])
+def test_a_triton_repository_whose_plan_is_in_a_store(run, gate, batch, errors):
+    ship(plan := Path("repository/m/1/model.plan"), to="m")
+    put("dvc3", plan)
+    config = f'backend: "tensorrt"\nmax_batch_size: {batch}'
+    Path("repository/m/config.pbtxt").write_text(config)
+    TOML.write_text("")
+    verdict = gate("--trt-engine=repository", "--trt-gpu=optional")
+    assert len(verdict.errors) == errors
+    assert "1/m.manifest.json was judged in its place" in verdict.gaps[f"{plan}::triton"]
+
+
 def test_the_plans_of_a_wrapper(run):
     whole = manifest(engine={"file": "w.ts"})
     for part, contract in enumerate((whole.contract, NARROW)):
