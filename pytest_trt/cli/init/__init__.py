@@ -185,9 +185,8 @@ class _Setup:
         if os.path.lexists(path) or (root == top and any(map(ci.has_gate, folder.glob("*.y*ml")))):
             return
         models = self._project.settings.models.values()
-        used = {key for model in found for key in model.keys}
-        used |= {key for key in ("triton", "deepstream") if any(getattr(m, key) for m in models)}
-        extras = ["rtx", "onnx", *(key for key in ("triton", "deepstream") if key in used)]
+        on_triton = any("triton" in model.keys for model in found) or any(m.triton for m in models)
+        extras = ["rtx", "onnx", *["triton"] * on_triton]
         inside = root.relative_to(top).as_posix()
         if others := ci.other_systems(root, top):
             if root != top or not any(map(ci.has_gate, others)):

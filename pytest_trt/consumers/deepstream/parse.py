@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_trt.consumers.source import MAX_DEPTH, ConfigError, Source, read_text
-from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.text import names, quote
 
@@ -164,12 +163,7 @@ def _key_file(text: str, label: str) -> _Groups:
 
 
 def _yaml(text: str, label: str) -> _Groups:
-    try:
-        import yaml
-    except ImportError:
-        raise UsageError(
-            f"Reading {label} needs PyYAML: pip install 'pytest-trt[deepstream]'."
-        ) from None
+    import yaml
 
     def members(node: object) -> list[tuple[yaml.Node, yaml.Node]]:
         pairs = node.value if isinstance(node, yaml.MappingNode) else ()

@@ -1,7 +1,5 @@
 """nvinfer's rules, in both forms of its config."""
 
-import sys
-
 import pytest
 from support.contracts import engine, output, saved, tensor
 from support.plans import public
@@ -206,14 +204,6 @@ def test_what_is_no_nvinfer_config(check, name, text, line, said):
     assert (verdict.status, verdict.rules()) == (2, ["consumer-config-invalid"])
     assert verdict.data["findings"][0].get("line") == line
     assert said in verdict.output
-
-
-def test_yaml_needs_its_extra(check, monkeypatch):
-    monkeypatch.setitem(sys.modules, "yaml", None)
-    verdict = check("property:", name="a.yml")
-    assert verdict.status == 2
-    assert "pytest-trt[deepstream]" in verdict.output
-    assert check(BASE).status == 0
 
 
 PEOPLE = ("1 3 544 960", "output_bbox/BiasAdd:0 output_cov/Sigmoid:0")
