@@ -35,10 +35,10 @@ class Setup(Record, frozen=True):
     model: str = ""
     to_build: bool = False
     plugins: tuple[str, ...] = ()
-    embedded: tuple[str, ...] = ()  # The plugin libraries that the plan is known to hold.
     allow_host_code: bool = False
     preparers: tuple[Preparer, ...] = ()
     refit: str | None = None  # An ONNX model, whose weights every engine gets when it is loaded.
+    embedded: tuple[str, ...] = ()  # The plugin libraries that the plan is known to hold.
     hides_gpu: bool = False  # For a target that is left to another runner.
 
     @property

@@ -93,7 +93,8 @@ class Building:
             reply = self.connection.ask(request, Built, "building the engine", BUILD_SECONDS)
         except Blocked as blocked:
             stands_in = self._major != stand_in.RTX_MAJOR and self._lacks_a_gpu()
-            if stands_in and blocked.finding.rule == "worker-crashed":
+            # The user's own code may be what has crashed.
+            if stands_in and blocked.finding.rule == "worker-crashed" and not self._has_plugins:
                 raise self._not_built("TensorRT-RTX has crashed on this model") from None
             raise
         if isinstance(reply, Built):

@@ -16,6 +16,7 @@ from pytest_trt.rules.failures.build import judge_failed_build
 from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.rules.table import RULES
 from pytest_trt.rules.target import nodes
+from pytest_trt.rules.target.types import judge_types
 from pytest_trt.runtime import modules
 from pytest_trt.settings.project import Target
 from pytest_trt.worker import protocol
@@ -36,12 +37,14 @@ def judge_nodes(session: ModelSession, target: Target) -> list[Finding]:
     def is_supplied(name: str) -> bool:
         return bool(setup.preparers) or any(_may_have(Path(each), name) for each in setup.plugins)
 
-    return nodes.judge_nodes(
-        session.once("features", lambda: _features(session)),
+    features = session.once("features", lambda: _features(session))
+    findings = nodes.judge_nodes(
+        features,
         asked_for(target.tensorrt) if target.tensorrt and not is_rtx else None,
         strongly_typed=is_rtx or session.model.build.strongly_typed,
         is_supplied=is_supplied,
     )
+    return [*findings, *judge_types(features.used, session.model.build, target)]
 
 
 def causes_of(blocked: Blocked, session: ModelSession) -> Blocked:

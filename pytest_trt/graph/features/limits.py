@@ -116,7 +116,7 @@ def _passes_uint8_on(use: Usage) -> bool:
 
 # fmt: off
 LIMITS: list[tuple[str, str, Callable[[Usage], object]]] = [
-    ("ArgMax ArgMin", "{} of a single axis", lambda u: u.rank() == 1),
+    ("ArgMax ArgMin", "{} of an input with one axis", lambda u: u.rank() == 1),
     ("Attention", "Attention with a cache, softcap or several outputs",
      lambda u: u.has(4) or u.get("softcap") or u.output_count > 1),
     ("AveragePool MaxPool LpPool", "{} with dilations", lambda u: {*u.get("dilations", ())} - {1}),

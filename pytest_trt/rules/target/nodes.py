@@ -23,6 +23,7 @@ _WAYS_OUT = {
     "of opset 20": "Export the model with opset 19 or earlier",
     "of opset 21": "Export the model with opset 20 or earlier",
     "local functions": "Inline them with `onnx.inliner`",
+    "input with one axis": "Give the input a second axis with Unsqueeze",
     "computed": _FOLD,
     "UINT8": "Cast a UINT8 input to a float first, and cast to UINT8 only at an output",
     "that mix": "Put a Cast before the node, so that its inputs have one type",
@@ -52,7 +53,13 @@ def judge_nodes(
         )
 
     lacking = {feature: use for feature, use in found.used.items() if not has(feature)}
-    findings = [_lack(feature, use, version, strongly_typed) for feature, use in lacking.items()]
+    # A release that has some form of an operator has the operator.
+    implied = {f"the operator {feature.partition(' ')[0]}" for feature in lacking}
+    findings = [
+        _lack(feature, use, version, strongly_typed)
+        for feature, use in lacking.items()
+        if feature not in implied
+    ]
     if version:
         stock = {name: use for name, use in found.plugins.items() if not is_supplied(name)}
         findings += _plugins(stock, version)
@@ -62,7 +69,7 @@ def judge_nodes(
 def _lack(feature: str, use: FeatureUse, version: Version | None, strong: bool) -> Finding:
     releases = () if feature in _MIXED and strong else operators.releases_with(feature)
     way_out = next((way for words, way in _WAYS_OUT.items() if words in feature), None)
-    remedy = _or_target(way_out or "Export the model without it", releases, version)
+    remedy = _or_target(way_out or _without(feature), releases, version)
     who = f"TensorRT {spelled(version)}" if version else "TensorRT"
     if operators.ignores(version or RELEASES[-1], feature):
         later = _later(releases, version)
@@ -74,6 +81,11 @@ def _lack(feature: str, use: FeatureUse, version: Version | None, strong: bool) 
     else:
         message = f"{who} does not take {feature}.\n{_needed_by(use)} {_when(releases, version)}"
     return (_LACKS if version else RULES["build-failed"]).finding(message, remedy=remedy)
+
+
+def _without(feature: str) -> str:
+    could_be_a_plugin = feature.startswith("the operator ")
+    return "Export the model without it" + ", or name its library in `plugins`" * could_be_a_plugin
 
 
 def _plugins(used: dict[str, FeatureUse], version: Version) -> Iterator[Finding]:
@@ -118,4 +130,4 @@ def _later(releases: Sequence[Version], version: Version | None) -> Version | No
 
 def _or_target(way: str, releases: Sequence[Version], version: Version | None) -> str:
     later = _later(releases, version)
-    return f"{way}, or move `target` to {spelled(later)} or later." if later else f"{way}."
+    return f"{way}. Or move `target` to {spelled(later)} or later." if later else f"{way}."

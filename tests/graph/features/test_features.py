@@ -15,6 +15,7 @@ from support.nodes import (
     SCALAR,
     SEQUENCE,
     UINT8_SUM,
+    ones,
     same,
     top,
 )
@@ -97,6 +98,16 @@ def test_what_no_release_builds(judge, spec, words, release, parser):
     findings = judge(spec, release, parser=parser)
     assert words in findings[0].message
     assert all("No release up to 11.1 has it" in finding.message for finding in findings)
+
+
+def test_a_form_of_an_operator_that_the_release_lacks_is_one_finding(judge):
+    spec = Spec(
+        f"""(float[1,4,2] x) => (float[1,4,2] y) {{
+            s = {ones(4)} y = GroupNormalization<num_groups = 2>(x, s, s)
+        }}"""
+    )
+    (finding,) = judge(spec, "8.5")
+    assert "The first release with it is 10.9." in finding.message
 
 
 def test_the_largest_k_passes(judge):
