@@ -10,7 +10,8 @@ from typing import Any
 
 from .journal import Journal
 
-_NVIDIAS = ("libnv", "libcu", "libtensorrt_", "libtorch")
+# TensorRT 8.5's package loads every library in its folder, and its own extension among them.
+_NVIDIAS = ("libnv", "libcu", "libtensorrt_", "libtorch", "tensorrt.so")
 
 
 def note_plugin(journal: Journal, library: Any) -> bool:

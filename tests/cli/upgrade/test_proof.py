@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import recordings, replay, zoo
+from support import machine, recordings, replay, zoo
 from support.recordings import FULL
 from support.upgrades import this_python
 from support.verdicts import validator
@@ -118,6 +118,8 @@ def test_with_no_gpu_nothing_is_checked(pytester, command):
 @pytest.mark.builder
 def test_a_command_on_a_gpu_leaves_todays_engine(team, command):
     line = f"trtexec --onnx=m.onnx --saveEngine=m.engine {zoo.BATCH}"
+    if machine.provides(machine.installed(), "TensorRT 8"):
+        line += " --tacticSources=-CUBLAS,-CUBLAS_LT,-CUDNN"
     zoo.relu().save(team.path / "m.onnx")
     team.configure(line, '[rules]\nupgrade-unverified = "warning"')
     today = zoo.relu().build(team.path / "m.engine").read_bytes()
