@@ -23,7 +23,6 @@ from pytest_trt.files.headers import read_header
 from pytest_trt.files.pointers import lfs_pointer
 from pytest_trt.files.reading import refuse_url
 from pytest_trt.reports.text import inert, render_findings
-from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.failures.load import version_parts
 from pytest_trt.rules.manifest import contents, machine
 from pytest_trt.rules.manifest.callers import judge_caller
@@ -56,7 +55,7 @@ def verify(
     *,
     onnx: StrPath | None = None,
     snapshot: StrPath | None = None,
-    plugins: Iterable[StrPath] = (),
+    plugins: Iterable[StrPath] | None = None,
     tensorrt: str | None = None,
     gpu: Literal["required", "optional"] = "required",
 ) -> Verification:
@@ -71,11 +70,11 @@ def verify(
     try:
         for path in filter(None, (engine, onnx, snapshot)):
             refuse_url(os.fspath(path))
-        if tensorrt is not None and not re.fullmatch(r"\d+(\.\d+){2,3}", tensorrt):
-            raise UsageError(f"{quote(tensorrt)} is not a whole version, such as 10.8.0.43.")
+        if tensorrt is not None and not re.fullmatch(r"\d+(\.\d+){2,3}", str(tensorrt)):
+            raise UsageError(f"{quote(str(tensorrt))} is not a whole version, such as 10.8.0.43.")
         if gpu not in ("required", "optional"):
             raise UsageError(f"gpu is required or optional, not {gpu!r}.")
-        libraries = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+        libraries = [plugins] if isinstance(plugins, str | os.PathLike) else plugins or ()
         run = _Run(onnx, snapshot, list(map(Path, libraries)), tensorrt, gpu == "optional")
         with contents.reading_manifests():
             for event in run.events(Path(engine)):
@@ -138,7 +137,9 @@ class _Run:
                     f"{engine} holds {len(found)} plans, and a snapshot is of one. Run "
                     f"pytest-trt diff {self._snapshot} {found[0][0]} for each."
                 )
-            yield f"{quote(str(engine))} is the engine that passed as {quote(found[0][1].model)}."
+            first = found[0][1]
+            fate = "passed" if first.ran_on else "was saved"
+            yield f"{quote(str(engine))} is the engine that {fate} as {quote(first.model)}."
             this_machine = cache(survey)
             for label, manifest in found:
                 steps = (
@@ -159,17 +160,13 @@ class _Run:
         for passed in manifest.companions:
             path = folder / passed.file
             yield from contents.judge_engine(str(path), self._hashed(path), passed, label)
-        searched = [folder, *map(Path, filter(None, os.getenv("LD_LIBRARY_PATH", "").split(":")))]
         for passed in manifest.plugins:
-            given = [replace(self._hashed(path), file=str(path)) for path in self._plugins]
-            findings = contents.judge_plugin(passed, given, label)
-            usual = next(filter(os.path.isfile, (each / passed.file for each in searched)), None)
-            if usual and findings and findings[0].rule == "plugin-unverified":
-                found = replace(self._hashed(usual), file=str(usual))
-                findings = contents.judge_plugin(passed, [found], label)
-            yield from findings
-            if not findings:
-                yield f"The plugin {quote(passed.file)} is the one that it passed with."
+            paths = self._plugins or _libraries_called(passed.file, folder)
+            found = [replace(self._hashed(path), file=str(path)) for path in paths]
+            yield from (findings := contents.judge_plugin(passed, found, label))
+            for each in () if findings else found:
+                if each.sha256 == passed.sha256:
+                    yield f"The plugin {quote(each.file)} is the one that it passed with."
         known = {text for passed in manifest.plugins for text in (passed.file, passed.sha256)}
         for path in self._plugins:
             if known.isdisjoint((path.name, self._hashed(path).sha256)):
@@ -191,8 +188,11 @@ class _Run:
     def _caller(self, manifest: Manifest, label: str) -> _Events:
         if self._snapshot is None:
             return
-        with reading_snapshots():
+        try:
             written_against = snapshots.read(self._snapshot, str(self._snapshot))
+        except snapshots.SnapshotError as error:
+            remedy = error.remedy or "Give a whole snapshot or manifest, which is a JSON file."
+            raise Blocked(RULES["snapshot-invalid"].finding(str(error), remedy=remedy)) from None
         if written_against is None:
             raise OSError(0, "it is not there", self._snapshot)
         findings, gaps = judge_caller(written_against, snapshots.contract_in(manifest, label))
@@ -223,6 +223,13 @@ class _Run:
         if manifest.ran_on and not has_error(findings):
             library = machine.candidates(manifest, found)[0]
             yield f"This machine suits it: {library}, {here.device}, {here.platform}."
+
+
+def _libraries_called(name: str, folder: Path) -> list[Path]:
+    """Return what a program may load: the file beside the engine, and the loader's choice."""
+    searched = filter(None, os.getenv("LD_LIBRARY_PATH", "").split(":"))
+    loaded = [path for each in searched if os.path.isfile(path := Path(each, name))][:1]  # noqa: PTH113  (Path.is_file can raise)
+    return [*filter(Path.is_file, [folder / name]), *loaded]
 
 
 def _judge_run(manifest: Manifest) -> _Events:

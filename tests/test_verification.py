@@ -124,6 +124,29 @@ def test_plugins(verify, monkeypatch):
     assert verify() == (0, [])
     file("new/libmine.so", "other code")
     assert verify("--plugin=new/libmine.so") == (1, ["plugin-changed"])
+    file("new/librenamed.so", "other code")
+    assert verify("--plugin=new/librenamed.so") == (2, ["plugin-unverified"])
+
+
+def test_the_plugin_beside_the_engine_does_not_hide_the_loaders(verify, monkeypatch):
+    ship(ENGINE, plugins=(file("libmine.so", "code"),))
+    monkeypatch.setenv("LD_LIBRARY_PATH", "lib")
+    file("lib/libmine.so", "code")
+    assert "The plugin lib/libmine.so is the one" in str(pytest_trt.verify(ENGINE))
+    file("lib/libmine.so", "other code")
+    assert verify() == (1, ["plugin-changed"])
+
+
+def test_arguments_of_other_types(verify):
+    assert pytest_trt.verify(ENGINE, plugins=None)
+    assert pytest_trt.verify(ENGINE, tensorrt=10.8).status == 2
+
+
+def test_it_neither_says_passed_nor_delete_where_that_is_wrong(verify):
+    ship(ENGINE, ran_on=None)
+    assert str(pytest_trt.verify(ENGINE)).startswith("m.engine is the engine that was saved as m.")
+    ship(ENGINE)
+    assert "Give a whole snapshot" in str(pytest_trt.verify(ENGINE, snapshot=ENGINE))
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,8 @@ BUILT_IN = (
     _check("build", lambda s: s.model.source == "onnx"),
     _check("load"),
     _check("wrapper", lambda s: s.model.wrapped),
+    _check("bindings.callers", lambda s: s.settings.callers),  # Before an update of the snapshot.
     CONTRACT,
-    _check("bindings.callers", lambda s: s.settings.callers),
     _check("bindings.accepts", lambda s: s.settings.accepts),
     _check("bindings.target", lambda s: s.model.target != Target()),
     _check("bindings.triton", triton.applies),

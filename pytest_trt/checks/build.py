@@ -88,10 +88,12 @@ def unless_it_failed(session: ModelSession, events: Iterable[Event]) -> Events:
 
 
 def _errors(session: ModelSession) -> list[Finding]:
-    """Return the findings of the build that the project has neither waived nor lowered."""
-    if session.model.source != "onnx":
-        return []
-    found = [event for event in judge_model(session) if isinstance(event, Finding)]
+    return errors_among(session, judge_model(session)) if session.model.source == "onnx" else []
+
+
+def errors_among(session: ModelSession, events: Iterable[Event]) -> list[Finding]:
+    """Return the errors that the project has neither waived nor lowered."""
+    found = [event for event in events if isinstance(event, Finding)]
     settings = session.project.settings
     decided = Policy(settings.rules, settings.waivers).apply(session.name, found)
     return [finding for finding, its in zip(found, decided, strict=True) if its.level == "error"]

@@ -35,7 +35,7 @@ class Limit(Record, frozen=True):
     relative: bool
 
 
-def parse_limits(written: str | Sequence[str], unit: Unit) -> list[Limit]:
+def parse_limits(written: str | Sequence[str], unit: Unit, example: str = "") -> list[Limit]:
     """Return the limits in `"3ms"`, `"+5%"` or a list of such, or raise a ValueError."""
     factors = {name.casefold(): factor for name, factor in _UNITS[unit].items()}
     limits, (worse, side) = [], ("-", "under") if unit == "/s" else ("+", "over")
@@ -48,7 +48,7 @@ def parse_limits(written: str | Sequence[str], unit: Unit) -> list[Limit]:
             limits.append(Limit(cost(size, unit), relative=False))
         else:
             raise ValueError(
-                f'{text!r} is not a limit. Write "{_EXAMPLES[unit]}" '
+                f'{text if written else []!r} is not a limit. Write "{example or _EXAMPLES[unit]}" '
                 f"(with {', '.join(_UNITS[unit])}),"
                 f' or "{worse}5%" for so much {side} the baseline.'
             )

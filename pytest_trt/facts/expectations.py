@@ -145,10 +145,14 @@ _UNITS: dict[str, Unit] = {
     "startup": "ms",
     "host-memory": "bytes",
 }
+_OF_A_PROCESS = {"startup": "2s", "host-memory": "500MiB"}  # Each with an example.
 
 
 def _parsed(key: str, written: _Limits, unit: Unit) -> list[Limit]:
     try:
-        return parse_limits(written, unit)
+        limits = parse_limits(written, unit, _OF_A_PROCESS.get(key, ""))
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
+    if key in _OF_A_PROCESS and Limit(0, relative=False) in limits:
+        raise ValueError(f'{key}: no process meets a limit of 0. Write "{_OF_A_PROCESS[key]}".')
+    return limits

@@ -19,7 +19,7 @@ RelativePath = Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.(/|$))[^\x00]+$"
 
 
 class Hashed(Record, frozen=True, omit_defaults=True, forbid_unknown_fields=False):
-    """A file's content. Only an engine has an `md5`, since DVC knows a file by that."""
+    """A file's content. DVC knows a file by its `md5`, which a plugin lacks."""
 
     file: RelativePath
     size: int
@@ -104,6 +104,7 @@ class Pointer(Record, frozen=True):
     size: int | None
     sha256: str | None = None
     md5: str | None = None
+    is_dvc2: bool = False  # It turns CRLF into LF before it hashes what looks like text.
 
 
 class InstalledTensorRT(Record, frozen=True):

@@ -19,22 +19,33 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def named_file(path: Path) -> Path:
+    """Return the file that a user means by a path. A read-only one behind a link is a store's."""
+    is_stored = path.is_symlink() and path.exists() and not path.stat().st_mode & 0o222
+    return path if is_stored else real_path(path)
+
+
 def write_atomically(
-    path: Path, data: bytes | mmap.mmap, *, private: bool = False, sources: Sequence[Path] = ()
+    path: Path,
+    data: bytes | mmap.mmap,
+    *,
+    private: bool = False,
+    sources: Sequence[Path] = (),
+    follow: bool = True,
 ) -> None:
-    """Replace `path`, or the file that it links to, with `data`. Its mode and owner stay.
+    """Replace `path` with `data`. Its mode and owner stay. Unless we `follow` it, a link goes.
 
     A `private` file is for its owner alone. Any file is closed to whoever may not read one of the
     `sources` that its data came from.
     """
     try:
-        old = path.stat()
+        old = path.stat() if follow or not path.is_symlink() else None
     except FileNotFoundError:
         old = None
     if old and not stat.S_ISREG(old.st_mode):  # Renaming would replace /dev/stdout itself.
         path.write_bytes(data)
         return
-    target = real_path(path)
+    target = real_path(path) if follow else path
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = _scratch(target)
     try:
@@ -94,11 +105,13 @@ class Undo:
         self._copies: list[Path] = []
 
     @contextlib.contextmanager
-    def writing(self, path: Path) -> Iterator[None]:
-        """For a block that writes `path` atomically, or raises."""
-        target = real_path(path)
+    def writing(self, target: Path) -> Iterator[None]:
+        """For a block that replaces a file or a link atomically, or raises."""
         copy = _scratch(target)
-        if target.is_file():
+        if target.is_symlink():
+            self._copies.append(copy)
+            copy.symlink_to(target.readlink())
+        elif target.is_file():
             self._copies.append(copy)
             create(copy).close()  # It gets the old file's mode only when it is whole.
             shutil.copy2(target, copy)

@@ -98,7 +98,9 @@ def _own_onnx(session: ModelSession) -> Path | None:
 
 def _with_places(paths: Iterable[Path], folder: Path) -> tuple[Hashed, ...]:
     places = ((path, os.path.relpath(path, folder)) for path in paths)
-    return tuple(hashed(path, None if ".." in Path(at).parts else at) for path, at in places)
+    return tuple(
+        hashed(path, None if ".." in Path(at).parts else at, md5=True) for path, at in places
+    )
 
 
 def _loads(session: ModelSession) -> bool:

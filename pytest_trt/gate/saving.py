@@ -17,9 +17,9 @@ import msgspec
 from pytest_trt.facts.base import Record, UsageError
 from pytest_trt.facts.findings import Finding, Saved
 from pytest_trt.facts.manifest import Hashed, Manifest
-from pytest_trt.files.atomic import Undo, real_path, write_atomically
+from pytest_trt.files.atomic import Undo, named_file, real_path, write_atomically
 from pytest_trt.files.headers import read_header
-from pytest_trt.files.snapshots import SnapshotError, manifest_beside
+from pytest_trt.files.snapshots import manifest_beside
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session.engine_cache import save_plan
@@ -37,11 +37,15 @@ class PlanFile(Record, frozen=True):
 
 @dataclass(frozen=True)
 class Save:
-    """Where an engine and its manifest go. A file that is `in_place` only gets its manifest."""
+    """Where an engine and its manifest go. A file that is `in_place` only gets its manifest.
+
+    `named` is the folder or the file that the user has named. No link below it is followed.
+    """
 
     model: Model
     engine: Path
     manifest: Path
+    named: Path
     in_place: bool = False
 
 
@@ -49,9 +53,9 @@ def plan_saves(options: Options, models: Sequence[Model]) -> list[Save]:
     if options.save is None:
         return []
     saves = [
-        Save(model, path, manifest_beside(path))
+        Save(model, path, manifest_beside(path), path if is_pasted else path.parent)
         for model in models
-        for path in model.save_paths(options)
+        for is_pasted, path in enumerate(model.save_paths(options))
     ]
     by_model: dict[tuple[Path, str], list[Path]] = {}
     for model in models:
@@ -76,13 +80,13 @@ def _of_a_file(model: Model, options: Options, files: Sequence[Path]) -> Save:
         usual = manifest_beside(model.path, model.name)
         if usual.exists() and not model.command:  # Another file in the folder keeps its manifest.
             usual = manifest_beside(model.path, model.path.name + part)
-        return Save(model, model.path, model.manifest or usual, in_place=True)
+        return Save(model, model.path, model.manifest or usual, model.path.parent, in_place=True)
     if len(files) > 1 or tensorrt_llm.is_rank(model.path):
         common = os.path.commonpath([file.parent for file in files])
         target = options.save / model.whole / model.path.relative_to(common)
-        return Save(model, target, manifest_beside(target, target.stem + part))
+        return Save(model, target, manifest_beside(target, target.stem + part), options.save)
     target = options.save / f"{model.whole}{model.path.suffix if model.wrapped else '.engine'}"
-    return Save(model, target, manifest_beside(target, model.name))
+    return Save(model, target, manifest_beside(target, model.name), options.save)
 
 
 def _refuse_clashes(saves: Sequence[Save], models: Sequence[Model]) -> None:
@@ -119,7 +123,8 @@ def save_engine(
         return not_saved(save, label, "xdist's workers checked different builds", "save-failed")
     source = Path(plans[0].path)
     if save.in_place:  # A command's `engine` can be a glob.
-        save = replace(save, engine=source, manifest=source.parent / save.manifest.name)
+        folder = source.parent
+        save = replace(save, engine=source, manifest=folder / save.manifest.name, named=folder)
     engine = msgspec.structs.replace(manifest.engine, file=save.engine.name)
     try:
         _write(save, source, msgspec.structs.replace(complete(manifest), engine=engine), undo)
@@ -131,20 +136,34 @@ def save_engine(
 def _write(save: Save, source: Path, manifest: Manifest, undo: Undo) -> None:
     from pytest_trt.files import manifests
 
-    try:
-        if save.manifest.exists():
-            manifests.read(save.manifest, save.manifest.name)
-    except SnapshotError as error:
-        raise OSError(0, f"{error}. It is left as it is, so delete or rename it") from None
+    earlier = manifests.read_if_valid(save.manifest)
+    if earlier is None and save.manifest.exists():
+        name = save.manifest.name
+        raise OSError(0, f"it would replace {name}, which this pytest-trt cannot read")
+    if earlier and earlier.ran_on and not manifest.ran_on and _files(earlier) == _files(manifest):
+        manifest = earlier  # This run has learned nothing new.
     files = [(source.parent / c.file, save.engine.parent / c.file, c) for c in manifest.companions]
     for original, target, passed in (*files, (source, save.engine, manifest.engine)):
         if save.model.source == "engine" and manifests.hashed(original).sha256 != passed.sha256:
             raise OSError(0, f"{original.name} has changed since it was checked")
         if real_path(original) != real_path(target):
-            with undo.writing(target):
-                _copy(save.model, original, target, passed)
+            with undo.writing(place := _place(save, target)):
+                _copy(save.model, original, place, passed)
     with undo.writing(save.manifest):
-        write_atomically(save.manifest, manifests.dumps(manifest))
+        write_atomically(save.manifest, manifests.dumps(manifest), follow=False)
+
+
+def _files(manifest: Manifest) -> list[tuple[str, str]]:
+    files = (manifest.engine, *manifest.companions, *manifest.onnx, *manifest.plugins)
+    return [(each.file, each.sha256) for each in files]
+
+
+def _place(save: Save, target: Path) -> Path:
+    """Return what to replace. A link may lead to another release, or into the cache of DVC."""
+    for folder in target.parents:
+        if save.named in folder.parents and folder.is_symlink():
+            raise OSError(0, f"the folder {folder.name} is a link to another place")
+    return named_file(target) if target == save.named else target
 
 
 def _copy(model: Model, source: Path, target: Path, passed: Hashed) -> None:
@@ -158,7 +177,7 @@ def _copy(model: Model, source: Path, target: Path, passed: Hashed) -> None:
         source.open("rb") as stream,
         mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
     ):
-        write_atomically(target, data, sources=(source,))
+        write_atomically(target, data, sources=(source,), follow=False)
 
 
 def not_saved(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from pytest_trt.consumers.triton.names import FILE, PLAN
 from pytest_trt.facts.base import UsageError
+from pytest_trt.files.git import ignored_below
 from pytest_trt.selection import triton
 from pytest_trt.selection.sources import files_for
 from pytest_trt.settings.options import Selector, absolute
@@ -33,7 +34,19 @@ def expand_samples(base: Path, pattern: str) -> list[Path]:
 
 def expand_all(base: Path, pattern: str) -> list[Path]:
     """Return the regular files, of any kind, that a pattern stands for."""
-    return [path for path in _files(_matches(base, pattern), set) if os.path.isfile(path)]  # noqa: PTH113
+    matches = _matches(base, pattern)
+    paths = {*_files(matches, set)}
+    for folder in (path for path in matches if path.is_dir() and path.parent not in matches):
+        paths.update(_with_hidden(folder))
+    return sorted(filter(os.path.isfile, paths))
+
+
+def _with_hidden(top: Path) -> Iterator[Path]:
+    """Yield a folder's files, but not git's own, or hidden ones that it ignores, such as .venv."""
+    ignored = ignored_below(top)
+    for folder, folders, files in os.walk(top):
+        folders[:] = [n for n in folders if n != ".git" and Path(folder, n) not in ignored]
+        yield from {Path(folder, name) for name in files} - ignored
 
 
 def find(project: Project, base: Path, pattern: str, selector: Selector) -> dict[Path, Path | None]:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from pytest_trt.facts.base import TacticsError
 from pytest_trt.facts.bindings import BindingReport
 from pytest_trt.facts.build import Built, Derived
 from pytest_trt.facts.captured import Environment, Failure, Loaded
-from pytest_trt.facts.events import Event, Events
 from pytest_trt.facts.expectations import Serving
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport
 from pytest_trt.facts.manifest import Manifest
@@ -36,9 +34,11 @@ from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules
 from pytest_trt.selection.models import Model
 from pytest_trt.session import engine_cache, targets
+from pytest_trt.session.at_ref import AtRef
 from pytest_trt.session.building import Building, NotBuilt
 from pytest_trt.session.fact import Fact
 from pytest_trt.session.model_files import ModelFiles
+from pytest_trt.session.reporting import Reporter
 from pytest_trt.settings.options import Options
 from pytest_trt.trtexec import Line
 from pytest_trt.worker import protocol
@@ -51,29 +51,6 @@ if TYPE_CHECKING:
 
 
 _T = TypeVar("_T")
-Judging = Generator[Event, None, tuple[Snapshot | None, list[Finding]]]
-
-
-class AtRef(Protocol):
-    """A model as it is at the ref of `--trt-against`. `gate/against/` implements this."""
-
-    @property
-    def has_snapshot(self) -> bool: ...
-
-    def judge(self, session: ModelSession, current: Snapshot) -> Judging:
-        """Yield what has changed in configs. Return the ref's snapshot, and the changes to it."""
-
-    def released(self, session: ModelSession) -> Snapshot | None:
-        """Return the ref's snapshot for the session's target, if it has one that can be read."""
-
-    def lacks_target(self, session: ModelSession) -> bool:
-        """Return whether the session's target is one that has been added to a list."""
-
-    def judge_absent_file(self, session: ModelSession) -> Events:
-        """Yield a finding if the model's file, which is not there, was committed at the ref."""
-
-    def judge_bare_engine(self, session: ModelSession) -> Events:
-        """Yield a finding if an engine file has lost its manifest, or is another file with none."""
 
 
 class ModelSession(ModelFiles):
@@ -111,7 +88,9 @@ class ModelSession(ModelFiles):
         self._made = Fact(self._make)
         self._plan = Fact(self._build)
         self._loaded = Fact(self.load)
-        self._reported: Loaded | Built | Derived | None = None
+        self._reporter = Reporter(
+            self._header, self._environment, self._made, self._plan, self._loaded
+        )
         self._shared: dict[object, Fact[Any]] = {}
 
     def once(self, key: object, capture: Callable[[], _T]) -> _T:
@@ -317,28 +296,7 @@ class ModelSession(ModelFiles):
         return ModelSession(model, dataclasses.replace(self.options, library=None))
 
     def report(self) -> ModelReport:
-        """Return what is known so far. Bindings that an earlier report had are left out.
-
-        They grow with the profiles, and so does the number of checks, each of which sends a report.
-        """
-        environment = self._environment.known or Environment(None, None)
-        built = plan.entry.built if (plan := self._plan.known) else None
-        unbuilt = self._plan.blocked
-        network = self.model.recorded.network if self.model.recorded else None
-        derived = unbuilt.derived if isinstance(unbuilt, NotBuilt) else network
-        described = self._loaded.known or built or derived
-        is_news, self._reported = described is not self._reported, described
-        return ModelReport(
-            id=self.model.id,
-            name=self.model.title,
-            file=self._header.known,
-            library=None if derived else environment.library,
-            device=environment.device,
-            bindings=described.bindings if described and is_news else None,
-            builder_config=built.config if built else None,
-            target=self.model.target.label if self.model.fleet else UNSET,
-            command=made.report() if (made := self._made.known) else UNSET,
-        )
+        return self._reporter.report(self.model)
 
     def stop_worker(self) -> None:
         """Free the GPU. The facts stay, and a later run starts another worker."""

@@ -149,10 +149,13 @@ def save_plan(source: Path, sha256: str, target: Path, origin: Path | None) -> N
     """Copy the plan that was checked to `target`, over nothing but a plan of the same product.
 
     Only those can read the copy who can read its `origin`: an ONNX model, or an engine file.
+    If `target` is a link, the link is replaced.
     """
     if target.exists() and not target.is_file():
         raise OSError(0, "that is not a file")
     old = read_header(target) if target.exists() else None
+    if old and old.kind == "lfs-pointer":
+        raise OSError(0, "it would replace a Git LFS pointer. Run git lfs pull first")
     if old and old.size and (old.kind != "engine" or old.rtx != read_header(source).rtx):
         raise OSError(0, f"it would replace {old}")
     with (
@@ -162,4 +165,4 @@ def save_plan(source: Path, sha256: str, target: Path, origin: Path | None) -> N
         if hashlib.sha256(data).hexdigest() != sha256:
             raise OSError(0, "the built engine has changed since it was checked")
         weights = weight_files(origin) if origin and origin != source else ()
-        write_atomically(target, data, sources=(origin, *weights) if origin else ())
+        write_atomically(target, data, sources=(origin, *weights) if origin else (), follow=False)

@@ -142,7 +142,8 @@ class ModelFiles:
         if self.model.unbuilt and (manifest := self.manifest()):
             return manifest.header()
         if self.model.unbuilt:
-            raise Blocked(RULES["gpu-missing"].finding("The engine has not been built."))
+            message = "The engine is not there, or has not been built."
+            raise Blocked(RULES["gpu-missing"].finding(message))
         try:
             if self.model.path.exists() and not self.model.path.is_file():
                 raise OSError(0, "it is not a regular file")  # A pipe would never end.

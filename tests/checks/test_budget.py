@@ -98,7 +98,10 @@ def test_a_baseline_as_editors_save_it_and_a_damaged_one(repo, budget):
     [
         ('budget.file-size = "5%"', 'or "+5%" for so much over the baseline'),
         ('budget.latency-p50 = "3MiB"', "models.m.budget.latency-p50: '3MiB' is not a limit"),
-        ("budget.latency-p50 = []", "is not a limit"),
+        ("budget.latency-p50 = []", "[] is not a limit"),
+        ('budget.startup = "soon"', 'Write "2s"'),
+        ('budget.startup = "0s"', "no process meets a limit of 0"),
+        ('budget.host-memory = ["+0%", "0B"]', "no process meets a limit of 0"),
         ("budget.file-size = 120", "with its unit"),
         ('budget.latency = "3ms"', "Did you mean latency-p"),
         ('budget.precisions.FP23 = "1%"', "Did you mean FP32?"),

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from support import machine, zoo
 from support.commands import builder
+from support.manifests import STORED
 from support.plans import plan_bytes
 from support.recordings import FULL
 from support.replay import stand_in
@@ -69,6 +70,19 @@ def test_with_no_gpu_it_says_that_the_engine_has_not_run(pytester, check_onnx, c
         verdict = command("verify", engine, "--gpu=optional")
         assert verdict.status == 1
         assert verdict.errors == ["engine-not-run"]
+
+
+@pytest.mark.builder
+def test_with_no_gpu_a_build_of_the_same_bytes_keeps_what_a_gpu_has_shown(pytester, check_onnx):
+    check_onnx("", SAVE)
+    path = pytester.path / "out/m.manifest.json"
+    ran_on = written(STORED / "m.manifest.json")["ran_on"]
+    path.write_text(json.dumps(written(path) | {"ran_on": ran_on}))
+    assert check_onnx("", SAVE).status == 0
+    assert written(path)["ran_on"] == ran_on
+    zoo.relu("", "float[2,4]").save(pytester.path / "m.onnx")
+    assert check_onnx("", *FIRST).status == 0
+    assert written(path)["ran_on"] is None
 
 
 class TestAnEngineFile:
@@ -155,6 +169,13 @@ class TestAWrapper:
         assert pytest_trt.verify("out/w.onnx")
         stand_in(pytester.path / "out/plans/a.engine", "static")
         assert rules(pytest_trt.verify("out/w.onnx")) == ["manifest-mismatch"]
+
+    def test_nothing_is_saved_through_a_link_below_the_folder(self, pytester, save):
+        stand_in(pytester.path / "plans/a.engine", "relu")
+        (pytester.path / "w.onnx").write_bytes(ep_context("plans/a.engine"))
+        (pytester.mkdir("out") / "plans").symlink_to(pytester.mkdir("v1"))
+        assert save("--trt-engine=w.onnx", *FIRST).errors == ["save-failed"]
+        assert files_in(pytester.path / "v1") == []
 
     def test_ranks_that_only_their_own_runtime_loads_have_not_run(self, pytester, save):
         llm_folder(pytester.path / "llama", dict.fromkeys((0, 1), plan_bytes("1.4.0.76", rtx=True)))

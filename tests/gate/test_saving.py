@@ -70,6 +70,42 @@ class TestSaving:
             assert [entry["file"] for entry in saved] == ["out/m.engine", "b.plan"]
 
 
+class TestALink:
+    OLD = plan_bytes("1.4.0.76", rtx=True)
+
+    @pytest.fixture
+    def stored(self, pytester):
+        (path := pytester.mkdir("store") / "v1").write_bytes(self.OLD)
+        return path
+
+    def test_one_in_the_folder_is_replaced(self, pytester, check_onnx, stored):
+        check_onnx("", SAVE)
+        engine, manifest = pytester.path / "out/m.engine", pytester.path / "out/m.manifest.json"
+        text = manifest.rename(stored.with_name("v1.json")).read_text() + " "
+        stored.with_name("v1.json").write_text(text)
+        engine.unlink()
+        engine.symlink_to("../store/v1")
+        manifest.symlink_to("../store/v1.json")
+        assert check_onnx("--saveEngine=trt-snapshots", SAVE).errors == ["save-failed"]
+        assert str(engine.readlink()) == "../store/v1"
+        assert check_onnx("", SAVE).status == 0
+        assert not engine.is_symlink()
+        assert stored.read_bytes() == self.OLD
+        assert stored.with_name("v1.json").read_text() == text
+
+    @pytest.mark.parametrize(("mode", "is_kept"), [(0o644, False), (0o444, True)])
+    def test_one_that_the_user_names_is_followed_unless_to_a_store(
+        self, pytester, check_onnx, stored, mode, is_kept
+    ):
+        stored.chmod(mode)
+        (pytester.path / "b.plan").symlink_to(stored)
+        (pytester.path / "out").symlink_to(pytester.mkdir("releases"))
+        assert check_onnx("--saveEngine=b.plan", SAVE).status == 0
+        new = (pytester.path / "releases/m.engine").read_bytes()
+        assert (pytester.path / "b.plan").read_bytes() == new
+        assert stored.read_bytes() == (self.OLD if is_kept else new)
+
+
 class TestAPastedLine:
     OLD = plan_bytes("1.4.0.76", rtx=True)
 

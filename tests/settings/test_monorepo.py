@@ -153,9 +153,7 @@ def test_an_engine_that_is_not_built_is_not_verified_where_the_gpu_is_optional(t
     assert two.run("--trt").status == 4
     verdict = two.run("--trt", "--trt-gpu=optional", "--trt-against=HEAD")
     assert (verdict.data["verdict"], verdict.rules()) == ("incomplete", [])
-    assert (
-        "The engine has not been built.\n    b/model.engine: file, load, contract" in verdict.output
-    )
+    assert "has not been built.\n    b/model.engine: file, load, contract" in verdict.output
     snapshot = two.path / "b/trt-snapshots/model.json"
     snapshot.write_text(snapshot.read_text().replace("32", "8"))
     assert two.run("--trt", "--trt-gpu=optional", "--trt-against=HEAD").errors == [

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from pytest_trt.checks.bindings.stored import before_update
 from pytest_trt.checks.pipeline import working_on
 from pytest_trt.facts.events import Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, escaped, quote
 from pytest_trt.files.reading import LFS_POINTER, read_text
-from pytest_trt.rules.contract.callers import outdated, taken_away, whole_strings
+from pytest_trt.rules.contract.callers import language, outdated, taken_away, whole_strings
 from pytest_trt.rules.policy import at_setting
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.patterns import expand_all
@@ -41,7 +40,7 @@ def check(session: ModelSession) -> Events:
             yield at_setting(session.project, finding, "models", session.model.whole, "callers")
     current = _contract(session)
     gone: dict[str, str | None] = {}
-    for old in (before_update(session), session.at_ref and session.at_ref.released(session)):
+    for old in (session.snapshot(), session.at_ref and session.at_ref.released(session)):
         gone |= taken_away(old, current) if old else {}
     yield Note(f"{count(len(files), 'file')}, {count(len(gone), 'name')} taken away")
     others = cache(lambda: _of_other_models(session))
@@ -66,7 +65,7 @@ def _judge(
         remedy = "Make it a readable UTF-8 file, or narrow the pattern."
         yield RULES["file-unreadable"].finding(message, remedy=remedy)
         return
-    found = dict.fromkeys(whole_strings(text, gone, path.suffix)) if gone else {}
+    found = dict.fromkeys(whole_strings(text, gone, language(path, text))) if gone else {}
     stale = ((line, name) for line, name in found if name not in others().get(path, ()))
     for line, name in itertools.islice(stale, _LINES_SHOWN):
         yield outdated(label, line, name, gone[name])

@@ -25,7 +25,8 @@ from pytest_trt.rules.contract.changes import compare, keep_known, unknown_field
 from pytest_trt.rules.contract.labels import for_bare_plan
 from pytest_trt.rules.contract.unknowns import became_unknown
 from pytest_trt.rules.table import RULES
-from pytest_trt.session import Judging, ModelSession
+from pytest_trt.session import ModelSession
+from pytest_trt.session.at_ref import Judging
 from pytest_trt.session.hooks import users_code
 from pytest_trt.settings.command import update_command
 
@@ -53,11 +54,12 @@ def _judge_engine_file(session: ModelSession) -> Events:
         if stand_in := session.manifest_in_place():
             yield from manifest.judge_stand_in(session, stand_in)
         else:
-            yield from (found := manifest.judge_lack(session))
+            found = manifest.judge_lack(session)
+            yield from found or manifest.judge_bare_pointer(session)
         if model.unbuilt and at_ref:
             yield from at_ref.judge_absent_file(session)
-    if at_ref and at_ref.has_snapshot and not model.manifest and not found:
-        yield from at_ref.judge_bare_engine(session)
+    if at_ref and at_ref.has_snapshot and not found:
+        yield from at_ref.judge_manifest(session)
 
 
 def judge(session: ModelSession, current: Snapshot, *, may_write: bool = True) -> Events:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pytest_trt.checks.bindings import sharing, triton
 from pytest_trt.checks.bindings.changes import at_old_points, changes_of
+from pytest_trt.checks.build import errors_among
 from pytest_trt.facts.events import Event, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
@@ -148,16 +149,10 @@ def _build_became_unknown(session: ModelSession, stored: Snapshot) -> list[Findi
     return [replace(finding, message=message, remedy=remedy) for finding in lost]
 
 
-def before_update(session: ModelSession) -> Snapshot | None:
-    """Return the stored snapshot as it was when the run began."""
-    return session.once("before the update", session.snapshot)
-
-
 def update(
     session: ModelSession, stored: Snapshot | None, current: Snapshot
 ) -> Generator[Event, None, Snapshot]:
     """Write the snapshot if that changes it, and return it."""
-    before_update(session)
     path = session.snapshot_path
     if _needs_its_own(session, stored, current):
         path, stored = sharing.own_path(session), None
@@ -169,6 +164,11 @@ def update(
     except snapshots.SnapshotError as error:
         message = f"{label} cannot be written: {error}."
         raise Blocked(RULES["snapshot-not-written"].finding(message)) from None
+    if stored and session.settings.callers:  # After the update, nothing would tell the old names.
+        from pytest_trt.checks.bindings import callers
+
+        if errors := errors_among(session, callers.check(session)):
+            raise Blocked(*errors)
     changes = compare(stored, merged, at_old_points(session, stored, merged)) if stored else []
     yield Write(path, data, tuple(grouped(changes)))
     return merged

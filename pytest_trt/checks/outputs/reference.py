@@ -21,7 +21,9 @@ from pytest_trt.facts.events import Events, Skipped
 from pytest_trt.facts.expectations import Reference
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.text import dims, names, quote
-from pytest_trt.files.onnx_graph import read_graph
+from pytest_trt.files.onnx_graph import read_graph, weight_files
+from pytest_trt.files.pointers import unfetched
+from pytest_trt.rules.manifest.contents import reading_manifests
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.sources import selector_of
 from pytest_trt.session import ModelSession
@@ -49,9 +51,11 @@ def check(session: ModelSession) -> Events:
     if reference is None:
         message = "reference = true compares the engine with its ONNX model, and none is known."
         raise Blocked(RULES["reference-unusable"].finding(message, remedy="Name it with `onnx`."))
+    path = absolute(session.project.root, reference.path)
+    if session.model.is_engine_file and selector_of(path):
+        _require_fetched(session, path, reference.path)
     if session.settings.reference is None:
         return _by_default(session, reference)
-    path = absolute(session.project.root, reference.path)
     if selector_of(path) and not path.exists():  # Which shows without a GPU too.
         raise unusable(reference.path, "There is no such file")
     if selector_of(path) == "engine" and path.samefile(session.model.path):
@@ -64,6 +68,20 @@ def check(session: ModelSession) -> Events:
         kinds = "an .onnx file, an engine or a wrapper of one, an .npz name or a folder"
         raise unusable(reference.path, f"It has to be {kinds}")
     return golden.check(session, path, reference.points)
+
+
+def _require_fetched(session: ModelSession, path: Path, label: str) -> None:
+    """With no GPU, an engine file gives no answers, so its reference may stay in its store."""
+    with reading_manifests():
+        pointer = unfetched(path)
+        if pointer is None and is_onnx(path) and path.is_file():
+            pointer = next(filter(None, map(unfetched, weight_files(path))), None)
+    if pointer and session.lacks_gpu_for(session.loaded):
+        session.loaded()  # This raises, for lack of a GPU.
+    if pointer:
+        pull = "dvc pull" if pointer.kind == "DVC" else "git lfs pull"
+        where = quote(session.project.label(Path(pointer.file)))
+        raise unusable(label, f"{where} is a {pointer.kind} pointer", remedy=f"Run {pull}.")
 
 
 def _without_a_model(session: ModelSession) -> Events:

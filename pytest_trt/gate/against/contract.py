@@ -14,11 +14,12 @@ from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.files.snapshots import SnapshotError
+from pytest_trt.gate.against import engine_file
 from pytest_trt.gate.against.base_ref import BaseRef
-from pytest_trt.gate.against.engine_file import judge_bare_engine
 from pytest_trt.rules.failures.file import reading_snapshots
 from pytest_trt.rules.table import RULES
-from pytest_trt.session import Judging, ModelSession
+from pytest_trt.session import ModelSession
+from pytest_trt.session.at_ref import Judging
 from pytest_trt.settings.targets import Target, predecessors
 
 
@@ -68,15 +69,12 @@ class ModelAtRef:
         return released, list(map(self._explain, changes_of(session, released, current)))
 
     def judge_absent_file(self, session: ModelSession) -> Events:
-        path = session.model.path
-        forms = (path, path.with_name(f"{path.name}.dvc"))  # An engine may move from git to DVC.
-        had = [each for each in forms if each in self.base.ref.files]
-        if had and not any(each.exists() for each in forms):
-            message = f"{self.base.ref.label(had[0])} is deleted."
-            yield RULES["model-removed"].finding(message, change="present -> removed")
+        return engine_file.judge_absent_file(session, self.base.ref)
 
-    def judge_bare_engine(self, session: ModelSession) -> Events:
-        return judge_bare_engine(session, self.base)
+    def judge_manifest(self, session: ModelSession) -> Events:
+        if session.model.manifest:
+            return engine_file.judge_new_manifest(session, self.base)
+        return engine_file.judge_bare_engine(session, self.base)
 
     def _explain(self, finding: Finding) -> Finding:
         note = f"This differs from {self.base.ref.name}, so --trt-update does not clear it."

@@ -37,8 +37,10 @@ def _contrast(passed: Hashed, found: Hashed | Pointer, manifest: str) -> str:
     by_md5 = found.sha256 is None
 
     def said(file: Hashed | Pointer) -> str:
-        size = "" if file.size is None else f", {file.size:,} bytes"
-        return (f"MD5 {file.md5}" if by_md5 else f"SHA-256 {file.sha256 or 'none'}") + size
+        digest = f"MD5 {file.md5}" if by_md5 else f"SHA-256 {file.sha256 or 'none'}"
+        size = "" if file.size is None else f"{file.size:,} bytes"
+        is_compared = not by_md5 or (passed.md5 and found.md5)
+        return ", ".join(filter(None, (digest if is_compared else "", size)))
 
     return f"It has {said(found)}.\n{manifest} has {said(passed)}."
 
@@ -66,11 +68,11 @@ def judge_onnx(label: str, found: Hashed | Pointer, passed: Hashed, manifest: st
         return []
     subject = f"{quote(label)} is not the one that the engine passed with."
     message = f"{subject}\n{_contrast(passed, found, manifest)}"
-    change = f"{passed.sha256[:12]} -> {(found.sha256 or 'none')[:12]}"
+    change = f"{passed.sha256[:12]} -> {(found.sha256 or found.md5 or 'none')[:12]}"
     return [RULES["engine-stale"].finding(message, change=change)]
 
 
-def judge_plugin(passed: Hashed, found: Sequence[Hashed], manifest: str) -> list[Finding]:
+def judge_plugin(passed: Hashed, found: Sequence[Hashed | Pointer], manifest: str) -> list[Finding]:
     """`found` are the libraries that the program may load, each with its path as `file`."""
     named = [each for each in found if each.file.rpartition("/")[2] == passed.file]
     if other := next((each for each in named if differs(passed, each)), None):

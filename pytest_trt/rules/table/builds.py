@@ -73,6 +73,6 @@ BUILDS = [
          "fails."),
     Rule("save-failed", "error", "A built engine could not be saved.",
          "The file that should ship is missing or old.",
-         "Save it elsewhere, make room for it, or take --saveEngine out."),
+         "Move what is in its way, free some space, or save it elsewhere."),
 ]
 # fmt: on

@@ -59,13 +59,26 @@ def test_a_rename_fails_until_the_caller_follows(pytester, gate, git):
     settings.write_text(table)
     git.commit()
     export("z")
-    assert places(gate(*RUN, "--trt-update")) == [("m", "infer.cpp", 3)]
+    for selection in ("contract", "contract or callers"):
+        assert places(gate(*RUN, "--trt-update", "-k", selection)) == [("m", "infer.cpp", 3)]
+    assert '"y"' in (pytester.path / "trt-snapshots/m.json").read_text()
     settings.write_text(table + waiver("tensor-renamed", tensor="y"))
-    verdict = gate(*RUN, "--trt-against=main")
+    verdict = gate(*RUN, "--trt-against=main", "--trt-update")
     assert verdict.errors == ["caller-outdated"]
     assert "infer.cpp, line 3, still has y, and that tensor is now called z." in verdict.output
     code.write_bytes(CODE.replace(b'"y"', b'"z"'))
-    assert gate(*RUN, "--trt-against=main").errors == []
+    assert gate(*RUN, "--trt-against=main", "--trt-update").errors == []
+    assert '"z"' in (pytester.path / "trt-snapshots/m.json").read_text()
+
+
+def test_hidden_files_count_unless_git_ignores_them(pytester, gate, project):
+    for name in (".config/a.cpp", ".b.yaml", ".venv/c.py"):
+        (path := pytester.path / "src" / name).parent.mkdir(exist_ok=True)
+        path.write_text('"y"')
+    (pytester.path / ".gitignore").write_text(".venv")
+    rename(pytester, "a")
+    files = [file for _, file, _ in places(gate(*RUN, "--trt-against=main"))]
+    assert sorted(files) == ["src/.b.yaml", "src/.config/a.cpp", "src/infer.cpp"]
 
 
 def test_a_name_stays_while_another_model_of_the_file_has_it(pytester, gate, project):

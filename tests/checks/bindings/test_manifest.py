@@ -218,3 +218,71 @@ def test_a_url_is_refused(run, gate, url):
         assert verdict.status == 4
         assert "Download it first" in verdict.output
         assert "hunter2" not in verdict.output
+
+
+def test_the_engine_of_a_model_that_still_names_it(run):
+    ship(other := Path("engines/n.engine"), b"two", model="n")
+    snapshots.write(Path("trt-snapshots/n.json"), manifest().contract)
+    configure(other, f'[models.n]\nengine = "{other}"')
+    assert run().finding("engine-unverified")["model"] == "m"
+    MANIFEST.unlink()
+    assert run().errors == ["engine-unverified"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "title", "stage", "out"),
+    [
+        (".", "b", "{wdir: engines}", "m.engine"),
+        (".", "b@engines", "{foreach: [engines], do: {wdir: '${item}'}}", "m.engine"),
+        ("pipe", "b", "{cmd: make}", "../engines/m.engine"),
+    ],
+)
+def test_a_stage_of_dvc_in_any_folder(run, git, folder, title, stage, out):
+    for each in (".dvc", folder):
+        Path(each).mkdir(exist_ok=True)
+    Path(folder, "dvc.yaml").write_text(f"stages:\n  b: {stage}")
+    lock, md5 = Path(folder, "dvc.lock"), manifests.read(MANIFEST, "").engine.md5
+    lock.write_text(f"stages:\n  {title}:\n    outs:\n    - path: {out}\n      md5: {md5}")
+    git.commit()
+    assert run(AGAINST).errors == []
+    lock.write_text(lock.read_text().replace(md5, "0" * 32))
+    assert run().errors == ["manifest-mismatch"]
+    lock.unlink()
+    assert run(AGAINST).errors == ["model-removed"]
+
+
+@pytest.mark.parametrize(
+    ("store", "rule"), [("lfs", "file-lfs-pointer"), ("dvc3", "engine-unverified")]
+)
+def test_a_pointer_needs_a_manifest(run, rule):
+    MANIFEST.unlink()
+    assert run().errors == [rule]
+
+
+@pytest.mark.parametrize("store", ["lfs", "dvc3"])
+def test_the_onnx_model_may_be_in_the_store_too(run, store):
+    (onnx := Path("m.onnx")).write_text("graph 1")
+    ship(ENGINE, onnx=(manifests.hashed(onnx, md5=True),))
+    put(store)
+    put(store, onnx)
+    configure(more='onnx = "m.onnx"')
+    assert run(AGAINST).errors == []
+    onnx.write_text("graph 2")
+    put(store, onnx)
+    assert run().errors == ["engine-stale"]
+
+
+def test_a_manifest_that_has_not_run_does_not_replace_one_that_has(run, git):
+    ship(ENGINE, ran_on=None)
+    assert run(AGAINST).errors == ["engine-not-run"]
+    git.commit()
+    assert run(AGAINST).errors == []
+
+
+def test_a_plugin_library_that_has_changed(run):
+    (library := Path("libp.so")).write_text("code")
+    ship(ENGINE, plugins=(manifests.hashed(library),))
+    configure(more='plugins = ["libp.so"]')
+    assert run().errors == []
+    library.write_text("other code")
+    assert run().errors == ["plugin-changed"]

@@ -1,8 +1,10 @@
 """Which places in a file are a tensor's whole name."""
 
+from pathlib import Path
+
 import pytest
 
-from pytest_trt.rules.contract.callers import whole_strings
+from pytest_trt.rules.contract.callers import language, whole_strings
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,17 @@ from pytest_trt.rules.contract.callers import whole_strings
         (".ini", 'names = "output,boxes"'),
         (".sh", "ros2 run a b -p tensor:=output -p size:=3"),
         ("", "infer --tensor output --fast"),
+        (".yaml", "name: &first output"),
+        (".yaml", "- !!str output"),
+        (".yaml", "  output: [1, 3]"),
+        (".sh", "trtexec --shapes=output:1x3"),
+        (".sh", "NAME=${NAME:-output}"),
+        (".sh", "./app --tensors boxes output"),
+        ("", "ENV NAME output"),
+        (".py", "context.run(output=buffer)"),
+        (".py", "context.run(mask=np.zeros((1, 3)), output = buffer)"),
+        (".py", 'half = size // 2, " # ", results["output"]'),
+        (".cpp", 'get("a // b", /* name */ "output"); // last'),
     ],
 )
 def test_a_whole_string(suffix, text):
@@ -52,6 +65,13 @@ def test_a_whole_string(suffix, text):
         (".yaml", "help: the output"),
         (".launch", '<node output="screen"/><output>3</output>'),
         (".pbtxt", "output ["),
+        (".cpp", 'get("logits"); // was "output"'),
+        (".cpp", '/* "output" */'),
+        (".py", '#get("output")'),
+        (".yaml", "name: logits  # was: output"),
+        (".py", "subprocess.run(command, output=1), save(output=1), run(output == 1)"),
+        (".py", "def run(output=None):"),
+        (".sh", "cp -r build output"),
         (".ini", "[output]"),
         (".sh", "infer --output a.txt --folder=output/ > output"),
     ],
@@ -64,3 +84,12 @@ def test_names_with_any_characters():
     names = ["/head/Add:0", "a.b", "a", "größe"]
     text = 'x: /head/Add:0\ny: a.b\nz: axb\nw: "gr\\u00f6\\u00dfe"'
     assert list(whole_strings(text, names, ".yaml")) == [(1, names[0]), (2, "a.b"), (4, "größe")]
+
+
+def test_a_keyword_on_a_line_of_its_own():
+    assert list(whole_strings("c.run(\n  a=1,\n  b=2,\n)", ["b"], ".py")) == [(3, "b")]
+
+
+def test_the_language_of_a_template_and_of_a_script():
+    assert language(Path("main.cpp.in"), "") == ".cpp"
+    assert language(Path("infer"), "#!/usr/bin/env python3\n") == ".py"
