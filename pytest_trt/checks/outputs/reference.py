@@ -52,7 +52,7 @@ def check(session: ModelSession) -> Events:
         message = "reference = true compares the engine with its ONNX model, and none is known."
         raise Blocked(RULES["reference-unusable"].finding(message, remedy="Name it with `onnx`."))
     path = absolute(session.project.root, reference.path)
-    if session.model.is_engine_file and selector_of(path):
+    if session.model.manifest and selector_of(path):
         _require_fetched(session, path, reference.path)
     if session.settings.reference is None:
         return _by_default(session, reference)
@@ -71,14 +71,13 @@ def check(session: ModelSession) -> Events:
 
 
 def _require_fetched(session: ModelSession, path: Path, label: str) -> None:
-    """With no GPU, an engine file gives no answers, so its reference may stay in its store."""
+    """While a manifest stands for the engine, its reference may stay in the store too."""
     with reading_manifests():
         pointer = unfetched(path)
         if pointer is None and is_onnx(path) and path.is_file():
             pointer = next(filter(None, map(unfetched, weight_files(path))), None)
-    if pointer and session.lacks_gpu_for(session.loaded):
-        session.loaded()  # This raises, for lack of a GPU.
     if pointer:
+        session.loaded()  # With no GPU, this ends the check.
         pull = "dvc pull" if pointer.kind == "DVC" else "git lfs pull"
         where = quote(session.project.label(Path(pointer.file)))
         raise unusable(label, f"{where} is a {pointer.kind} pointer", remedy=f"Run {pull}.")

@@ -270,6 +270,9 @@ def test_the_onnx_model_may_be_in_the_store_too(run, store):
     onnx.write_text("graph 2")
     put(store, onnx)
     assert run().errors == ["engine-stale"]
+    ship(ENGINE, b"two", to="other").unlink()
+    put(store)
+    assert run().errors == ["manifest-mismatch"]
 
 
 def test_a_manifest_that_has_not_run_does_not_replace_one_that_has(run, git):
