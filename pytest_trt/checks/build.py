@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from pytest_trt.catalog import RELEASES, asked_for, spelled
-from pytest_trt.facts.events import Event, Events, Note, NotVerified, Write
+from pytest_trt.catalog import RELEASES, asked_for, listed, spelled
+from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped, Write
 from pytest_trt.facts.findings import Blocked, Finding
 from pytest_trt.facts.text import names
 from pytest_trt.rules.failures import build
@@ -14,6 +14,7 @@ from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.destinations import judge_destination
 from pytest_trt.session import ModelSession
+from pytest_trt.session.targets import of_the_same_file
 
 
 def check(session: ModelSession) -> Events:
@@ -32,6 +33,10 @@ def judge_model(session: ModelSession) -> Events:
         from pytest_trt.session.flags import judge_line  # An engine file has no flags.
 
         yield from judge_line(session, session.model.target)
+    if session.model.fleet and not session.model.is_engine_file:
+        from pytest_trt.checks.fleet import judge_precision
+
+        yield from judge_precision(session)
     derived = session.derived()
     if session.model.source == "onnx" and not session.environment().device:
         yield from _judge_nodes(session, is_built=not derived)
@@ -70,10 +75,17 @@ def _judge_nodes(session: ModelSession, *, is_built: bool) -> Events:
     names_a_release = target.major not in (None, RTX_MAJOR)
     if names_a_release or not is_built:
         yield from judge_nodes(session, target)
-    if target.tensorrt and (version := asked_for(target.tensorrt)) > RELEASES[-1]:
+    if not names_a_release or (version := asked_for(target.tensorrt or "")) in RELEASES:
+        return
+    if version < RELEASES[0] or target.major == 9:
+        yield RULES["nodes-unverified"].finding(
+            f"pytest-trt has no tables of what TensorRT {target.tensorrt} can build.",
+            remedy='Name 8.5, 8.6, or 10.0 or later. Or set rules.nodes-unverified = "info".',
+        )
+    else:
         yield NotVerified(
             f"what TensorRT {spelled(version)} can build: it is newer than pytest-trt's tables, "
-            f"and was judged as {spelled(RELEASES[-1])}"
+            f"and was judged as {spelled(listed(version))}"
         )
 
 
@@ -81,17 +93,40 @@ def unless_it_failed(session: ModelSession, events: Iterable[Event]) -> Events:
     """Pass on another check's events, but no file to write if the model's build has an error."""
     errors: list[Finding] = []
     for event in events:
-        if not (isinstance(event, Write) and (errors := _errors(session))):
+        if not isinstance(event, Write):
+            yield event
+        elif errors := _errors(session):
+            continue
+        elif failed := next(filter(_has_failed, _other_targets(session)), None):
+            yield Skipped(f"not updated, since the build of {failed.model.id} has an error")
+        else:
             yield event
     if errors:
         raise Blocked(*errors)
+
+
+def _other_targets(session: ModelSession) -> list[ModelSession]:
+    return [peer for peer in of_the_same_file(session) if peer is not session]
+
+
+def _has_failed(peer: ModelSession) -> bool:
+    try:
+        peer.run_command()
+        return bool(_errors(peer))
+    except Blocked as blocked:
+        return blocked.finding.rule != "gpu-missing" and bool(_unexcused(peer, blocked.findings))
+    finally:
+        peer.stop_worker()
 
 
 def _errors(session: ModelSession) -> list[Finding]:
     """Return the findings of the build that the project has neither waived nor lowered."""
     if session.model.source != "onnx":
         return []
-    found = [event for event in judge_model(session) if isinstance(event, Finding)]
+    return _unexcused(session, [each for each in judge_model(session) if isinstance(each, Finding)])
+
+
+def _unexcused(session: ModelSession, found: Sequence[Finding]) -> list[Finding]:
     settings = session.project.settings
     decided = Policy(settings.rules, settings.waivers).apply(session.name, found)
     return [finding for finding, its in zip(found, decided, strict=True) if its.level == "error"]

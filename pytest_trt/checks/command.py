@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from pytest_trt.checks import build
-from pytest_trt.facts.commands import CommandRun
 from pytest_trt.facts.events import Events, Note, NotVerified, Write
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.rules.contract.unknowns import unrecorded_build
@@ -23,7 +22,14 @@ def check(session: ModelSession) -> Events:
         message = f"pytest-trt failed while recording the build.\n{run.faults[0]}"
         yield RULES["internal-error"].finding(message)
     needed = run.stood_in_for and (run.status or not recorded) and need_of_cuda(run.output)
-    yield from _judge_mark(session, run, needed or None)
+    mark = session.project.snapshots / "baselines" / session.name / "no-gpu.txt"
+    if needed and not recorded and session.at_ref and mark.exists():
+        # A command that starts to need a GPU would take its model out of a gate that has none.
+        yield RULES["gate-weakened"].finding(
+            f"The command gave the contract with no GPU, and now needs one: {needed.strip()}",
+            remedy=f"Let it skip that step with no GPU. Or delete {session.project.label(mark)}, "
+            "and gate this model on a GPU.",
+        )
     if needed and not recorded:
         message = f"There is no GPU, and the command needs one: {needed}"
         raise Blocked(RULES["gpu-missing"].finding(message))
@@ -38,20 +44,9 @@ def check(session: ModelSession) -> Events:
     elif recorded.onnx:
         yield Note(f"from {session.project.label(Path(recorded.onnx))}")
     yield from build.judge_model(session)
+    if run.stood_in_for and recorded and session.options.update and not mark.exists():
+        text = b"This model's command gives its contract with no GPU.\n"
+        yield from build.unless_it_failed(session, [Write(mark, text)])
     if run.stood_in_for:
         session.plan()
         session.file()  # Where nothing was built, one of these says so.
-
-
-def _judge_mark(session: ModelSession, run: CommandRun, needed: str | None) -> Events:
-    """A command that starts to need a GPU would take its model out of a gate that has none."""
-    mark = session.project.snapshots / "baselines" / session.name / "no-gpu.txt"
-    recorded = session.model.recorded
-    if run.stood_in_for and recorded and session.options.update and not mark.exists():
-        yield Write(mark, b"This model's command gives its contract with no GPU.\n")
-    if needed and not recorded and session.at_ref and mark.exists():
-        yield RULES["gate-weakened"].finding(
-            f"The command gave the contract with no GPU, and now needs one: {needed.strip()}",
-            remedy=f"Let it skip that step with no GPU. Or delete {session.project.label(mark)}, "
-            "and gate this model on a GPU.",
-        )

@@ -18,6 +18,7 @@ from pytest_trt.files.atomic import write_atomically
 from pytest_trt.rules.failures.load import judge_error
 from pytest_trt.rules.policy import Policy
 from pytest_trt.rules.table import ONCE_PER_TENSOR, RULES
+from pytest_trt.settings.targets import without_target
 
 # What can stop a check, and no setting could remove.
 _LIMITS = ("needs-own-runtime",)
@@ -154,7 +155,9 @@ class Evaluator:
         if self._is_allowed(finding):
             return
         # A fault in a consumer's config or in a snapshot is the same for all a model's files.
-        key = (ended.model, finding.file or ended.file, *_cause(finding))
+        # Each target reports its own faults, so that none looks healthy.
+        target = ended.file and ended.file.removeprefix(without_target(ended.file))
+        key = (ended.model, finding.file or ended.file, target or None, *_cause(finding))
         first = self._reported.setdefault(key, check) if check else self._reported.get(key)
         if first in (None, check):
             ended.outcome.findings.append(finding)

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from pytest_trt.checks import BY_TARGET, Check, SubjectKind
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.events import Event, Events, Skipped
-from pytest_trt.facts.findings import Blocked, Finding
+from pytest_trt.facts.findings import Blocked
 from pytest_trt.facts.text import nearest, quote
 from pytest_trt.files.snapshots import FOLDER
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.gate.scope import Scope
+from pytest_trt.rules.target.sharing import of_target
 from pytest_trt.session import ModelSession
 from pytest_trt.session.targets import left_to_another
 
@@ -63,16 +62,15 @@ class Job:
 
     def evaluate(self) -> Outcome:
         if not (session := self.session) or not session.model.fleet:
-            return self._evaluate(self.events, self.file)
-        # A fault that several targets have is reported once, for the file.
-        outcome = self._evaluate(partial(self._for_one_target, session), session.model.file_id)
-        outcome.findings = [_of_target(f, session.model.target.label) for f in outcome.findings]
+            return self._evaluate(self.events)
+        outcome = self._evaluate(partial(self._for_one_target, session))
+        outcome.findings = [of_target(f, session.model.target.label) for f in outcome.findings]
         return outcome
 
-    def _evaluate(self, events: Callable[[], Iterable[Event]], file: str) -> Outcome:
+    def _evaluate(self, events: Callable[[], Iterable[Event]]) -> Outcome:
         subject, required = self.subject, self.check.required
         return subject.scope.evaluator.evaluate(
-            events, subject.name, file, self.id, required=required, excuse=self._excuse()
+            events, subject.name, self.file, self.id, required=required, excuse=self._excuse()
         )
 
     def _for_one_target(self, session: ModelSession) -> Events:
@@ -90,12 +88,6 @@ class Job:
         if not session or not session.model.wrapped or session.snapshot_path.exists():
             return None
         return None if session.at_ref and session.at_ref.has_snapshot else "needs-own-runtime"
-
-
-def _of_target(finding: Finding, label: str) -> Finding:
-    if f"target {label}" in finding.message:
-        return finding
-    return replace(finding, message=f"{finding.message}\nFound for the target {label}.")
 
 
 def plan_jobs(

@@ -26,6 +26,7 @@ from pytest_trt.gate.review import review
 from pytest_trt.gate.running import Result
 from pytest_trt.gate.saving import PlanFile
 from pytest_trt.rules.table import RULES
+from pytest_trt.rules.target.sharing import once_for_all_targets
 
 _AT_TWO_ENDS = ("triton-ensemble-mismatch", "link-broken")
 
@@ -66,7 +67,7 @@ class Results:
     def close(self, *, failed: bool) -> tuple[Report, list[Finding]]:
         """Return the report, and those of its findings that no failed check has printed."""
         outcomes = {id: self._results[id].outcome for id in self._status if id in self._results}
-        findings = list(_once(f for outcome in outcomes.values() for f in outcome.findings))
+        findings = once_for_all_targets(_once(f for o in outcomes.values() for f in o.findings))
         unshown = [
             finding
             for id, outcome in outcomes.items()
@@ -96,7 +97,7 @@ class Results:
             against=self._gate.options.against,
             measurements=tuple(m for outcome in outcomes.values() for m in outcome.measurements),
         )
-        return report, unshown + overall
+        return report, once_for_all_targets(unshown) + overall
 
     def _check(self, id: str) -> CheckResult:
         if (result := self._results.get(id)) is None:

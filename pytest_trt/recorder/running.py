@@ -27,6 +27,7 @@ from pytest_trt.worker.client import QUIET_SECONDS
 
 _LAST_LINES, _LAST_BYTES, _LINE_LENGTH = 30, 1 << 16, 500
 _SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|_KEY", re.IGNORECASE)
+_OWN_FRAMES = re.compile(rf'(?m)^  File ".*/{surroundings.PACKAGE}/.*\n(    .*\n)*')
 _BOOT = (
     "import sys; sys.path.insert(0, sys.argv[1] + '/site');"
     f"from {surroundings.PACKAGE}.supervisor import main; main()"
@@ -171,6 +172,7 @@ def _last_lines(journal: Journal) -> tuple[str, ...]:
     with (journal.folder / "output").open("rb") as stream:
         stream.seek(max(os.fstat(stream.fileno()).st_size - _LAST_BYTES, 0))
         text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", stream.read().decode(errors="replace"))
+    text = _OWN_FRAMES.sub("", text)
     for name, value in os.environ.items():
         text = text.replace(value, "***") if _SECRET.search(name) and len(value) > 7 else text
     lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))

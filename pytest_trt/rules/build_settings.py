@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from pytest_trt.facts.build import PRECISION_FLAGS
 from pytest_trt.facts.build_settings import DEFAULTS
 from pytest_trt.facts.findings import Finding
+from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import BuilderSettings, Snapshot
 from pytest_trt.facts.text import names, quote
 from pytest_trt.rules.table import RULES
 
+if TYPE_CHECKING:
+    from pytest_trt.files.onnx_graph import Graph
+
+_BY_FLAG: tuple[Precision, ...] = ("INT8", "FP16", "BF16")  # The others need Q/DQ nodes.
+_HALVES: dict[int, Precision] = {10: "FP16", 16: "BF16"}  # By TensorProto.DataType.
 _PINS = ("layer_precisions", "layer_output_types")
 # Version 1 of a snapshot's settings has none of these.
 _SINCE_2 = ("network", "int8_scales", "calibration_profile", *_PINS)
@@ -27,6 +34,24 @@ _CAPABILITY = {
     *("hardware_compatibility_level", "runtime_platform", "engine_capability"),
     *("default_device_type", "plugins_to_serialize"),
 }
+
+
+def asked_in(settings: BuilderSettings | None) -> list[Precision]:
+    """Return the precisions that a build's flags give to a model in FP32, the narrowest first."""
+    given = settings or {}
+    asked = [each for each in _BY_FLAG if f"+{each}" in _entries(given, "flags")]
+    # As with --best and no --calib, or with a model that has Q/DQ nodes.
+    has_no_scales = len(asked) > 1 and "int8_scales" not in given
+    return [each for each in asked if each != "INT8" or not has_no_scales]
+
+
+def built_into(graph: Graph | None) -> set[Precision]:
+    """Return the narrow types of a model's weights. INT8 stands for Q/DQ nodes of any type."""
+    if graph is None:
+        return set()
+    types = {_HALVES[each.data_type] for each in graph.constants if each.data_type in _HALVES}
+    is_quantized = any(node.operator.endswith("DequantizeLinear") for node in graph.nodes)
+    return types | {"INT8"} if is_quantized else types
 
 
 def compare_builds(old: Snapshot, new: Snapshot) -> list[Finding]:

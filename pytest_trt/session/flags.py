@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_trt.catalog import asked_for
 from pytest_trt.facts.findings import Finding
+from pytest_trt.rules.build_settings import built_into
 from pytest_trt.rules.target.flags import judge_flags
 from pytest_trt.rules.target.references import judge_attentions, judge_calibration, judge_pins
 from pytest_trt.session.model_files import ModelFiles
@@ -30,7 +31,10 @@ def judge_line(files: ModelFiles, target: Target) -> list[Finding]:
     """Return what is wrong with the flags of a `build`, `script`, `command` or nvinfer config."""
     model = files.model
     by_python = model.recorded is not None and model.recorded.by == "python"
-    findings = judge_flags(model.line, target, by_trtexec=not (by_python or model.nvinfer))
+    is_typed = model.is_from_onnx and model.build.precision_options and (target.major or 0) > 10
+    built_in = built_into(files.graph()) if is_typed else ()
+    by_trtexec = not (by_python or model.nvinfer)
+    findings = judge_flags(model.line, target, by_trtexec=by_trtexec, built_in=built_in)
     # A Python build pins the layers themselves, and has its own calibrator.
     weak = not model.build.strongly_typed and target.major in (None, 8, 9, 10)
     if weak and not by_python and model.build.precision_options:

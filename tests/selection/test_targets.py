@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.commands import TRTEXEC
+from support.commands import TRTEXEC, builder
 from support.faulty_models import MODELS
 from support.plans import plan_bytes
 from support.replay import requests, stand_in
@@ -117,13 +117,13 @@ def test_the_life_of_a_fleet(pytester, gate, git, configure, command):
     indices(5).save(pytester.path / "m.onnx")
     broken = gate(*against, "--trt-update")
     assert broken.ids("failed") == ["m.onnx@trt8.5::contract", "m.onnx@trt10.3::contract"]
-    assert "Found for the target trt10.3." in broken.output
+    assert "This is for the target trt10.3." in broken.output
     git("checkout", ".")
 
     configure("10.3")
     dropped = gate(*against, "--trt-update")
     assert dropped.rules() == ["gate-weakened", "snapshot-obsolete"]
-    assert dropped.finding("gate-weakened")["change"] == "target: trt8.5 -> none"
+    assert dropped.finding("gate-weakened")["change"] == "target: trt8.5 and trt10.3 -> trt10.3"
 
 
 def test_targets_with_the_same_bindings_share_a_snapshot_and_a_finding(pytester, gate, configure):
@@ -132,7 +132,10 @@ def test_targets_with_the_same_bindings_share_a_snapshot_and_a_finding(pytester,
     configure("8.5", "8.6")
     assert gate(*CONTRACTS, "--trt-update").errors == []
     Spec(pair.format("c"), opset=17).save(pytester.path / "m.onnx")
-    assert gate(*CONTRACTS).errors == ["tensor-renamed"]
+    renamed = gate(*CONTRACTS)
+    assert renamed.errors == ["tensor-renamed"]
+    assert renamed.ids("failed") == ["m.onnx@trt8.5::contract", "m.onnx@trt8.6::contract"]
+    assert renamed.finding("tensor-renamed")["message"].endswith("the targets trt8.5, trt8.6.")
     assert gate(*CONTRACTS, "--trt-update").errors == []
     assert list(stored(pytester)) == ["m.json"]
 
@@ -141,8 +144,41 @@ def test_only_the_target_that_lacks_an_operator_fails(pytester, gate, configure)
     graph = "(float[2,4] x) => (float[2,4] y) { y = LayerNormalization(x, w) }"
     Spec(graph, opset=17, weights=(4,)).save(pytester.path / "m.onnx")
     configure("8.5", "8.6")
-    verdict = gate("--trt", "--trt-gpu=optional", "-k", "build")
+    verdict = gate(
+        "--trt", "--trt-gpu=optional", "-k", "build or (contract and 8.6)", "--trt-update"
+    )
     assert verdict.ids("failed") == ["m.onnx@trt8.5::build"]
+    assert stored(pytester) == {}
+
+
+@pytest.mark.parametrize("version", ["8.2", "9.3"])
+def test_a_release_with_no_tables_does_not_pass(pytester, gate, configure, version):
+    indices().save(pytester.path / "m.onnx")
+    configure(version)
+    assert gate("--trt", "--trt-gpu=optional", "-k", "build").errors == ["nodes-unverified"]
+
+
+@pytest.mark.builder
+def test_an_added_target_may_not_lose_the_precision(team, pytester):
+    step = "if hasattr(trt.BuilderFlag, 'FP16'): config.set_flag(trt.BuilderFlag.FP16)"
+    team.write("build.py", builder(step))
+    team.configure("python build.py", listed("10.3", "11.1"))
+    verdict = team.run("--trt-update", "-k", "build or contract")
+    assert verdict.errors == ["target-precision-differs"]
+    assert "trt11.1 is FP32, and that for trt10.3 is FP16" in verdict.output
+    assert not (pytester.path / "trt-snapshots").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "errors"), [("", ["target-precision-differs"]), ("--stronglyTyped", [])]
+)
+def test_a_converted_model_is_fp16_only_in_a_strongly_typed_build(
+    pytester, gate, configure, line, errors
+):
+    graph = "(float16[2] x) => (float16[2] y) <float16[1] h = {15360}> { y = Add(x, h) }"
+    Spec(graph, opset=17).save(pytester.path / "m.onnx")
+    configure("10.3", "11.1", file=f'onnx = "m.onnx"\nbuild = "{line}"')
+    assert gate("--trt", "--trt-gpu=optional", "-k", "build").errors == errors
 
 
 def test_a_command_runs_for_each_release(team, pytester):

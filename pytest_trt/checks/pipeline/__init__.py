@@ -58,7 +58,7 @@ def working_on(session: ModelSession) -> Iterator[None]:
     try:
         yield
     except Blocked as blocked:
-        blocked.owner = session.name, session.model.file_id
+        blocked.owner = session.name, session.model.id
         raise
     finally:
         session.stop_worker()

@@ -21,6 +21,7 @@ from pytest_trt.gate.evaluator import Evaluator, Outcome
 from pytest_trt.reports.formats import check_target, remove_old, write_report
 from pytest_trt.reports.markdown import render_markdown
 from pytest_trt.reports.text import inert, model_lines, upgrade_lines
+from pytest_trt.rules.target.sharing import once_for_all_targets
 from pytest_trt.selection.choice import select
 from pytest_trt.selection.models import Model
 from pytest_trt.settings.monorepo import Projects
@@ -57,6 +58,7 @@ def upgrade(arguments: Namespace, answer: Answer) -> None:
                 if outcome:
                     _add(answer, id, outcome)
                     figures += outcome.measurements
+    answer.findings = once_for_all_targets(answer.findings)
     failed = has_error(answer.findings)
     report = Report(
         format_version=1,
@@ -87,11 +89,12 @@ def _inquiries(arguments: Namespace, folder: Path) -> Iterator[tuple[Model, Inqu
         timeout=arguments.timeout,
         gpu_optional=arguments.python is None,
     )
-    runs = trials.Trials(folder, arguments.timeout)
+    runs = trials.Trials(folder, arguments.timeout, load_project(options.start).root)
     if arguments.python is None:
         version = survey.checked_version(arguments.to)
         for model in _selected(options):
-            yield model, survey.Outlook(model, version, options, runs)
+            outlook = survey.Outlook(model, version, options, runs)
+            yield dataclasses.replace(model, id=outlook.id), outlook
         return
     # Of a model's targets, the newest stands for all: there are only two TensorRTs here.
     models = {m.file_id: dataclasses.replace(m, id=m.file_id) for m in _selected(options)}.values()

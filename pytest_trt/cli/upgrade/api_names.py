@@ -24,7 +24,10 @@ _INSTEAD = {
     "ICudaEngine.get_binding_name": "ICudaEngine.get_tensor_name",
     "ICudaEngine.get_binding_shape": "ICudaEngine.get_tensor_shape",
     "ICudaEngine.num_bindings": "ICudaEngine.num_io_tensors",
-    "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": "create_network() with no such flag",
+    "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": (
+        "create_network() with no such flag. TensorRT 8 needs it, so a script for both has to ask "
+        'hasattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH")'
+    ),
 }
 
 

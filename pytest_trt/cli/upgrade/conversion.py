@@ -9,19 +9,26 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pytest_trt.cli.upgrade.precisions import BITS, asked_in
+from onnx import defs, load
+
+from pytest_trt.cli.upgrade.precisions import BITS
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.precision import PRECISIONS, Precision
-from pytest_trt.facts.text import toml_string, trtexec_shape
+from pytest_trt.facts.text import names, toml_string, trtexec_shape
 from pytest_trt.files.arrays import read_npz
 from pytest_trt.files.onnx_graph import Graph
+from pytest_trt.rules.build_settings import asked_in
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model
 from pytest_trt.session.model_files import ModelFiles
 
 _FLOAT = 1  # In TensorProto.DataType.
 _DTYPES = {"FP16": "HALF", "BF16": "BF16"}
+_NEEDS_TENSORRT = (
+    "ModelOpt runs the model, and only TensorRT has {}.\n"
+    "So run that on a GPU, with onnxruntime-gpu and a `tensorrt` that has the plugin, as today's."
+)
 _RANDOM = "That uses random data to choose {}. Give the model `samples` with every input."
 
 
@@ -60,12 +67,12 @@ def precision_lost(
     """
     (precision, how), onnx, graph = lost, new.own_onnx(), new.graph()
     message = f"{how}\nA strongly typed build takes its precision from the model, not from flags."
-    remedy = _steps(precision, today, home(onnx), graph, line) if onnx and graph else None
+    remedy = _steps(precision, today, onnx, home(onnx), graph, line) if onnx and graph else None
     return RULES["precision-lost"].finding(message, remedy=remedy, change=f"{precision} -> wider")
 
 
 def _steps(
-    precision: Precision, model: Model, onnx: Path, graph: Graph, line: Sequence[str]
+    precision: Precision, model: Model, source: Path, onnx: Path, graph: Graph, line: Sequence[str]
 ) -> str:
     converted = converted_path(onnx, precision)
     words, notes = (_autocast if BITS[precision] == 16 else _quantizer)(model, graph, precision)
@@ -73,6 +80,9 @@ def _steps(
         f"--onnx_path={os.path.relpath(onnx)}",
         f"--output_path={os.path.relpath(converted)}",
     )
+    if plugins := _plugins_in(graph, source):
+        words += "--providers" if BITS[precision] == 16 else "--calibration_eps", "trt", "cpu"
+        notes.append(_NEEDS_TENSORRT.format(names(plugins)))
     if model.plugins:
         words += "--trt_plugins", *map(os.path.relpath, model.plugins)
     lines = [
@@ -81,11 +91,14 @@ def _steps(
         *notes,
     ]
     new, old = (os.path.relpath(path, model.project.root) for path in (converted, onnx))
-    if model.settings.engine or model.nvinfer:
-        return "\n".join((*lines, f"Then build from {new}, with no precision flags."))
     words = [f"--onnx={new}" if word.startswith("--onnx=") else word for word in line]
+    if model.settings.engine or model.nvinfer:
+        lines.append(f"Then build from {new}, with no precision flags.")
+        if line and list(line) != list(model.line.words):
+            lines.append(f"The new line is:\n  {shlex.join(['trtexec', *words])}")
+        return "\n".join(lines)
     settings = {"onnx": new, "reference": old, "build": shlex.join(words)}
-    if model.settings.reference not in (None, True):
+    if plugins or model.settings.reference not in (None, True):  # ONNX Runtime has no plugins.
         del settings["reference"]
     if words == list(model.line.words) and not model.scripted:
         del settings["build"]
@@ -94,6 +107,12 @@ def _steps(
     if model.scripted:
         lines.append("Take out `script`, or else leave out `build` and change the script's line.")
     return "\n".join(lines)
+
+
+def _plugins_in(graph: Graph, onnx: Path) -> list[str]:
+    unknown = {node.operator for node in graph.nodes if not defs.has(node.operator)}
+    functions = load(onnx, load_external_data=False).functions if unknown else ()
+    return sorted(unknown - {function.name for function in functions})
 
 
 def _autocast(model: Model, graph: Graph, precision: Precision) -> tuple[list[str], list[str]]:

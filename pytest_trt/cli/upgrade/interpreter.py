@@ -77,13 +77,27 @@ def _probe(given: str) -> _Probed:
             timeout=_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        reason = getattr(error, "strerror", f"It did not end in {_SECONDS} seconds")
+        reason = _why_not(program, error)
         raise UsageError(f"--with {quote(given)} cannot be run: {reason}. {remedy}") from None
     try:
         return msgspec.convert(json.loads(done.stdout.rstrip().rpartition("\n")[2]), _Probed)
     except (ValueError, msgspec.ValidationError):
         said = "".join(f"\nIt said: {line}" for line in done.stderr.strip().splitlines()[-1:])
         raise UsageError(f"--with {quote(given)} does not start Python 3. {remedy}{said}") from None
+
+
+def _why_not(program: str, error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return f"it did not end in {_SECONDS} seconds"
+    if not program or Path(program).is_dir():
+        return "it is a folder" if program else "it is empty"
+    if not Path(program).is_file():
+        return error.strerror or ""
+    if not os.access(program, os.X_OK):
+        return "it is not an executable file"
+    if os.sep not in program:
+        return f"it is not on PATH. For the file in this folder, write ./{program}"
+    return "its first line has to be #! and a program that exists, and has to end in LF, not CRLF"
 
 
 def _without_today() -> dict[str, str]:

@@ -19,6 +19,7 @@ from pytest_trt.facts.precision import Precision, coarsest
 from pytest_trt.facts.snapshot import BuilderSettings
 from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.graph.bindings.model import all_nodes, branches, load
+from pytest_trt.rules.build_settings import asked_in, built_into
 
 BITS: dict[Precision, int] = {
     **{"FP32": 32, "FP16": 16, "BF16": 16},
@@ -27,8 +28,6 @@ BITS: dict[Precision, int] = {
 # By TensorProto.DataType.
 _FLOATS: dict[int, Precision] = {1: "FP32", 11: "FP32", 10: "FP16", 16: "BF16"}
 _QUANTIZED: dict[int, Precision] = {2: "INT8", 3: "INT8", 17: "FP8", 22: "INT4", 23: "FP4"}
-_HALVES = (10, 16)
-_BY_FLAG: tuple[Precision, ...] = ("INT8", "FP16", "BF16")  # The others need Q/DQ nodes.
 _HEAVY = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "Attention", "LSTM", "GRU", "RNN")
 _NO_WORK = ("Cast", "CastLike", "Constant", "Identity", "Shape")
 
@@ -55,16 +54,6 @@ def types_in(path: Path) -> Mix:
     heavy = [node for node in nodes if node.op_type in _HEAVY]
     counted = heavy or [node for node in nodes if node.op_type not in _NO_WORK]
     return Counter(filter(None, (coarsest(map(types.get, node.input)) for node in counted)))
-
-
-def asked_in(settings: BuilderSettings | None) -> list[Precision]:
-    """Return the precisions that a build's flags give to a model in FP32, the narrowest first."""
-    given = settings or {}
-    flags = given.get("flags", ())
-    asked = [each for each in _BY_FLAG if isinstance(flags, tuple) and f"+{each}" in flags]
-    # As with --best and no --calib, or with a model that has Q/DQ nodes.
-    has_no_scales = len(asked) > 1 and "int8_scales" not in given
-    return [each for each in asked if each != "INT8" or not has_no_scales]
 
 
 def strongly_typed(options: BuildOptions) -> BuildOptions:
@@ -95,6 +84,7 @@ class Typing:
     nodes: Mix | None = None
     layers: Mix | None = None
     has_half: bool = False  # Whether the model has weights or scales of 16 bits.
+    has_scales: bool = False  # Whether it has Q/DQ nodes.
 
     @classmethod
     def of(
@@ -104,8 +94,8 @@ class Typing:
         asked = () if is_strong else asked_in(settings)
         if onnx is None:
             return cls(is_strong, asked, None, layers)
-        has_half = any(each.data_type in _HALVES for each in read_graph(onnx).constants)
-        return cls(is_strong, asked, types_in(onnx), layers, has_half)
+        own = built_into(read_graph(onnx))
+        return cls(is_strong, asked, types_in(onnx), layers, bool(own - {"INT8"}), "INT8" in own)
 
     @property
     def precision(self) -> Precision | None:
@@ -131,6 +121,11 @@ def lost_precision(today: Typing, new: Typing) -> tuple[Precision, str] | None:
     was, now = today.precision, new.precision
     if was is None or now is None or was == "FP32":
         return None
+    # With Q/DQ nodes, those decide what is quantized, and no flag adds to them.
+    keeps_scales = BITS[was] < 16 and today.has_scales and new.has_scales
+    keeps_scales &= today.nodes == new.nodes
+    if keeps_scales:
+        now = was
     if BITS[now] > BITS[was]:
         return was, f"Today's engine is {was}, and the new one is {now}."
     if not new.is_strong or new.nodes is None:
@@ -141,6 +136,6 @@ def lost_precision(today: Typing, new: Typing) -> tuple[Precision, str] | None:
     had, has = today.share(BITS[was]), new.share(BITS[was]) or 0
     if had is None:  # A flag for 16 bits reaches about all of a model.
         had = float(was in halves)
-    if has < had / 2:
+    if has < had / 2 and not keeps_scales:
         return was, f"Today's engine is {was}, and so are only {has:.0%} of the new one's nodes."
     return None

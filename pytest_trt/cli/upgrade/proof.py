@@ -15,7 +15,7 @@ from pytest_trt.cli.upgrade.answers import judge_answers
 from pytest_trt.cli.upgrade.conversion import precision_lost
 from pytest_trt.cli.upgrade.costs import judge_costs
 from pytest_trt.cli.upgrade.lines import judge_change
-from pytest_trt.cli.upgrade.precisions import Mix, Typing, asked_in, lost_precision
+from pytest_trt.cli.upgrade.precisions import Mix, Typing, lost_precision
 from pytest_trt.cli.upgrade.trials import Trials
 from pytest_trt.facts.costs import amount
 from pytest_trt.facts.events import Events, Note, NotVerified
@@ -25,6 +25,7 @@ from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import count, names, quote
 from pytest_trt.gate.evaluator import Outcome
 from pytest_trt.rules import budget
+from pytest_trt.rules.build_settings import asked_in
 from pytest_trt.rules.contract.changes import compare, unverified
 from pytest_trt.rules.table import RULES
 from pytest_trt.selection.models import Model

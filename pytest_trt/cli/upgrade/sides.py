@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pytest_trt.cli.upgrade.conversion import original_path
 from pytest_trt.cli.upgrade.lines import is_strong, new_options
-from pytest_trt.cli.upgrade.precisions import BITS, Typing, asked_in, types_in
+from pytest_trt.cli.upgrade.precisions import BITS, Typing, types_in
 from pytest_trt.cli.upgrade.trials import Trials
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.captured import Environment, FileFacts, Library
@@ -22,6 +22,7 @@ from pytest_trt.facts.requests import Setup
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.files.onnx_graph import read_graph
 from pytest_trt.recorder.inside.backups import signature
+from pytest_trt.rules.build_settings import asked_in
 from pytest_trt.rules.failures.load import judge_obstacle, same_release
 from pytest_trt.rules.table import RULES
 from pytest_trt.runtime import modules

@@ -5,50 +5,61 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from pytest_trt.catalog import RELEASES, asked_for, spelled
+from pytest_trt.catalog import RELEASES, asked_for, listed, spelled
 from pytest_trt.catalog.api import full_version
 from pytest_trt.checks.buildable import blockers
+from pytest_trt.cli.files import policy_of
 from pytest_trt.cli.upgrade.api_names import judge_names, repeats
 from pytest_trt.cli.upgrade.callers import judge_bindings, judge_leaving_8
 from pytest_trt.cli.upgrade.conversion import converts_bindings, precision_lost
-from pytest_trt.cli.upgrade.lines import is_strong, judge_change, new_options, new_words
-from pytest_trt.cli.upgrade.precisions import Typing, asked_in, lost_precision
+from pytest_trt.cli.upgrade.lines import (
+    is_strong,
+    new_options,
+    new_words,
+    once_for_the_line,
+    with_refused_flags,
+)
+from pytest_trt.cli.upgrade.precisions import Typing, lost_precision
 from pytest_trt.cli.upgrade.sides import as_rebuilt
 from pytest_trt.cli.upgrade.trials import TrialRun, Trials
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.build import BuildOptions, Derived
-from pytest_trt.facts.events import Events, Note, NotVerified
+from pytest_trt.facts.events import Event, Events, Note, NotVerified
 from pytest_trt.facts.findings import Blocked, Finding, ModelReport, has_error
 from pytest_trt.facts.precision import Precision
 from pytest_trt.facts.snapshot import Snapshot
 from pytest_trt.facts.text import quote
 from pytest_trt.gate.evaluator import Outcome
+from pytest_trt.rules.build_settings import asked_in
 from pytest_trt.rules.failures.load import same_release
 from pytest_trt.rules.failures.stand_in import RTX_MAJOR
 from pytest_trt.rules.table import RULES
+from pytest_trt.rules.target.sharing import of_target
 from pytest_trt.selection.models import Model
 from pytest_trt.session import ModelSession
 from pytest_trt.settings.options import Options
 from pytest_trt.settings.project import Target
 from pytest_trt.worker import protocol
 
-_GAP = RULES["upgrade-unverified"]
+_GAP, _LOST = RULES["upgrade-unverified"], "precision-lost"
 
 
 def checked_version(text: str) -> str:
     with contextlib.suppress(msgspec.ValidationError):
         version = msgspec.convert({"tensorrt": text}, Target).tensorrt or ""
-        if asked_for(version) >= RELEASES[0] or asked_for(version)[0] == 1:
+        wanted = asked_for(version)
+        if (wanted >= RELEASES[0] and wanted[0] != 9) or wanted[0] == RTX_MAJOR:
             return version
     oldest, newest = spelled(RELEASES[0]), spelled(RELEASES[-1])
     raise UsageError(
-        f"--to {quote(text)} is no TensorRT from {oldest} on. Write it as in --to {newest}."
+        f"--to {quote(text)} is no TensorRT that pytest-trt can judge: those are {oldest}, 8.6, "
+        f"and 10.0 or later. Write it as in --to {newest}."
     )
 
 
@@ -57,6 +68,7 @@ class Outlook:
 
     def __init__(self, model: Model, version: str, options: Options, trials: Trials) -> None:
         self._model, self._version, self._options, self._trials = model, version, options, trials
+        self.id = f"{model.id} to TensorRT {version}"
         self._target = replace(model.target, tensorrt=version)
         self._resources = contextlib.ExitStack()
         self._given = self._today = self._next = self._open(model)
@@ -64,7 +76,7 @@ class Outlook:
         self.can_go_on = False
         self.steps: dict[str, Callable[[], Events]] = {
             "build": self._build,
-            "precisions": self._precisions,
+            "precisions": lambda: iter(self._precisions),
             "contract": self._contract,
         }
 
@@ -72,16 +84,17 @@ class Outlook:
         self._resources.close()
 
     def report(self, outcomes: Mapping[str, Outcome]) -> ModelReport:
-        return ModelReport(self._model.id, self._model.title)
+        return ModelReport(self.id, self._model.title)
 
     def _open(self, model: Model) -> ModelSession:
         session = ModelSession(dataclasses.replace(model, command=None), self._options)
         return self._resources.enter_context(contextlib.closing(session))
 
     def _build(self) -> Events:
-        if (wanted := asked_for(self._version)) > RELEASES[-1]:
+        wanted = asked_for(self._version)
+        if wanted not in RELEASES and wanted[0] != RTX_MAJOR:
             yield NotVerified(
-                f"what has changed from TensorRT {spelled(RELEASES[-1])} to {spelled(wanted)}, "
+                f"what has changed from TensorRT {spelled(listed(wanted))} to {spelled(wanted)}, "
                 "which is newer than pytest-trt's tables"
             )
         if self._model.command:
@@ -95,10 +108,14 @@ class Outlook:
         session = self._next
         if session.model.no_line:
             raise Blocked(session.model.no_line)
+        session.file()
         found = blockers(session, self._target)
         self.can_go_on = True
-        yield from found
-        yield from filter(None, [judge_change(session.model, self._version)])
+        # With a waiver of the loss, the flags that the release refuses are still a blocker.
+        losses = [f for f in self._precisions if isinstance(f, Finding) and f.rule == _LOST]
+        decided = policy_of(self._model.project).apply(self._model.name, losses)
+        lost = losses[0] if has_error(decided) else None
+        yield from once_for_the_line(found, session.model, self._version, lost)
         if not session.model.is_from_onnx:
             yield NotVerified("the layers, since the command does not build an ONNX model as it is")
 
@@ -123,7 +140,8 @@ class Outlook:
             self._today, self._next = (self._open(working[at].model) for at in (0, -1))
             others += self._blockers()
         yield from (each for each in others if not repeats(each, removed))
-        is_explained = has_error(f for f in (*removed, *others) if isinstance(f, Finding))
+        said = (*removed, *others, *(self._precisions if working else ()))
+        is_explained = has_error(each for each in said if isinstance(each, Finding))
         if new.failure and not (working and is_explained):
             raise Blocked(_why_not(new if working else old))
         if old.run.names or new.run.names:
@@ -151,7 +169,11 @@ class Outlook:
             if (stored := given.snapshot()) and self._major_today() == 8 != self._target.major:
                 yield from judge_leaving_8(stored)
 
-    def _precisions(self) -> Events:
+    @cached_property
+    def _precisions(self) -> list[Event]:
+        return list(self._judge_precisions())
+
+    def _judge_precisions(self) -> Events:
         today, new = self._today, self._next
         has_flags = today.model.build.precision_options
         old = _typing(today, is_strong(self._model.target.tensorrt or "10") and not has_flags)
@@ -166,7 +188,8 @@ class Outlook:
         elif lost := lost_precision(old, now):
             self._kept = lost[0]
             line = new_words(today.model, self._version)
-            yield precision_lost(lost, today.model, new, line, self._trials.at_home)
+            finding = precision_lost(lost, today.model, new, line, self._trials.at_home)
+            yield with_refused_flags(finding, today.model, self._version)
         elif now.precision == "FP32" and self._is_untold():
             yield _GAP.finding(
                 f"The model is FP32, and so is its engine with TensorRT {self._version}.\n"
@@ -189,7 +212,8 @@ class Outlook:
             return
         graph = new.graph() if self._kept else None
         converted = graph and self._kept and converts_bindings(today.model.build, graph, self._kept)
-        yield from judge_bindings(old, now, floats_stay=bool(converted))
+        for change in judge_bindings(old, now, floats_stay=bool(converted)):
+            yield of_target(change, self._model.target.label) if self._model.fleet else change
 
     def _major_today(self) -> int | None:
         """An engine file tells its own release."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -13,24 +12,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_trt.cli.upgrade.copies import Copies
 from pytest_trt.facts.base import UsageError
 from pytest_trt.facts.commands import CommandRun
 from pytest_trt.facts.findings import Finding
 from pytest_trt.facts.interpreter import Interpreter
 from pytest_trt.files.git import work_tree
+from pytest_trt.files.onnx_graph import weight_files
 from pytest_trt.recorder.running import BuildCommand
 from pytest_trt.recorder.surroundings import RECORDING
 from pytest_trt.rules.failures.command import judge_run
 from pytest_trt.selection.models import Model
 from pytest_trt.session.building import BUILD_SECONDS
 from pytest_trt.session.command import alone_in, as_onnx, to_check
-from pytest_trt.settings.monorepo import ENVIRONMENT_MARKS, may_be_project
 from pytest_trt.settings.options import absolute
 from pytest_trt.worker.gpu_lock import gpu_lock
-
-# More than this is taken for data that a build only reads. The copy links to it.
-MAX_FILE_MIB, MAX_ENTRIES = 8, 500
-_PLANS = (".engine", ".plan", ".trt")
 
 
 @dataclass(frozen=True)
@@ -56,10 +52,14 @@ class TrialRun:
 
 
 class Trials:
-    """A command that several models share runs once. `folder` has to outlast the sessions."""
+    """A command that several models share runs once. `folder` has to outlast the sessions.
 
-    def __init__(self, folder: Path, timeout: float | None) -> None:
+    Outside git, the checkout is the folder `top`, for the projects below it.
+    """
+
+    def __init__(self, folder: Path, timeout: float | None, top: Path) -> None:
         self._folder, self._seconds = folder.resolve(), timeout or BUILD_SECONDS
+        self._top, self._copies = top, Copies(self._folder)
         self._done: dict[object, CommandRun] = {}
         self._homes: dict[Path, Path] = {}  # The checkout of each copy.
 
@@ -83,7 +83,7 @@ class Trials:
                 "A model's `command` runs pytest-trt itself. Name only the build there."
             )
         root, pattern = model.project.root, model.settings.engine or ""
-        checkout = work_tree(root) or root
+        checkout = work_tree(root) or (self._top if root.is_relative_to(self._top) else root)
         key = root, model.command, stands_in_for, python is None
         if key not in self._done:
             with gpu_lock(gpu).hold() if gpu else contextlib.nullcontext():
@@ -100,7 +100,10 @@ class Trials:
 
         project, place = model.project, Path(tempfile.mkdtemp(dir=self._folder))
         copy = place / "copy" / checkout.name
-        _copy_checkout(checkout, copy, self._folder)
+        try:
+            self._copies.make(checkout, copy)
+        except OSError as error:
+            raise UsageError(f"The checkout cannot be copied for the `command`: {error}") from None
         self._homes[copy] = checkout
         sharing = (
             each for each in project.settings.models.values() if each.command == model.command
@@ -113,43 +116,8 @@ class Trials:
             model.command or "", root, list(engines), version, python or Interpreter.own(), True
         )
         with alone_in(project) as lock:
-            return command.run(place / "backups", place / "kept", lock, self._seconds, show)
-
-
-def _copy_checkout(checkout: Path, copy: Path, left_out: Path) -> None:
-    """Plans are left out: they are today's, and Make would take them for up to date."""
-
-    def fill(folder: Path, twin: Path) -> None:
-        twin.mkdir(parents=True)
-        for path in (each for each in folder.iterdir() if each != left_out):
-            if path.suffix.lower() in _PLANS and not path.is_dir():
-                continue
-            if path.is_symlink():
-                real = path.resolve()
-                inside = real.is_relative_to(home := checkout.resolve())
-                (twin / path.name).symlink_to(copy / real.relative_to(home) if inside else real)
-            elif not os.access(path, os.R_OK) or _is_only_read(path):
-                (twin / path.name).symlink_to(path)
-            elif path.is_dir():
-                fill(path, twin / path.name)
-            else:
-                shutil.copy2(path, twin / path.name)
-
-    fill(checkout, copy)
-    with contextlib.suppress(OSError):  # For a command that reads ../weights.
-        for neighbour in (each for each in checkout.parent.iterdir() if each != checkout):
-            (copy.parent / neighbour.name).symlink_to(neighbour)
-
-
-def _is_only_read(path: Path) -> bool:
-    if not path.is_dir():
-        is_large = path.stat().st_size > MAX_FILE_MIB << 20
-        return not path.is_file() or (is_large and not _may_be_written(path.name))
-    entries = [each.name for each in path.iterdir()]
-    is_environment = not set(entries).isdisjoint(ENVIRONMENT_MARKS) and not may_be_project(path)
-    is_data = len(entries) > MAX_ENTRIES and not any(map(_may_be_written, entries))
-    return path.name in (".git", "node_modules") or is_environment or is_data
-
-
-def _may_be_written(name: str) -> bool:
-    return any(part in name.lower() for part in (".onnx", "cache", ".so", *_PLANS))
+            run = command.run(place / "backups", place / "kept", lock, self._seconds, show)
+        builds = (each.build for written in run.engines.values() for each in written)
+        models = [Path(build.model) for build in builds if build and build.model]
+        self._copies.keep((*models, *(file for each in models for file in weight_files(each))))
+        return run

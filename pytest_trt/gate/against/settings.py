@@ -130,7 +130,9 @@ def _targets(old: Sequence[Target], new: Sequence[Target]) -> Iterator[Weakening
     pairs = predecessors(old, new)
     for now, was in pairs.items():
         yield from _target(was, now)
-    yield from (Weakening(("target",), t.label, None) for t in old if t not in pairs.values())
+    if len(pairs) < len(old):
+        had, has = (" and ".join(target.label for target in each) for each in (old, new))
+        yield Weakening(("target",), had, has or None)
 
 
 def _target(old: Target, new: Target) -> Iterator[Weakening]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from pytest_trt.catalog import RELEASES, Version, asked_for, builder, listed, spelled
 from pytest_trt.catalog.flags import releases_with
@@ -40,22 +40,29 @@ _IN_THE_MODEL = {
 }
 
 
-def judge_flags(line: Line, target: Target, *, by_trtexec: bool) -> list[Finding]:
+def judge_flags(
+    line: Line, target: Target, *, by_trtexec: bool, built_in: Collection[str] = ()
+) -> list[Finding]:
     """Return all that stops `target` from building with these flags. Some may be warnings.
 
     Unless the build is `by_trtexec`, only its options count. With no release in the target, the
     flags have to suit some release. One that is newer than the tables is judged by the newest.
+    `built_in` are the narrow types that the model has already.
     """
     version = asked_for(target.tensorrt) if target.tensorrt else None
     findings: list[Finding] = []
     if version is None:
         findings += _in_no_release(line.words if by_trtexec else ())
     elif version[0] not in (RTX_MAJOR, 9):  # The tables have neither.
-        findings += _words(line.words, version) if by_trtexec else _options(line.options, version)
+        findings += (
+            _words(line.words, version, built_in)
+            if by_trtexec
+            else _options(line.options, version, built_in)
+        )
     return findings + judge_hardware(line, target, by_trtexec=by_trtexec)
 
 
-def _words(words: Sequence[str], version: Version) -> Iterator[Finding]:
+def _words(words: Sequence[str], version: Version, built_in: Collection[str]) -> Iterator[Finding]:
     release, who = listed(version), f"trtexec {spelled(version)}"
     for word in dict.fromkeys(words):
         flag, *values = needs(word)
@@ -68,7 +75,7 @@ def _words(words: Sequence[str], version: Version) -> Iterator[Finding]:
         for name in lacking:
             releases = releases_with(name)
             message = f"{who} does not take {_shown(name, flag)}. {_when(releases, release)}"
-            yield _REFUSED.finding(message, remedy=_instead(word, name, release))
+            yield _REFUSED.finding(message, remedy=_instead(word, name, release, built_in))
         for size, read in () if lacking else misread_sizes(word, release):
             yield RULES["flag-misread"].finding(
                 f"{who} reads {size} in {flag} as {read:,} bytes.",
@@ -121,13 +128,20 @@ def _when(releases: Sequence[Version], release: Version) -> str:
     return f"No release from {spelled(RELEASES[0])} to {spelled(RELEASES[-1])} has it."
 
 
-def _instead(word: str, name: str, release: Version) -> str:
+def _conversion(name: str, built_in: Collection[str]) -> str | None:
+    """Return what gives a model the type that a flag did, unless the model has that."""
+    gives = "INT8" if name in ("CALIB", "FP8", "INT4", "FP4") else name
+    is_done = gives in built_in or (name == "BEST" and built_in)
+    return None if is_done else _IN_THE_MODEL.get(name)
+
+
+def _instead(word: str, name: str, release: Version, built_in: Collection[str] = ()) -> str:
     """Return the remedy for a word that needs something which a release lacks."""
     later = next((each for each in releases_with(name) if each > release), None)
     upgrade = f", or use TensorRT {spelled(later)}" if later else ""
     written = for_release([word], release)
     if not written:
-        step = None if later else _IN_THE_MODEL.get(name.removeprefix("--").upper())
+        step = None if later else _conversion(name.removeprefix("--").upper(), built_in)
         return f"{step}, and take {name} out." if step else f"Take it out{upgrade}."
     if any(name in needs(each) for each in written):
         return f"Do without it{upgrade}."
@@ -137,7 +151,9 @@ def _instead(word: str, name: str, release: Version) -> str:
     return f"{remedy}{', with the types' if name == 'plain formats' else ''}."
 
 
-def _options(options: BuildOptions, version: Version) -> Iterator[Finding]:
+def _options(
+    options: BuildOptions, version: Version, built_in: Collection[str]
+) -> Iterator[Finding]:
     release = listed(version)
     for name, shown in _settings(options):
         releases = builder.releases_with(name)
@@ -145,7 +161,7 @@ def _options(options: BuildOptions, version: Version) -> Iterator[Finding]:
             if releases[0] > release:
                 remedy = f"Build without it, or use TensorRT {spelled(releases[0])}."
             else:
-                step = _IN_THE_MODEL.get(_PLACES.get(shown, shown.removeprefix("BuilderFlag.")))
+                step = _conversion(_PLACES.get(shown, shown.removeprefix("BuilderFlag.")), built_in)
                 remedy = f"{step}, and build without that." if step else "Build without it."
             yield RULES["target-lacks-feature"].finding(
                 f"The build uses {shown}, which TensorRT {spelled(version)} does not have. "

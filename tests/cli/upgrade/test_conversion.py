@@ -14,8 +14,8 @@ from pytest_trt.settings.project import load_project
 
 @pytest.fixture
 def remedy(pytester):
-    def of(precision, line, more="", file="m.onnx"):
-        zoo.relu().save(pytester.path / file)
+    def of(precision, line, more="", file="m.onnx", spec=None):
+        (spec or zoo.relu()).save(pytester.path / file)
         settings = f'[models.m]\nonnx = "{file}"\nbuild = "{zoo.BATCH} {line}"\n{more}'
         (pytester.path / "pytest-trt.toml").write_text(settings)
         (model,) = select(Projects(load_project(pytester.path)), Options(configured=True))
@@ -56,6 +56,17 @@ def test_it_gets_the_models_samples_and_no_others(remedy, pytester, pattern, dat
     for name in "ab":
         np.savez(folder / name, x=np.ones((1, 3), "f"))
     assert f"--calibration_data={data}" in words(remedy("FP16", "--fp16", f'samples = "{pattern}"'))
+
+
+@pytest.mark.parametrize(
+    ("precision", "flag"), [("FP16", "providers"), ("INT8", "calibration_eps")]
+)
+def test_a_plugin_needs_tensorrt_and_has_no_reference(remedy, precision, flag):
+    spec = zoo.Spec("(float[N,3] x) => (float[N,3] y) { y = EfficientNMS_TRT(x) }", opset=17)
+    text = remedy(precision, "", spec=spec)
+    assert f"--{flag} trt cpu" in text
+    assert "only TensorRT has EfficientNMS_TRT" in text
+    assert "reference" not in text
 
 
 def test_a_name_with_a_space_stays_one_word(remedy):

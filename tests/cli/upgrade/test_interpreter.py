@@ -44,3 +44,22 @@ def test_an_environment_that_will_not_do_says_why(pytester, text, message):
     path = script(pytester.path / "python", text) if text else "./absent"
     with pytest.raises(UsageError, match=message):
         other_python(path, pytester.path)
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ("", "it is empty"),
+        ("./venv", "it is a folder"),
+        ("build.py", "it is not an executable file"),
+        ("crlf", "it is not on PATH"),
+        ("./crlf", "not CRLF"),
+    ],
+)
+def test_what_cannot_be_started_says_why(pytester, given, reason):
+    pytester.mkdir("venv")
+    (pytester.path / "build.py").touch()
+    (pytester.path / "crlf").write_bytes(b"#!/bin/sh\r\n")
+    (pytester.path / "crlf").chmod(0o755)
+    with pytest.raises(UsageError, match=reason):
+        other_python(given, pytester.path)

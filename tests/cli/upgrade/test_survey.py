@@ -41,14 +41,52 @@ def test_all_blockers_and_changes_are_listed_at_once(to):
     line = "--fp16 --workspace=512 --outputIOFormats=fp16:chw"
     verdict = to("11.1", f'onnx = "m.onnx"\nbuild = "{line}"\ntarget.tensorrt = "8.5"')
     assert verdict.status == 1
-    assert verdict.errors == [*["trtexec-would-refuse"] * 3, "precision-lost"]
+    assert verdict.errors == ["trtexec-would-refuse", "precision-lost"]
     new_line = "trtexec --memPoolSize=workspace:512M --outputIOFormats=chw"
-    assert new_line in verdict.finding("build-line-changed")["message"]
+    assert new_line in verdict.finding("trtexec-would-refuse")["remedy"]
     assert [message.partition("\n")[0] for message in messages(verdict, "callers-affected")] == [
         "The input ids is INT32, and becomes INT64.",
         "The output a is HALF, and becomes FLOAT.",
         "TensorRT 8 chooses the order of the outputs. It becomes a, b.",
     ]
+
+
+@pytest.mark.parametrize("line", ["--fp16", "--int8 --fp16 --calib=c.cache"])
+def test_the_precision_flags_are_one_finding(to, line):
+    verdict = to("11.1", f'onnx = "m.onnx"\nbuild = "{line}"')
+    assert verdict.rules() == ["precision-lost"]
+    assert f"does not take {line.split()[0]}" in verdict.output
+
+
+@pytest.mark.parametrize(
+    ("graph", "flag"),
+    [
+        ("(float16[2] x) => (float16[2] y) <float16[1] h = {15360}> { y = Add(x, h) }", "--fp16"),
+        (
+            "(float[2] x) => (float[2] y) <float s = {0.5}, int8 z = {0}>"
+            " { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }",
+            "--int8",
+        ),
+    ],
+)
+def test_a_converted_model_is_not_converted_again(to, pytester, graph, flag):
+    zoo.Spec(graph, opset=17).save(pytester.path / "m.onnx")
+    verdict = to("11.1", f'onnx = "m.onnx"\nbuild = "{flag}"')
+    assert verdict.rules() == ["trtexec-would-refuse"]
+    assert verdict.finding("trtexec-would-refuse")["remedy"] == "The build then has no flags."
+
+
+def test_a_list_of_targets_names_both_releases(to):
+    settings = 'onnx = "m.onnx"\ntarget = [{ tensorrt = "8.5" }, { tensorrt = "10.3" }]'
+    output = to("11", settings, text=True).output
+    assert "m.onnx@trt8.5 to TensorRT 11: 3 of 3 checks passed" in output
+    assert "becomes INT64.\n  This is for the target trt8.5." in output
+
+
+def test_a_pointer_is_called_one(to, pytester):
+    text = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    (pytester.path / "m.onnx").write_text(text)
+    assert to("11").errors == ["file-lfs-pointer"]
 
 
 def test_a_removed_plugin_and_an_old_gpu_are_listed_beside_the_flags(to, pytester):
@@ -70,8 +108,9 @@ def test_a_change_for_callers_is_no_blocker(to):
     assert set(verdict.rules()) == {"callers-affected"}
 
 
-def test_a_release_past_the_tables_is_said_to_be_so(to):
-    verdict = to("12.0", 'onnx = "m.onnx"', "--format", "markdown", text=True)
+@pytest.mark.parametrize("version", ["12.0", "10.99"])
+def test_a_release_past_the_tables_is_said_to_be_so(to, version):
+    verdict = to(version, 'onnx = "m.onnx"', "--format", "markdown", text=True)
     assert verdict.status == 0
     assert verdict.output.startswith("## pytest-trt: nothing failed, but not everything")
     assert "newer than pytest-trt's tables" in verdict.output
@@ -82,7 +121,7 @@ def test_a_flag_that_is_only_taken_out_still_loses_the_precision(to, command):
     assert to("11").errors == ["precision-lost"]
 
 
-@pytest.mark.parametrize("version", ["latest", "7.2", "11,1", ""])
+@pytest.mark.parametrize("version", ["latest", "7.2", "9", "11,1", ""])
 def test_what_is_no_release_is_refused(to, version):
     verdict = to(version)
     assert verdict.status == 2

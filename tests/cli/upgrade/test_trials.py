@@ -18,7 +18,8 @@ def trial(team, tmp_path_factory):
     def run(command, python=None):
         team.configure(command)
         (model,) = select(Projects(load_project(team.path)), Options(configured=True))
-        return trials.Trials(tmp_path_factory.mktemp("trials"), None).run(model, python=python)
+        runs = trials.Trials(tmp_path_factory.mktemp("trials"), None, team.path)
+        return runs.run(model, python=python)
 
     return run
 
@@ -30,15 +31,25 @@ def test_an_engine_at_an_absolute_path_is_put_back(team, trial):
     assert (team.path / "m.engine").read_text() == "today's"
 
 
-def test_the_copy_has_no_engine_and_links_to_data(team, trial, monkeypatch):
-    monkeypatch.setattr(trials, "MAX_ENTRIES", 1)
-    for name in ("m.engine", "data/1", "data/2", "src/a.py"):
+def test_the_copy_has_no_engine_and_no_write_reaches_the_project(team, trial):
+    for name in ("m.engine", "src/a.py", *(f"data/{number}" for number in range(600))):
         team.write(name, "today's")
+    os.truncate(team.path / "data/0", 9 << 20)
     (team.path / "link").symlink_to(team.path / "src/a.py")
-    done = trial("test -L data && test ! -e m.engine && echo new | tee link m.onnx m.engine")
+    done = trial("test ! -e m.engine && echo new | tee link m.onnx m.engine data/{0,1,new}")
     assert done.run.status == 0
     assert (team.path / "src/a.py").read_text() == "today's"
     assert read_header(team.path / "m.onnx").kind == "onnx"
+    assert (team.path / "data/0").stat().st_size == 9 << 20
+    assert (team.path / "data/1").read_text() == "today's"
+    assert not (team.path / "data/new").exists()
+
+
+def test_git_changes_only_the_copy(team, trial, git):
+    git("init", "-b", "main")
+    git.commit()
+    assert trial("git checkout -b other").run.status == 0
+    assert "main" in (team.path / ".git/HEAD").read_text()
 
 
 @pytest.mark.builder
