@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pytest_trt.catalog import RELEASES, asked_for, listed, spelled
 from pytest_trt.facts.events import Event, Events, Note, NotVerified, Skipped, Write
@@ -114,19 +114,18 @@ def _has_failed(peer: ModelSession) -> bool:
         peer.run_command()
         return bool(_errors(peer))
     except Blocked as blocked:
-        return blocked.finding.rule != "gpu-missing" and bool(_unexcused(peer, blocked.findings))
+        return blocked.finding.rule != "gpu-missing" and bool(errors_among(peer, blocked.findings))
     finally:
         peer.stop_worker()
 
 
 def _errors(session: ModelSession) -> list[Finding]:
-    """Return the findings of the build that the project has neither waived nor lowered."""
-    if session.model.source != "onnx":
-        return []
-    return _unexcused(session, [each for each in judge_model(session) if isinstance(each, Finding)])
+    return errors_among(session, judge_model(session)) if session.model.source == "onnx" else []
 
 
-def _unexcused(session: ModelSession, found: Sequence[Finding]) -> list[Finding]:
+def errors_among(session: ModelSession, events: Iterable[Event]) -> list[Finding]:
+    """Return the errors that the project has neither waived nor lowered."""
+    found = [event for event in events if isinstance(event, Finding)]
     settings = session.project.settings
     decided = Policy(settings.rules, settings.waivers).apply(session.name, found)
     return [finding for finding, its in zip(found, decided, strict=True) if its.level == "error"]
