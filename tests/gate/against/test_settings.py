@@ -37,7 +37,7 @@ WEAKER = [
     ('target.tensorrt = "10.3"', "", "target.tensorrt: 10.3 -> none"),
     ('target.tensorrt = "10.3"', 'target.tensorrt = "10.x"', "target.tensorrt: 10.3 -> 10.x"),
     ('target.compute-capability = "8.7"', "", "target.compute-capability: 8.7 -> none"),
-    (TARGETS("8.5", "10.3"), 'target.tensorrt = "10.3"', "target: trt8.5 -> none"),
+    (TARGETS("8.5", "10.3"), 'target.tensorrt = "10.3"', "target: trt8.5 and trt10.3 -> trt10.3"),
     (TARGETS("8.5", "10.3"), TARGETS("10", "8.5"), "target.tensorrt: 10.3 -> 10"),
     ('callers = ["src", "a.py"]', 'callers = ["src"]', "callers: a.py -> none"),
     ('callers = ["src/*.cpp"]', 'callers = ["src/a.cpp"]', "callers: src/*.cpp -> none"),
