@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 .PHONY: test triton triton-agreement oldest lint demo generate picture
 
+# The tests start thousands of processes, which must not each compile the source.
 test: .venv/installed
+	$(BIN)/python -m compileall -q pytest_trt tests/support
 	$(BIN)/pytest -n auto $(ARGS)
 
 # The real Triton server. Without it, the tests that ask it skip.

@@ -1,7 +1,9 @@
+import gc
 import json
 import os
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 from support import machine, zoo
@@ -56,6 +58,16 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection of garbage walks through thousands of items.
+
+
+def _new_folder(tmp_path_factory):
+    """pytest's `mktemp` lists all earlier folders, and there are thousands."""
+    (parent := tmp_path_factory.getbasetemp() / "runs").mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not machine.has_gpu():
         pytest.skip("needs a GPU")
@@ -70,7 +82,7 @@ def _isolated(monkeypatch, tmp_path_factory, request):
     """Keep the runs under test from the real cache, the real job summary and other plugins."""
     for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "PYTEST_TRT_LIBRARY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PYTEST_TRT_CACHE_DIR", str(_new_folder(tmp_path_factory)))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "pytest_trt.plugin")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
@@ -87,7 +99,7 @@ def gate(pytester, tmp_path_factory):
     """Run pytest in pytester's folder. Whatever it writes has to fit the schemas."""
 
     def run(*arguments, replay=False, isolated=False, may_break=False):
-        report = tmp_path_factory.mktemp("report") / "report.json"
+        report = _new_folder(tmp_path_factory) / "report.json"
         plugins = ["-p", "support.replay"] if replay else []
         plugins += ["-p", "xdist.plugin"] if "-n" in arguments else []
         runner = pytester.runpytest_subprocess if isolated else pytester.runpytest_inprocess

@@ -36,13 +36,16 @@ def call(function: str, *arguments: object) -> Any:
 @functools.cache
 def find_device() -> Device | Obstacle:
     try:
+        ctypes.CDLL(LIBRARY)  # This is quicker than importing the bindings to find out.
         driver = _driver()
+    except OSError:
+        return Obstacle("no-gpu", "this machine has no NVIDIA driver")
     except ImportError as error:
         return Obstacle("no-cuda-bindings", f"cuda-bindings cannot be imported ({error})")
     try:
         (status,) = driver.cuInit(0)
-    except RuntimeError:  # What the bindings raise when there is no libcuda.
-        return Obstacle("no-gpu", "this machine has no NVIDIA driver")
+    except RuntimeError as error:  # The bindings cannot use this driver.
+        return Obstacle("driver", str(error))
     if status.name in _ABSENT:
         return Obstacle("no-gpu", f"the driver sees no GPU ({status.name})")
     if int(status):

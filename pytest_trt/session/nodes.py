@@ -75,7 +75,10 @@ def _ask(session: ModelSession, *, with_parser: bool) -> Features:
     onnx = session.own_onnx()
     assert onnx is not None
     request = protocol.ListFeatures(onnx, session.model.build, with_parser)
-    reply = session.cpu.ask(request, Features, "reading the model's nodes", _SECONDS)
+    # With no GPU, the builder's worker has no engine to lose, and has imported what this needs.
+    started = session.known_environment
+    connection = session.connection if started and not started.device else session.cpu
+    reply = connection.ask(request, Features, "reading the model's nodes", _SECONDS)
     if isinstance(reply, Failure):
         raise Blocked(judge_failed_build(reply))
     return reply
