@@ -48,8 +48,8 @@ def main(folder, rounds):
         polygraphy=lambda: run(polygraphy, POLYGRAPHY_USE_TENSORRT_RTX="1"),
     )
     start = seconds["pytest_start"]
-    goal("cold / (bare cold + pytest)", seconds["gate_cold"] / (seconds["bare_cold"] + start), 1.1)
-    goal("warm / (bare warm + pytest)", seconds["gate_warm"] / (seconds["bare_warm"] + start), 1.1)
+    goal("cold / (bare cold + pytest)", seconds["gate_cold"] / (seconds["bare_cold"] + start), 1.05)
+    goal("warm / (bare warm + pytest)", seconds["gate_warm"] / (seconds["bare_warm"] + start), 1.05)
     goal("warm / Polygraphy", seconds["gate_warm"] / seconds["polygraphy"], 0.33)
 
     for state, extra, variables in (("cold", [], cold()), ("warm", [scratch / "bare.cache"], warm)):

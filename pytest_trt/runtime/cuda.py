@@ -36,16 +36,12 @@ def call(function: str, *arguments: object) -> Any:
 @functools.cache
 def find_device() -> Device | Obstacle:
     try:
-        ctypes.CDLL(LIBRARY)  # This is quicker than importing the bindings to find out.
-        driver = _driver()
-    except OSError:
-        return Obstacle("no-gpu", "this machine has no NVIDIA driver")
+        ctypes.CDLL(LIBRARY)  # With no driver, this saves importing the bindings.
+        (status,) = _driver().cuInit(0)
     except ImportError as error:
         return Obstacle("no-cuda-bindings", f"cuda-bindings cannot be imported ({error})")
-    try:
-        (status,) = driver.cuInit(0)
-    except RuntimeError as error:  # The bindings cannot use this driver.
-        return Obstacle("driver", str(error))
+    except (OSError, RuntimeError):  # The second is for a library that the bindings cannot use.
+        return Obstacle("no-gpu", "this machine has no NVIDIA driver")
     if status.name in _ABSENT:
         return Obstacle("no-gpu", f"the driver sees no GPU ({status.name})")
     if int(status):
