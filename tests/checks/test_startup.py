@@ -93,6 +93,7 @@ def test_a_real_start_does_not_count_the_memory_of_pytest(pytester, gate, real_r
     first = figures()
     assert first["startup"] > 0
     assert first["host-memory"] > 20 << 20
-    ballast = b"x" * (first["host-memory"] + (1 << 30))  # A child's getrusage would start here.
+    # A child's getrusage would start from the size of this process.
+    ballast = b"x" * (int(first["host-memory"]) + (1 << 30))
     second = figures()
     assert second["host-memory"] < len(ballast) - (1 << 29)
