@@ -36,7 +36,7 @@ def recorded(folder):
     (folder / "m.engine").unlink(missing_ok=True)
     options, start = Options(start=folder, configured=True), time.perf_counter()
     (model,) = select(Projects(load_project(folder)), options)
-    assert make(model, options, print).model.recorded.model
+    assert make(model, options, print, False).model.recorded.model
     return time.perf_counter() - start, ""
 
 

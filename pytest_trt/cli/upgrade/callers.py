@@ -15,8 +15,9 @@ _RULE = RULES["callers-affected"]
 
 def judge_bindings(old: Snapshot, new: Snapshot, *, floats_stay: bool = False) -> Iterator[Finding]:
     """Yield the changes of type and order. With `floats_stay`, a conversion keeps those types."""
+    by_name = new.outputs | new.inputs
     for was in old.tensors:
-        now = new.inputs.get(was.name) or new.outputs.get(was.name)
+        now = by_name.get(was.name)
         if now is None or was.dtype == now.dtype or UNKNOWN in (was.dtype, now.dtype):
             continue
         if not (floats_stay and now.dtype == "FLOAT"):

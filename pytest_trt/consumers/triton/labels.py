@@ -14,11 +14,11 @@ from pytest_trt.facts.text import quote
 
 def judge_labels(model: ModelFolder, engine: Snapshot) -> Iterator[Finding]:
     source, known = model.document.source, engine.labels.names if engine.labels else ()
-    outputs = model.document.config.output
+    outputs, tensors = model.document.config.output, engine.outputs
     files = {entry.label_filename for entry in outputs} - {""}
     for index, entry in enumerate(outputs):
         file, place = entry.label_filename, ("output", index, "label_filename")
-        tensor, path = engine.outputs.get(entry.name), model.folder / file
+        tensor, path = tensors.get(entry.name), model.folder / file
         if not tensor or not os.path.isfile(path):  # noqa: PTH113  (other rules report both)
             continue
         try:

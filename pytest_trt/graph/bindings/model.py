@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import heapq
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, KeysView
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class BareModel:
 
     proto: onnx.ModelProto
     inputs: dict[str, Tensor]
-    outputs: list[str]
+    outputs: KeysView[str]  # In order.
     declared: dict[str, Tensor]  # What the exporter wrote down. TensorRT does not go by it.
     major: int | None  # Of the TensorRT that is to build it.
     functions: tuple[str, ...]  # Those of its own that it calls. They are inlined.
@@ -107,7 +107,7 @@ def load(path: Path, major: int | None) -> BareModel:
     _tidy(proto.graph, path.parent)
     once = {value.name: value for value in proto.graph.output}  # The parser marks each name once.
     replace_all(proto.graph.output, list(once.values()))
-    return BareModel(proto, inputs, list(once), declared, major, functions)
+    return BareModel(proto, inputs, once.keys(), declared, major, functions)
 
 
 def branches(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
