@@ -28,3 +28,8 @@ def listed(version: Version) -> Version:
 
 def spelled(version: Version) -> str:
     return f"{version[0]}.{version[1]}"
+
+
+def has_weak_typing(major: int | None) -> bool:
+    """Return whether flags can choose a build's precision. None stands for TensorRT 10."""
+    return major in (None, 8, 9, 10)

@@ -12,6 +12,7 @@ from pytest_trt.catalog.spans import table
 # Only a weakly typed build converts a node's inputs to one type.
 MIXED_FLOATS = "nodes that mix float types"
 MIXED_INTEGERS = "nodes that mix INT32 and INT64"
+MIXED = (MIXED_FLOATS, MIXED_INTEGERS)
 _WEAK = {
     MIXED_FLOATS: tuple(each for each in RELEASES if each < (11, 0)),
     MIXED_INTEGERS: tuple(each for each in RELEASES if each < (10, 0)),

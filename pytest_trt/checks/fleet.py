@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pytest_trt.catalog import has_weak_typing
 from pytest_trt.facts.events import Events, NotVerified
 from pytest_trt.facts.findings import Blocked
 from pytest_trt.rules.build_settings import asked_in, built_into
@@ -38,7 +39,7 @@ def _precision(session: ModelSession) -> str | None:
         return None
     graph = session.graph() if model.is_from_onnx else None
     types = built_into(graph)
-    is_strong = "network" in settings or model.target.major not in (None, 8, 9, 10)
+    is_strong = "network" in settings or not has_weak_typing(model.target.major)
     if is_strong and graph is None:
         return None
     # A flag that a release refuses has a finding of its own.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_trt.catalog import asked_for
+from pytest_trt.catalog import asked_for, has_weak_typing
 from pytest_trt.facts.findings import Finding
 from pytest_trt.rules.build_settings import built_into
 from pytest_trt.rules.target.flags import judge_flags
@@ -36,7 +36,7 @@ def judge_line(files: ModelFiles, target: Target) -> list[Finding]:
     by_trtexec = not (by_python or model.nvinfer)
     findings = judge_flags(model.line, target, by_trtexec=by_trtexec, built_in=built_in)
     # A Python build pins the layers themselves, and has its own calibrator.
-    weak = not model.build.strongly_typed and target.major in (None, 8, 9, 10)
+    weak = not model.build.strongly_typed and has_weak_typing(target.major)
     if weak and not by_python and model.build.precision_options:
         findings += _references(files, target)
     if model.build.decomposable_attentions and model.is_from_onnx:

@@ -26,7 +26,7 @@ DATA_DEPENDENT = ("NonZero", "NonMaxSuppression")
 TRIAL_COUNTS = (2, 12)
 
 # Since opset 18. TensorRT 8 is older, and 8.5 ignores that input and reduces every axis.
-_AXES_AS_INPUT = [
+AXES_AS_INPUT = [
     f"Reduce{kind}"
     for kind in ("Max", "Min", "Mean", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
 ]
@@ -100,7 +100,7 @@ class Tracer:
             raise Refused(f"{title(node)} is wrong: {fault}")
         if node.op_type in ("Resize", "Upsample") and (sizes := _scaled(inputs)):
             return [Tensor(made[0].dtype, sizes)]
-        if self.model.major == 8 and node.op_type in _AXES_AS_INPUT and len(inputs) > 1:
+        if self.model.major == 8 and node.op_type in AXES_AS_INPUT and len(inputs) > 1:
             return [Tensor(made[0].dtype, made[0].shape and (None,) * len(made[0].shape))]
         if node.op_type in DATA_DEPENDENT and made[0].shape:
             shape = tuple(self._count if size is None else size for size in made[0].shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import onnx
 
+from pytest_trt.catalog import has_weak_typing
 from pytest_trt.facts.base import UNKNOWN, RunError, UsageError
 from pytest_trt.facts.bindings import Layout
 from pytest_trt.facts.build import BuildOptions, IOFormat
@@ -21,7 +22,7 @@ class Types:
 
     def __init__(self, options: BuildOptions, major: int | None) -> None:
         self._major = major
-        self._strong = options.strongly_typed or major not in (None, 8, 9, 10)
+        self._strong = options.strongly_typed or not has_weak_typing(major)
         if self._strong and (given := options.precision_options):
             raise UsageError(
                 f"{names(given)} would do nothing in a strongly typed build: precision comes from "

@@ -13,15 +13,12 @@ import onnx
 
 from pytest_trt.catalog import operators
 from pytest_trt.graph.bindings.model import BareModel, Tensor, branches
+from pytest_trt.graph.bindings.sizes import AXES_AS_INPUT
 
 MAX_AXES = 8
 MAX_K = 3840
 _FLOATS = {"FLOAT", "FLOAT16", "BFLOAT16"}
 _INTEGERS = {"INT32", "INT64"}
-_REDUCTIONS = " ".join(
-    f"Reduce{kind}"
-    for kind in ("Max", "Min", "Mean", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
-)
 _TAKE_UINT8 = ("Cast", "CastLike", "Identity", "Shape", "Size", "Equal")
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
 _COORDINATES = (
@@ -148,7 +145,7 @@ LIMITS: list[tuple[str, str, Callable[[Usage], object]]] = [
     ("Pow", "Pow with an integer exponent", lambda u: u.type(1) in _INTEGERS),
     ("QuantizeLinear DequantizeLinear", "Q/DQ with no zero point", lambda u: not u.has(2)),
     ("Range", "Range of 16-bit floats", lambda u: u.type() in ("FLOAT16", "BFLOAT16")),
-    (_REDUCTIONS, "reductions with their axes as an input", _keeps_some_axes),
+    (" ".join(AXES_AS_INPUT), "reductions with their axes as an input", _keeps_some_axes),
     ("ReduceSum", "reductions with an empty list of axes", lambda u: u.values(1) == []),
     ("ReduceSum", "ReduceSum with computed axes",
      lambda u: u.has(1) and not u.origins.is_constant(u.node.input[1])),

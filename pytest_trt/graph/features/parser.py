@@ -27,7 +27,6 @@ from pytest_trt.rules.failures.stand_in import MIXES_TYPES, is_its_own
 from pytest_trt.runtime.parsing import complaints
 
 MAX_ROUNDS = 10
-_MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
 
 
 def ask_the_parser(path: Path, nodes: Sequence[TracedNode]) -> list[Refusal]:
@@ -61,7 +60,7 @@ def _judge(node: TracedNode, reason: str, *, after_a_cut: bool) -> Iterator[Refu
     # What was cut out may have given a constant, or a tensor that shapes can be computed from.
     by_the_cut = after_a_cut and re.search(r"shape tensor|constant|initializer", reason)
     if MIXES_TYPES.search(reason) and not ("Int" in reason and re.search("Float|Half", reason)):
-        node.features.append(_MIXED["Int" in reason])
+        node.features.append(operators.MIXED["Int" in reason])
     elif not (is_its_own(reason) or by_the_cut):
         yield Refusal(title(node.proto), reason, tuple(node.features))
 

@@ -11,7 +11,6 @@ from pytest_trt.facts.text import count, quote
 from pytest_trt.rules.table import RULES
 
 _LACKS = RULES["target-lacks-feature"]
-_MIXED = (operators.MIXED_FLOATS, operators.MIXED_INTEGERS)
 _FOLD = "Fold the model's constants with `polygraphy surgeon sanitize --fold-constants`"
 # How to export a model without a feature, by words in its name.
 _WAYS_OUT = {
@@ -44,7 +43,7 @@ def judge_nodes(
     """
 
     def has(feature: str) -> bool:
-        if feature in _MIXED and strongly_typed:
+        if feature in operators.MIXED and strongly_typed:
             return False
         if feature.startswith("the operator ") and is_supplied(feature.split(maxsplit=2)[2]):
             return True
@@ -67,7 +66,7 @@ def judge_nodes(
 
 
 def _lack(feature: str, use: FeatureUse, version: Version | None, strong: bool) -> Finding:
-    releases = () if feature in _MIXED and strong else operators.releases_with(feature)
+    releases = () if feature in operators.MIXED and strong else operators.releases_with(feature)
     way_out = next((way for words, way in _WAYS_OUT.items() if words in feature), None)
     remedy = _or_target(way_out or _without(feature), releases, version)
     who = f"TensorRT {spelled(version)}" if version else "TensorRT"
@@ -76,7 +75,7 @@ def _lack(feature: str, use: FeatureUse, version: Version | None, strong: bool) 
         fixed = f" The first release that is right is {spelled(later)}." if later else ""
         message = f"{who} gives wrong answers for {feature}.\n{_needed_by(use)}{fixed}"
         return RULES["target-computes-wrongly"].finding(message, remedy=remedy)
-    if feature in _MIXED and strong:
+    if feature in operators.MIXED and strong:
         message = f"A strongly typed build does not take {feature}.\n{_needed_by(use)}"
     else:
         message = f"{who} does not take {feature}.\n{_needed_by(use)} {_when(releases, version)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from pytest_trt.catalog import asked_for, hardware, spelled
+from pytest_trt.catalog import asked_for, hardware, has_weak_typing, spelled
 from pytest_trt.facts.build import BuildOptions
 from pytest_trt.facts.features import FeatureUse
 from pytest_trt.facts.findings import Finding
@@ -28,7 +28,7 @@ def judge_types(
     used: Mapping[str, FeatureUse], options: BuildOptions, target: Target
 ) -> Iterator[Finding]:
     """`used` has the features of the model's nodes."""
-    is_weak = not options.strongly_typed and target.major in (None, 8, 9, 10)
+    is_weak = not options.strongly_typed and has_weak_typing(target.major)
     if is_weak:
         yield from _not_allowed(used, options, target)
     needed = {name: used[feature] for feature, name in _PRECISIONS.items() if feature in used}
